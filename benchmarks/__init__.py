@@ -1,0 +1,1 @@
+"""Benchmarks and baselines. Run each as `python -m benchmarks.NAME --help`."""

@@ -1,0 +1,98 @@
+"""What the benchmark scripts share: the data folder, settings, timing and tables."""
+
+import argparse
+import ast
+import multiprocessing
+import platform
+import re
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from pyg_stc.io import read_texts
+
+T = TypeVar("T")
+VECTORS = "vectors/english-300d.txt.gz"
+
+
+class Corpus(NamedTuple):
+    texts: NDArray[np.object_]
+    labels: NDArray[np.str_]
+    is_test: NDArray[np.bool_]
+
+
+def read_corpus(data: Path, name: str) -> Corpus:
+    table = read_texts(data / "corpora" / f"{name}.jsonl.gz", encoding="utf-8")
+    splits = np.array(table.splits or ["train"] * len(table.texts))
+    return Corpus(np.array(table.texts, dtype=object), np.array(table.labels), splits == "test")
+
+
+def argument_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument(
+        "--data",
+        type=Path,
+        required=True,
+        help=f"a folder with corpora/NAME.jsonl.gz and {VECTORS}",
+    )
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        type=_setting,
+        metavar="NAME=VALUE",
+        help="a classifier setting, as a Python literal",
+    )
+    parser.add_argument("--preset", choices=["paper", "reference"])
+    return parser
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, _, value = text.partition("=")
+    try:
+        return name, ast.literal_eval(value)
+    except (ValueError, SyntaxError):
+        return name, value
+
+
+def seconds(function: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    function()
+    return time.perf_counter() - start
+
+
+def in_new_process(function: Callable[..., T], *arguments: Any) -> T:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def peak_gigabytes() -> float:
+    """This process's peak resident memory, on Linux. ``getrusage`` would include its parent's."""
+    peak = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    return int(peak[0]) * 1024 / 1e9
+
+
+def mean_and_spread(shares: Sequence[float]) -> str:
+    spread = f" ± {100 * np.std(shares, ddof=1):.2f}" if len(shares) > 1 else ""
+    return f"{100 * np.mean(shares):.2f}{spread}"
+
+
+def print_row(cells: Iterable[object], header: bool = False) -> None:
+    """One row of a Markdown table."""
+    texts = [str(cell) for cell in cells]
+    print(f"| {' | '.join(texts)} |", flush=True)
+    if header:
+        print("|" + "---|" * len(texts))
+
+
+def describe_machine() -> str:
+    names = ("torch", "torch-geometric", "numba", "scikit-learn")
+    versions = ", ".join(f"{name} {version(name)}" for name in names)
+    return f"{platform.machine()}, {torch.get_num_threads()} threads, {versions}"

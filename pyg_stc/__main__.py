@@ -1,0 +1,3 @@
+from pyg_stc.cli import main
+
+main()

@@ -1,0 +1,278 @@
+"""HyperGAT as a scikit-learn estimator."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pyg_stc.classifiers import presets
+from pyg_stc.classifiers.base import GraphClassifier, Inference, Job
+from pyg_stc.classifiers.settings import check_choice, check_number
+from pyg_stc.classifiers.targets import ClassWeight
+from pyg_stc.data.packed import PackedHypergraphs
+from pyg_stc.data.ragged import Ints
+from pyg_stc.graphs import HypergraphBuilder
+from pyg_stc.graphs.hypergraph_builder import CustomHyperedges
+from pyg_stc.models import HyperGAT
+from pyg_stc.text.inputs import check_count
+from pyg_stc.text.rules import Tokenizer
+from pyg_stc.text.vectors import VectorSource, load_vectors, standardize, word_table
+from pyg_stc.training.optimizer import RowSGD
+from pyg_stc.training.sampler import BatchSampler
+
+_BUILDER_SETTINGS = (
+    "language", "tokenizer", "stop_words", "stem", "min_count", "sentences", "topic_words",
+    "window", "hyperedges",
+)  # fmt: skip
+_DROPOUTS = ("dropout", "layer_dropout", "hyperedge_dropout", "logit_dropout", "word_dropout")
+_MODEL_SETTINGS = (
+    "num_layers", "out_channels", "heads", "scoring", "act", "hyperedge_act", "project_hyperedges",
+    "residual", "pooling", "layer_norm", "init_std", *_DROPOUTS,
+)  # fmt: skip
+_AUTO_EPOCHS, _AUTO_MIN_STEPS = 6, 200
+
+
+class HyperGATClassifier(GraphClassifier):
+    """Classifies texts with a hypergraph attention network, from raw strings.
+
+    ``from_preset("paper")`` and ``from_preset("reference")`` give the published settings.
+
+    Args:
+        vectors: Word vectors to start from: a GloVe, word2vec or fastText file, or gensim
+            ``KeyedVectors``. Their width replaces ``embedding_dim``.
+        standardize_vectors: Centre them, and give each length 1.
+        device: ``"auto"`` takes CUDA where there is one.
+        random_state: Seeds the split, the topics and training.
+        verbose: Show progress on standard error. ``None`` does so in a terminal or notebook.
+        num_topics: A number, or ``"classes"`` for as many as there are classes.
+        optimizer: ``"adam"``; or ``"sparse"``, which is Adam but for the embedding, of which it
+            updates only the rows in a batch.
+        learning_rate: The first learning rate.
+        weight_decay: L2 penalty on the weights that Adam trains.
+        schedule: ``"linear"`` decay to zero, ``"constant"``, or ``"step"``: a tenth every 3 epochs.
+        batch_size: The most texts in a batch. Batches of very long texts hold fewer.
+        epochs: The most epochs. ``"auto"`` is 6, or as many as make 200 steps on a small corpus.
+        patience: Stop after this many epochs without a better validation score; ``None`` never does.
+        monitor: The validation score that chooses the epoch: ``"loss"`` or ``"accuracy"``.
+        validation_fraction: Share of the texts set aside for that. With 0, the last epoch is kept.
+        class_weight: ``None``, ``"balanced"``, or a dict from label to weight.
+        label_smoothing: Share of each target spread over all classes.
+
+    The settings from ``language`` to ``hyperedges`` are those of
+    :class:`~pyg_stc.graphs.HypergraphBuilder`, and those from ``embedding_dim`` to ``init_std``
+    are those of :class:`~pyg_stc.models.HyperGAT`.
+
+    Attributes:
+        classes_: The labels, sorted, in the order of the columns of ``predict_proba``.
+        builder_: The fitted ``HypergraphBuilder``.
+        model_: The trained ``HyperGAT``.
+        history_: Loss and validation scores for each epoch.
+        best_epoch_: The epoch whose weights were kept, counting from 1.
+        validation_scores_: ``accuracy``, ``macro_f1``, ``majority_share`` and ``num_texts`` on the
+            validation texts, or ``None`` if there were none.
+    """
+
+    _saved_as = "hypergat"
+    _presets = presets.HYPERGAT
+
+    def __init__(
+        self,
+        *,
+        vectors: "VectorSource | None" = None,
+        standardize_vectors: bool = True,
+        language: str | None = "english",
+        tokenizer: Tokenizer | None = None,
+        stop_words: bool | Iterable[str] = False,
+        stem: bool = True,
+        min_count: int = 1,
+        sentences: bool = True,
+        num_topics: int | str = 10,
+        topic_words: int = 10,
+        window: int | None = None,
+        hyperedges: CustomHyperedges | None = None,
+        embedding_dim: int = 300,
+        num_layers: int = 1,
+        out_channels: int | None = None,
+        heads: int = 1,
+        scoring: str = "gat",
+        act: str | None = None,
+        hyperedge_act: str | None = "relu",
+        project_hyperedges: bool = True,
+        residual: bool = True,
+        pooling: str = "weighted",
+        layer_norm: bool = False,
+        dropout: float = 0.3,
+        layer_dropout: float = 0.0,
+        hyperedge_dropout: float = 0.0,
+        logit_dropout: float = 0.0,
+        word_dropout: float = 0.2,
+        init_std: float = 0.006,
+        optimizer: str = "sparse",
+        learning_rate: float = 2e-3,
+        weight_decay: float = 0.0,
+        schedule: str = "linear",
+        batch_size: int = 32,
+        epochs: int | str = "auto",
+        patience: int | None = 3,
+        monitor: str = "loss",
+        validation_fraction: float = 0.1,
+        class_weight: ClassWeight = None,
+        label_smoothing: float = 0.1,
+        device: str = "auto",
+        random_state: int | None = 0,
+        verbose: bool | None = None,
+    ) -> None:
+        self.vectors = vectors
+        self.standardize_vectors = standardize_vectors
+        self.language = language
+        self.tokenizer = tokenizer
+        self.stop_words = stop_words
+        self.stem = stem
+        self.min_count = min_count
+        self.sentences = sentences
+        self.num_topics = num_topics
+        self.topic_words = topic_words
+        self.window = window
+        self.hyperedges = hyperedges
+        self.embedding_dim = embedding_dim
+        self.num_layers = num_layers
+        self.out_channels = out_channels
+        self.heads = heads
+        self.scoring = scoring
+        self.act = act
+        self.hyperedge_act = hyperedge_act
+        self.project_hyperedges = project_hyperedges
+        self.residual = residual
+        self.pooling = pooling
+        self.layer_norm = layer_norm
+        self.dropout = dropout
+        self.layer_dropout = layer_dropout
+        self.hyperedge_dropout = hyperedge_dropout
+        self.logit_dropout = logit_dropout
+        self.word_dropout = word_dropout
+        self.init_std = init_std
+        self.optimizer = optimizer
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.schedule = schedule
+        self.batch_size = batch_size
+        self.epochs = epochs
+        self.patience = patience
+        self.monitor = monitor
+        self.validation_fraction = validation_fraction
+        self.class_weight = class_weight
+        self.label_smoothing = label_smoothing
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _pick(self, names: Iterable[str]) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names}
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_count(0, num_layers=self.num_layers)
+        check_count(1, embedding_dim=self.embedding_dim, heads=self.heads)
+        if self.out_channels is not None:
+            check_count(1, out_channels=self.out_channels)
+        check_number(1, **self._pick(_DROPOUTS))
+        check_number(init_std=self.init_std)
+        check_choice(("sparse", "adam"), optimizer=self.optimizer)
+
+    def _new_builder(self, seed: int) -> HypergraphBuilder:
+        num_topics: Any = len(self.classes_) if self.num_topics == "classes" else self.num_topics
+        settings = self._pick(_BUILDER_SETTINGS)
+        return HypergraphBuilder(num_topics=num_topics, random_state=seed, **settings)
+
+    def _new_model(self, embedding_dim: int) -> HyperGAT:
+        vocabulary = self.builder_.vocabulary_
+        return HyperGAT(
+            len(vocabulary),
+            len(self.classes_),
+            embedding_dim=embedding_dim,
+            idf=torch.from_numpy(vocabulary.idf()),
+            sparse=self.optimizer == "sparse",
+            **self._pick(_MODEL_SETTINGS),
+        )
+
+    def _fit(self, job: Job) -> int:
+        vectors = None if self.vectors is None else load_vectors(self.vectors)
+        self.builder_ = self._new_builder(job.seed)
+        graphs = self.builder_.fit_transform(job.texts + job.unlabeled)
+        held_out = self.builder_.transform(job.validation_texts)
+        sizes = graphs.sizes()[: len(job.texts)]
+        job.reporter.say(
+            f"{len(job.texts):,} training and {len(held_out):,} validation texts, "
+            f"{len(self.classes_)} classes, {len(self.builder_.words_):,} words"
+        )
+        self.model_ = self._new_model(
+            self.embedding_dim if vectors is None else vectors.vector_size
+        )
+        if vectors is not None:
+            self._start_from(vectors, job)
+        self.model_.to(job.device)
+
+        steps = math.ceil(len(sizes) / self.batch_size)
+        auto_epochs = max(_AUTO_EPOCHS, math.ceil(_AUTO_MIN_STEPS / steps))
+        self._train(
+            job,
+            self.model_,
+            self._optimizers(),
+            BatchSampler(sizes, self.batch_size),
+            auto_epochs if self.epochs == "auto" else int(self.epochs),
+            lambda rows: self.model_(**self._inputs(graphs, rows)),
+            lambda: self.model_.classifier(self._embed(held_out)),
+        )
+        return int(np.sum(sizes == 0))
+
+    def _start_from(self, vectors: Any, job: Job) -> None:
+        table, found = word_table(vectors, self.builder_.vocabulary_)
+        if not found.any():
+            raise ValueError(
+                f"The vectors cover none of the {len(found):,} words in the texts, such as "
+                f"{self.builder_.words_[0]!r:.40}. Use vectors for the texts' language, or none."
+            )
+        job.reporter.say(f"The vectors cover {found.sum():,} of them ({found.mean():.0%})")
+        table = standardize(table, found) if self.standardize_vectors else table
+        self.model_.embedding.weight.data[found] = torch.from_numpy(table[found])
+
+    def _optimizers(self) -> list[torch.optim.Optimizer]:
+        table, parameters = self.model_.embedding.weight, list(self.model_.parameters())
+        optimizers: list[torch.optim.Optimizer] = []
+        if self.optimizer == "sparse":
+            # More classes need wider gaps between logits. With few, long steps only overfit.
+            rate = self.learning_rate * math.log(len(self.classes_)) ** 2 / 2
+            optimizers.append(RowSGD([table], rate))
+            parameters = [parameter for parameter in parameters if parameter is not table]
+        return [*optimizers, self._adam(parameters)]
+
+    def _inputs(self, graphs: PackedHypergraphs, rows: Ints) -> dict[str, Any]:
+        batch, device = graphs.collate(rows), self.model_.idf.device
+        names = ("x", "hyperedge_index", "batch", "word_count")
+        tensors = {name: getattr(batch, name).to(device) for name in names}
+        return {**tensors, "num_hyperedges": len(batch.hyperedge_type), "batch_size": len(rows)}
+
+    def _embed(self, graphs: PackedHypergraphs) -> Tensor:
+        sampler = BatchSampler(graphs.sizes(), max_texts=1024, max_entries=8192)
+        batches = sampler.in_order() or [np.arange(0)]
+        return torch.cat([self.model_.embed(**self._inputs(graphs, rows)) for rows in batches])
+
+    def _infer(self, texts: list[str]) -> Inference:
+        graphs = self.builder_.transform(texts)
+        embedding = self._embed(graphs)
+        return Inference(
+            embedding, self.model_.classifier(embedding), int(np.sum(graphs.sizes() == 0))
+        )
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "builder": self.builder_._state(),
+            "embedding_dim": self.model_.embedding.embedding_dim,
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.builder_ = self._new_builder(seed=0)._restore(state["builder"])
+        self.model_ = self._new_model(state["embedding_dim"])

@@ -1,0 +1,40 @@
+"""Opening a saved classifier."""
+
+from pyg_stc import storage
+from pyg_stc.classifiers.base import GraphClassifier
+from pyg_stc.classifiers.hypergat import HyperGATClassifier
+from pyg_stc.classifiers.settings import resolve_device
+from pyg_stc.graphs.hypergraph_builder import CustomHyperedges
+from pyg_stc.text.rules import Tokenizer
+
+_ESTIMATORS: dict[str, type[GraphClassifier]] = {
+    estimator._saved_as: estimator for estimator in (HyperGATClassifier,)
+}
+
+
+def load(
+    folder: storage.Folder,
+    *,
+    device: str = "auto",
+    tokenizer: Tokenizer | None = None,
+    hyperedges: CustomHyperedges | None = None,
+) -> GraphClassifier:
+    """Open a classifier that ``save`` wrote. No code is read from the folder.
+
+    Args:
+        folder: The saved model.
+        device: Where to predict: ``"auto"``, ``"cpu"``, ``"cuda"`` and so on.
+        tokenizer: Your own tokenizer, if the model was trained with one.
+        hyperedges: Your own hyperedge functions, if the model was trained with any.
+    """
+    resolve_device(device)
+    content = storage.load(folder, "model")
+    estimator = _ESTIMATORS.get(content["estimator"])
+    if estimator is None:
+        raise ValueError(
+            f"The model in {folder} is a {content['estimator']!r:.60}, which this release does not "
+            "have. Upgrade pyg_stc."
+        )
+    callables = {"tokenizer": tokenizer, "hyperedges": hyperedges}
+    given = {name: function for name, function in callables.items() if function is not None}
+    return estimator._from_saved(content, device=device, **given)

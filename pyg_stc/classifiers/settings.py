@@ -1,0 +1,73 @@
+"""Checking a classifier's settings, and writing them as JSON."""
+
+import math
+import os
+from collections.abc import Collection, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import torch
+
+_NOT_SAVED = ("device", "verbose", "tokenizer", "hyperedges")
+_SOURCES = ("vectors",)  # read only by fit, so a saved model keeps no more than a file's name
+
+
+def resolve_device(device: str | torch.device) -> torch.device:
+    if device == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        resolved = torch.device(device)
+        torch.zeros(1, device=resolved).item()
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        raise ValueError(
+            f"device={device!r} is not available here ({str(error).splitlines()[0]:.100}). "
+            "Use 'auto' or 'cpu'."
+        ) from error
+    return resolved
+
+
+def check_choice(choices: Collection[object], **settings: object) -> None:
+    for name, value in settings.items():
+        if value not in tuple(choices):
+            raise ValueError(f"{name}={value!r} is unknown. Use one of {tuple(choices)}.")
+
+
+def check_number(below: float = math.inf, **settings: object) -> None:
+    """Refuse a setting outside ``[0, below)``."""
+    for name, value in settings.items():
+        if not isinstance(value, Real) or not 0 <= float(value) < below:
+            limit = "" if below == math.inf else f" to below {below}"
+            raise ValueError(f"{name}={value!r} is not usable. Pass a number from 0 up{limit}.")
+
+
+def to_json(settings: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: None
+        if name in _SOURCES and not isinstance(value, (str, os.PathLike))
+        else _plain(value)
+        for name, value in settings.items()
+        if name not in _NOT_SAVED
+    }
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, (np.generic, np.ndarray)):
+        return value.tolist()
+    if isinstance(value, Mapping):  # JSON would turn its keys into strings
+        return {"items": [[_plain(key), _plain(item)] for key, item in value.items()]}
+    if isinstance(value, Collection) and not isinstance(value, str):
+        items = sorted(value) if isinstance(value, (set, frozenset)) else value
+        return [_plain(item) for item in items]
+    return value if isinstance(value, (str, int, float)) else None
+
+
+def from_json(saved: dict[str, Any]) -> dict[str, Any]:
+    def restore(value: Any) -> Any:
+        if isinstance(value, dict):
+            return dict(value["items"])
+        return tuple(value) if isinstance(value, list) else value
+
+    return {name: restore(value) for name, value in saved.items()}

@@ -1,0 +1,47 @@
+"""The commands, and what happens when one fails."""
+
+import warnings
+from importlib.metadata import version
+from typing import Annotated, Any
+
+import typer
+
+from pyg_stc.cli.evaluate import evaluate
+from pyg_stc.cli.output import note
+from pyg_stc.cli.predict import predict
+from pyg_stc.cli.train import train
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (train, predict, evaluate):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"pyg-stc {version('pyg-stc')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Train and use graph neural networks that classify text."""
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    note(f"warning: {message}")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command line. Bad input ends it with one message and exit status 1."""
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        warnings.filterwarnings("ignore", category=FutureWarning)
+        try:
+            app(arguments, prog_name="pyg-stc")
+        except (ValueError, OSError, FloatingPointError) as error:
+            note(f"error: {error}")
+            raise SystemExit(1) from None

@@ -1,0 +1,5 @@
+"""Graph containers and batching."""
+
+from pyg_stc.data.hypergraph import Hypergraph
+
+__all__ = ["Hypergraph"]

@@ -1,0 +1,31 @@
+"""Helpers for many short rows stored end to end, where row ``i`` is ``ptr[i]:ptr[i + 1]``."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.integer[Any]]
+
+
+def pointers(lengths: Ints | list[int]) -> Ints:
+    """``ptr`` for rows of these lengths."""
+    ptr = np.zeros(len(lengths) + 1, dtype=np.int64)
+    np.cumsum(lengths, out=ptr[1:])
+    return ptr
+
+
+def row_ids(ptr: Ints) -> Ints:
+    """The row of each element."""
+    return np.repeat(np.arange(len(ptr) - 1), np.diff(ptr))
+
+
+def spans(starts: Ints, lengths: Ints) -> tuple[Ints, Ints]:
+    """The positions ``start:start + length`` for each pair, end to end, and their new ``ptr``."""
+    ptr = pointers(lengths)
+    return np.arange(ptr[-1]) + np.repeat(starts - ptr[:-1], lengths), ptr
+
+
+def select(ptr: Ints, rows: Ints) -> tuple[Ints, Ints]:
+    """The positions of the elements of ``rows``, and their new ``ptr``."""
+    return spans(ptr[rows], ptr[rows + 1] - ptr[rows])

@@ -1,0 +1,50 @@
+"""Seeded splits that keep copies of a text together."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyg_stc.data.ragged import Ints
+from pyg_stc.text.tokenizer import normalize
+
+
+def fingerprints(texts: Sequence[str]) -> NDArray[np.int64]:
+    """A 64-bit hash of each text, the same for texts that differ only in case or spacing."""
+    spelled = (" ".join(normalize(text).split()).encode("utf-8", "replace") for text in texts)
+    digests = b"".join(hashlib.blake2b(text, digest_size=8).digest() for text in spelled)
+    return np.frombuffer(digests, dtype="<i8")
+
+
+def _first_copies(texts: Sequence[str]) -> Ints:
+    """For each row, the first row with the same text."""
+    _, first, copy = np.unique(fingerprints(texts), return_index=True, return_inverse=True)
+    return first[copy]
+
+
+def holdout_split(
+    texts: Sequence[str], y: NDArray[Any], fraction: float, seed: int
+) -> tuple[Ints, Ints]:
+    """Rows to keep and rows to hold out, stratified by class.
+
+    Copies of a text stay on one side, and every class keeps at least one row.
+    """
+    rng = np.random.default_rng(seed)
+    first = _first_copies(texts)
+    classes = np.unique(y, return_inverse=True)[1]
+    order = rng.permutation(len(first))
+    anchors = first[order[np.unique(classes[order], return_index=True)[1]]]
+    copies = np.bincount(first, minlength=len(first))
+    candidates = order[(copies[order] > 0) & ~np.isin(order, anchors)]
+
+    held = np.zeros(len(first), dtype=bool)
+    owed = 0.0  # rounding carries over, so that small classes add up to their share
+    for label, size in enumerate(np.bincount(classes)):
+        owed += fraction * size
+        groups = candidates[classes[candidates] == label]
+        chosen = groups[np.cumsum(copies[groups]) - copies[groups] / 2 <= owed]
+        held[chosen] = True
+        owed = min(max(owed - copies[chosen].sum(), -0.5), 0.5)
+    return np.flatnonzero(~held[first]), np.flatnonzero(held[first])

@@ -1,0 +1,44 @@
+"""Finding the text and label columns by name."""
+
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+
+# In order of preference.
+TEXT_NAMES = (
+    "text", "texts", "sentence", "content", "body", "message", "review", "comment", "document",
+    "tweet", "abstract", "description",
+)  # fmt: skip
+LABEL_NAMES = ("label", "labels", "class", "category", "target", "sentiment", "intent", "topic")
+
+
+def fold(name: str) -> str:
+    """A name or label without its letter case, stray spaces and choice of accent encoding."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def find_column(columns: Sequence[str], names: Sequence[str], path: Path) -> int | None:
+    """The position of the first of ``names`` that is a column."""
+    for name in names:
+        matches = [place for place, column in enumerate(columns) if fold(column) == fold(name)]
+        if len(matches) > 1:
+            matches = [place for place in matches if columns[place] == name] or matches
+        if len(matches) > 1:
+            raise ValueError(
+                f"{path} has {len(matches)} columns named {name!r}. Rename all but one."
+            )
+        if matches:
+            return matches[0]
+    return None
+
+
+def require_column(columns: Sequence[str], names: Sequence[str], path: Path, role: str) -> int:
+    place = find_column(columns, names, path)
+    if place is None:
+        wanted = f"column {names[0]!r}" if len(names) == 1 else f"obvious {role} column"
+        listed = ", ".join(f"{column!r:.40}" for column in columns[:30])
+        raise ValueError(
+            f"{path} has no {wanted}. Its columns are {listed}. Name one with --{role}-column, or "
+            "add a header row if there is none."
+        )
+    return place

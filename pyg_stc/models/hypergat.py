@@ -1,0 +1,211 @@
+"""HyperGAT: word ids and a hypergraph per document in, logits out."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch_geometric.nn.inits import reset
+from torch_geometric.nn.resolver import activation_resolver
+
+from pyg_stc.nn import HyperGATConv
+from pyg_stc.nn.weighted_sum import WeightedSum
+from pyg_stc.ops import Incidence, spmm
+from pyg_stc.ops.segments import check_range
+
+POOLINGS = ("weighted", "mean")
+_RESIDUAL_SCALE = 0.2  # context adjusts a word without drowning it
+_GATE_SCALE = 3.0  # embeddings are short, so the gate would otherwise learn slowly
+
+
+class HyperGAT(nn.Module):
+    """Embeds words, passes them through :class:`~pyg_stc.nn.HyperGATConv`, pools, and classifies.
+
+    From "Be More with Less: Hypergraph Attention Networks for Inductive Text Classification" (Ding
+    et al., EMNLP 2020). The defaults are those of :class:`~pyg_stc.HyperGATClassifier`. The first
+    layer has no ``W1`` of its own, since on one-hot input that matrix is the embedding.
+
+    Args:
+        num_words: Size of the vocabulary.
+        num_classes: Number of logits.
+        embedding_dim: Width of the embedding, and of every layer but the last.
+        num_layers: Number of layers. With 0, the embeddings are pooled as they are.
+        out_channels: Width of the last layer; ``embedding_dim`` by default.
+        heads: Attention heads, which share a layer's width.
+        scoring: ``"paper"`` or ``"gat"``.
+        act: Activation after each layer, or ``None``.
+        hyperedge_act: Activation between a layer's hops, or ``None``.
+        project_hyperedges: Whether each second hop has its ``W2``.
+        residual: Add a fifth of a layer's output to its input, where their widths agree.
+        pooling: ``"mean"``, as in the paper. Or ``"weighted"``: a word's TF-IDF is its prior in
+            node attention and, times a learned gate, its weight in the document.
+        layer_norm: Normalise the document vector.
+        dropout: Dropout on the document vector.
+        layer_dropout: Dropout between layers.
+        hyperedge_dropout: Dropout between a layer's hops.
+        logit_dropout: Dropout on attention logits.
+        word_dropout: Share of words hidden from ``"weighted"`` pooling and attention in training.
+        init_std: Standard deviation of the first embeddings.
+        idf: ``[num_words]`` positive weights for ``"weighted"`` pooling; ones by default.
+        sparse: Give the embedding sparse gradients.
+        backend: See :func:`pyg_stc.ops.attend`.
+    """
+
+    idf: Tensor
+
+    def __init__(
+        self,
+        num_words: int,
+        num_classes: int,
+        *,
+        embedding_dim: int = 300,
+        num_layers: int = 1,
+        out_channels: int | None = None,
+        heads: int = 1,
+        scoring: str = "gat",
+        act: str | None = None,
+        hyperedge_act: str | None = "relu",
+        project_hyperedges: bool = True,
+        residual: bool = True,
+        pooling: str = "weighted",
+        layer_norm: bool = False,
+        dropout: float = 0.3,
+        layer_dropout: float = 0.0,
+        hyperedge_dropout: float = 0.0,
+        logit_dropout: float = 0.0,
+        word_dropout: float = 0.2,
+        init_std: float = 0.006,
+        idf: Tensor | None = None,
+        sparse: bool = False,
+        backend: str | None = None,
+    ) -> None:
+        super().__init__()
+        if pooling not in POOLINGS:
+            raise ValueError(f"pooling={pooling!r} is unknown. Use one of {POOLINGS}.")
+        widths = [embedding_dim] * num_layers
+        widths[-1:] = [out_channels or embedding_dim] if num_layers else []
+        if uneven := [width for width in widths if width % heads]:
+            raise ValueError(
+                f"A layer of width {uneven[0]} cannot be cut into heads={heads}. Choose a number "
+                "of heads that divides it."
+            )
+        self.residual, self.init_std, self.backend = residual, init_std, backend
+        self.dropout, self.layer_dropout, self.word_dropout = dropout, layer_dropout, word_dropout
+        self.embedding = nn.Embedding(num_words, embedding_dim, sparse=sparse)
+        self.register_buffer("idf", torch.ones(num_words) if idf is None else idf.float())
+        self.convs = nn.ModuleList(
+            HyperGATConv(
+                embedding_dim,
+                width // heads,
+                heads,
+                scoring=scoring,
+                act=hyperedge_act,
+                backend=backend,
+                project_nodes=depth > 0 or width != embedding_dim,
+                project_hyperedges=project_hyperedges,
+                logit_dropout=logit_dropout,
+                hyperedge_dropout=hyperedge_dropout,
+            )
+            for depth, width in enumerate(widths)
+        )
+        width = widths[-1] if widths else embedding_dim
+        self.act = nn.Identity() if act is None else activation_resolver(act)
+        self.gate = nn.Parameter(torch.empty(width)) if pooling == "weighted" else None
+        self.norm = nn.LayerNorm(width) if layer_norm else nn.Identity()
+        self.classifier = nn.Linear(width, num_classes)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        nn.init.normal_(self.embedding.weight, std=self.init_std)
+        if self.gate is not None:
+            nn.init.zeros_(self.gate)
+        for part in (self.convs, self.act, self.norm, self.classifier):
+            reset(part)
+
+    def forward(
+        self,
+        x: Tensor,
+        hyperedge_index: Tensor | Incidence,
+        batch: Tensor | None = None,
+        num_hyperedges: int | None = None,
+        *,
+        word_count: Tensor | None = None,
+        batch_size: int | None = None,
+    ) -> Tensor:
+        """``[num_documents, num_classes]`` logits.
+
+        Args:
+            x: ``[N]`` word ids.
+            hyperedge_index: ``[2, E]``, or an ``Incidence``.
+            batch: ``[N]`` document of each node; all one document by default.
+            num_hyperedges: Passing it saves reading the largest index.
+            word_count: ``[N]`` times each word occurs in its document; once by default.
+            batch_size: Number of documents. Pass it if the last ones may be empty.
+        """
+        documents = self.embed(
+            x, hyperedge_index, batch, num_hyperedges, word_count=word_count, batch_size=batch_size
+        )
+        logits: Tensor = self.classifier(F.dropout(documents, self.dropout, self.training))
+        return logits
+
+    def embed(
+        self,
+        x: Tensor,
+        hyperedge_index: Tensor | Incidence,
+        batch: Tensor | None = None,
+        num_hyperedges: int | None = None,
+        *,
+        word_count: Tensor | None = None,
+        batch_size: int | None = None,
+    ) -> Tensor:
+        """One vector per document, from the arguments of :meth:`forward`."""
+        if batch is None:
+            batch, batch_size = torch.zeros_like(x), 1
+        elif batch_size is None:
+            batch_size = int(batch.max()) + 1 if len(batch) else 0
+        if (
+            x.is_cpu and not torch.compiler.is_compiling()
+        ):  # elsewhere this would wait for the device
+            check_range(x, self.embedding.num_embeddings, "word")
+        h: Tensor = self.embedding(x)
+        weight = None if self.gate is None else self._word_weights(x, word_count)
+        if self.convs:
+            h = self._convolve(h, hyperedge_index, num_hyperedges, weight)
+        nodes = torch.arange(len(x), device=x.device)
+        documents = Incidence(torch.stack([nodes, batch]), (len(x), batch_size))
+        pooled: Tensor = self.norm(self._pool(h, weight, documents))
+        return pooled
+
+    def _word_weights(self, x: Tensor, word_count: Tensor | None) -> Tensor:
+        weight = self.idf[x]
+        if word_count is not None:
+            weight = weight * (1 + word_count.to(weight.dtype).log())
+        return F.dropout(weight, self.word_dropout, self.training)
+
+    def _convolve(
+        self,
+        h: Tensor,
+        entries: Tensor | Incidence,
+        num_hyperedges: int | None,
+        weight: Tensor | None,
+    ) -> Tensor:
+        hop = self.get_submodule("convs.0.node_attention")
+        assert isinstance(hop, WeightedSum)
+        if num_hyperedges is None:
+            num_hyperedges = hop.count_targets(entries, None, None)
+        entries = hop.prepare(entries, len(h), num_hyperedges)
+        members = (entries.edge_index if isinstance(entries, Incidence) else entries)[0]
+        prior = None if weight is None else weight.log()[members]
+        for depth, conv in enumerate(self.convs):
+            given = F.dropout(h, self.layer_dropout if depth else 0.0, self.training)
+            out = self.act(conv(given, entries, num_hyperedges, prior=prior))
+            adds = self.residual and out.size(1) == h.size(1)
+            h = h.add(out, alpha=_RESIDUAL_SCALE) if adds else out
+        return h
+
+    def _pool(self, h: Tensor, weight: Tensor | None, documents: Incidence) -> Tensor:
+        def total(values: Tensor, weight: Tensor | None = None) -> Tensor:
+            return spmm(values, weight, documents, backend=self.backend)
+
+        if weight is None or self.gate is None:
+            return total(h) / total(h.new_ones(len(h), 1)).clamp(min=1)
+        weight = weight * torch.sigmoid(_GATE_SCALE * (h @ self.gate))
+        return total(h, weight) * (total(weight.square().unsqueeze(1)) + 1e-12).rsqrt()

@@ -1,0 +1,199 @@
+"""What HyperGAT's two hops have in common."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.nn import Parameter
+from torch_geometric.nn import Linear
+from torch_geometric.nn.inits import glorot
+
+from pyg_stc.nn.weighted_sum import Entries, WeightedSum
+from pyg_stc.ops import Incidence, attention_weights
+from pyg_stc.ops.plain import softmax as plain_softmax
+
+SCORINGS = ("paper", "gat")
+
+
+class AttentionHop(WeightedSum):
+    """One bipartite hop: project the sources, score them, and sum them under a softmax.
+
+    Args:
+        in_channels: Width of the sources, or a pair for sources and targets. ``-1`` infers it.
+        out_channels: Width of each head's output.
+        heads: Number of attention heads.
+        concat: Concatenate the heads, or else average them.
+        scoring: ``"paper"`` applies LeakyReLU and then the dot product, as printed. ``"gat"``
+            applies them the other way round, with score weights apart from the value weights.
+        dropout: Dropout on the normalised attention weights.
+        backend: See :func:`pyg_stc.ops.attend`.
+        project: If ``False``, the sources are the values as they come, cut into heads.
+        negative_slope: Slope of the LeakyReLU.
+        logit_dropout: Dropout on the logits, before the softmax.
+    """
+
+    _reads_targets = False
+
+    def __init__(
+        self,
+        in_channels: int | tuple[int, int],
+        out_channels: int,
+        heads: int = 1,
+        concat: bool = True,
+        scoring: str = "paper",
+        dropout: float = 0.0,
+        backend: str | None = None,
+        *,
+        project: bool = True,
+        negative_slope: float = 0.2,
+        logit_dropout: float = 0.0,
+    ) -> None:
+        super().__init__(backend)
+        if scoring not in SCORINGS:
+            raise ValueError(f"scoring={scoring!r} is unknown. Use one of {SCORINGS}.")
+        if heads < 1 or out_channels < 1:
+            raise ValueError(f"heads={heads} and out_channels={out_channels} must be 1 or more.")
+        source_channels, target_channels = (
+            (in_channels, in_channels) if isinstance(in_channels, int) else in_channels
+        )
+        width = heads * out_channels
+        if not project and source_channels not in (width, -1):
+            raise ValueError(
+                f"Without a projection, {source_channels} input channels cannot become {heads} "
+                f"heads of {out_channels}. Make the widths equal, or keep the projection."
+            )
+        self.in_channels, self.out_channels = in_channels, out_channels
+        self.heads, self.concat, self.scoring = heads, concat, scoring
+        self.dropout, self.logit_dropout = float(dropout), float(logit_dropout)
+        self.negative_slope = float(negative_slope)
+
+        def linear(channels: int, features: int, wanted: bool) -> Linear | None:
+            return Linear(channels, features, False, "glorot") if wanted else None
+
+        gat = scoring == "gat"
+        self.lin = linear(source_channels, width, project)
+        self.att = None if gat else Parameter(torch.empty(heads, out_channels))
+        # a . (W x) is linear in x, so one vector per head stands for both a and W.
+        self.source_score = linear(source_channels, heads, gat)
+        self.target_score = linear(target_channels, heads, gat and self._reads_targets)
+        self.context = Parameter(torch.empty(heads)) if gat and not self._reads_targets else None
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        for linear in (self.lin, self.source_score, self.target_score):
+            if linear is not None:
+                linear.reset_parameters()
+        glorot(self.att)
+        if self.context is not None:
+            torch.nn.init.zeros_(self.context)
+
+    def forward(
+        self,
+        x: Tensor | tuple[Tensor, Tensor | None],
+        edge_index: Entries,
+        size: tuple[int, int] | None = None,
+        prior: Tensor | None = None,
+    ) -> Tensor:
+        """Aggregate sources into targets.
+
+        Args:
+            x: ``(x_source, x_target)``, or one tensor for both. ``x_target`` may be ``None``
+                where the layer does not score it.
+            edge_index: ``[2, E]`` with the sources in row 0, or an ``Incidence``.
+            size: ``(num_sources, num_targets)``, if ``x`` does not tell.
+            prior: ``[E]`` numbers added to the logits; ``-inf`` masks an entry.
+
+        Returns:
+            ``[num_targets, heads * out_channels]``, or ``[num_targets, out_channels]`` without
+            ``concat``. A target with no source gets zeros.
+        """
+        return self.forward_with_attention(x, edge_index, size, prior)[0]
+
+    def forward_with_attention(
+        self,
+        x: Tensor | tuple[Tensor, Tensor | None],
+        edge_index: Entries,
+        size: tuple[int, int] | None = None,
+        prior: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """The output of :meth:`forward`, and the ``[E, heads]`` weights before their dropout."""
+        x_target: Tensor | None = None
+        if isinstance(x, Tensor):
+            x_source = x
+            x_target = x
+        else:
+            x_source, x_target = x[0], x[1]
+        num_targets = self.count_targets(edge_index, x_target, size)
+        entries = self.prepare(edge_index, x_source.size(0), num_targets)
+
+        value = x_source if self.lin is None else self.lin(x_source)
+        value = value.reshape(x_source.size(0), self.heads, self.out_channels)
+        source, target, slope = self._scores(x_source, x_target, value, num_targets)
+        alpha = self._normalize(source, target, slope, prior, entries, num_targets)
+        kept = F.dropout(alpha, self.dropout, self.training)
+        out = self.weighted_sum(value, kept, entries, num_targets)
+        return (out.flatten(1) if self.concat else out.mean(1)), alpha
+
+    def _scores(
+        self, x_source: Tensor, x_target: Tensor | None, value: Tensor, num_targets: int
+    ) -> tuple[Tensor, Tensor | None, float]:
+        """Scores for sources and targets, and the slope still to apply to their sum."""
+        target: Tensor | None = None
+        if self.source_score is None:
+            assert self.att is not None
+            bent = F.leaky_relu(value, self.negative_slope)
+            return torch.einsum("shc,hc->sh", bent, self.att), target, 1.0
+        if self.context is not None:
+            target = self.context.expand(num_targets, self.heads)
+        if self.target_score is not None:
+            if x_target is None:
+                raise ValueError(
+                    "scoring='gat' scores the nodes too, but their features are None. "
+                    "Pass (x_hyperedge, x_node)."
+                )
+            target = self.target_score(x_target)
+        return self.source_score(x_source), target, self.negative_slope
+
+    def _normalize(
+        self,
+        source_score: Tensor,
+        target: Tensor | None,
+        slope: float,
+        prior: Tensor | None,
+        entries: Entries,
+        num_targets: int,
+    ) -> Tensor:
+        source: Tensor | None = source_score
+        edge = None if prior is None else prior.unsqueeze(1).expand(-1, self.heads)
+        if self.training and self.logit_dropout > 0.0:
+            index = self._plain(entries)
+            logit = source_score.index_select(0, index[0])
+            if target is not None:
+                logit = logit + target.index_select(0, index[1])
+            logit = F.dropout(F.leaky_relu(logit, slope), self.logit_dropout)
+            source, target = None, None
+            edge = logit if edge is None else logit + edge
+        if not torch.jit.is_scripting():  # noqa: SIM102
+            if isinstance(entries, Incidence):
+                return attention_weights(
+                    source,
+                    entries,
+                    target_score=target,
+                    edge_score=edge,
+                    negative_slope=slope,
+                    backend=self.backend,
+                )
+        return plain_softmax(source, target, edge, self._plain(entries), num_targets, slope)
+
+    def _plain(self, entries: Entries) -> Tensor:
+        if not torch.jit.is_scripting():  # noqa: SIM102
+            if isinstance(entries, Incidence):
+                return entries.edge_index
+        assert isinstance(entries, Tensor)
+        return entries
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}({self.in_channels}, {self.out_channels}, heads={self.heads}, "
+            f"scoring={self.scoring!r})"
+        )

@@ -1,0 +1,174 @@
+"""HyperGAT's two-hop layer."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch_geometric.nn import Linear, MessagePassing
+from torch_geometric.nn.inits import reset
+from torch_geometric.nn.resolver import activation_resolver
+
+from pyg_stc.nn.hyperedge_attention import HyperedgeAttention
+from pyg_stc.nn.node_attention import NodeAttention
+from pyg_stc.nn.weighted_sum import Entries
+from pyg_stc.ops import Incidence
+
+
+class HyperGATConv(MessagePassing):  # type: ignore[misc]
+    """A HyperGAT layer: nodes to hyperedges, then hyperedges to nodes, each with attention.
+
+    Equations 4 to 7 of "Be More with Less: Hypergraph Attention Networks for Inductive Text
+    Classification" (Ding et al., EMNLP 2020)::
+
+        f   = act(NodeAttention(x) + W hyperedge_attr)
+        out = HyperedgeAttention(f, x)
+
+    As in PyG, the output has no activation. The hops pass the messages, so register hooks on
+    ``node_attention`` and ``hyperedge_attention``.
+
+    Args:
+        in_channels: Width of the node features. ``-1`` infers it.
+        out_channels: Width of each head's output.
+        heads: Number of attention heads.
+        concat: Concatenate the heads of the output, or else average them.
+        scoring: ``"paper"`` or ``"gat"``; see :class:`NodeAttention`.
+        act: The activation between the hops, or ``None``.
+        dropout: Dropout on the normalised attention weights of both hops.
+        hyperedge_dim: Width of ``hyperedge_attr``, if there is one. ``-1`` infers it.
+        backend: See :func:`pyg_stc.ops.attend`.
+        project_nodes: Whether the first hop has its ``W1``.
+        project_hyperedges: Whether the second hop has its ``W2``.
+        negative_slope: Slope of the LeakyReLU in the scores.
+        logit_dropout: Dropout on the logits of both hops.
+        hyperedge_dropout: Dropout on the hyperedge features between the hops.
+
+    Shapes:
+        ``x`` is ``[N, in_channels]``, ``hyperedge_index`` is ``[2, E]``, ``hyperedge_attr`` is
+        ``[M, hyperedge_dim]`` and the output is ``[N, heads * out_channels]``.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        heads: int = 1,
+        concat: bool = True,
+        scoring: str = "paper",
+        act: str | Callable[[Tensor], Tensor] | None = "relu",
+        dropout: float = 0.0,
+        hyperedge_dim: int | None = None,
+        backend: str | None = None,
+        *,
+        project_nodes: bool = True,
+        project_hyperedges: bool = True,
+        negative_slope: float = 0.2,
+        logit_dropout: float = 0.0,
+        hyperedge_dropout: float = 0.0,
+    ) -> None:
+        super().__init__(aggr="sum", node_dim=0)
+        self.in_channels, self.out_channels, self.heads = in_channels, out_channels, heads
+        self.hyperedge_dropout = float(hyperedge_dropout)
+        width = heads * out_channels
+        first, second = (
+            partial(
+                hop,
+                out_channels=out_channels,
+                heads=heads,
+                scoring=scoring,
+                dropout=dropout,
+                backend=backend,
+                negative_slope=negative_slope,
+                logit_dropout=logit_dropout,
+            )
+            for hop in (NodeAttention, HyperedgeAttention)
+        )
+        self.node_attention = first(in_channels, project=project_nodes)
+        self.hyperedge_attention = second(
+            (width, in_channels), concat=concat, project=project_hyperedges
+        )
+        self.act = torch.nn.Identity() if act is None else activation_resolver(act)
+        self.lin_hyperedge = (
+            None if hyperedge_dim is None else Linear(hyperedge_dim, width, False, "glorot")
+        )
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        for part in (self.node_attention, self.hyperedge_attention, self.act, self.lin_hyperedge):
+            reset(part)
+
+    def forward(
+        self,
+        x: Tensor,
+        hyperedge_index: Entries,
+        num_hyperedges: int | None = None,
+        hyperedge_attr: Tensor | None = None,
+        prior: Tensor | None = None,
+    ) -> Tensor:
+        """Update the nodes. One in no hyperedge gets zeros.
+
+        Args:
+            x: The node features.
+            hyperedge_index: Nodes in row 0 and hyperedges in row 1, or an ``Incidence``.
+            num_hyperedges: Passing it saves reading the largest index.
+            hyperedge_attr: Hyperedge features, for a layer built with ``hyperedge_dim``.
+            prior: ``[E]`` numbers added to the logits of the first hop.
+        """
+        return self._run(x, hyperedge_index, num_hyperedges, hyperedge_attr, prior)[0]
+
+    def attention(
+        self,
+        x: Tensor,
+        hyperedge_index: Entries,
+        num_hyperedges: int | None = None,
+        hyperedge_attr: Tensor | None = None,
+        prior: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """``(alpha, beta)``, each ``[E, heads]`` in the order of ``hyperedge_index``.
+
+        ``alpha`` sums to 1 over a hyperedge's nodes, and ``beta`` over a node's hyperedges.
+        """
+        _, alpha, beta = self._run(x, hyperedge_index, num_hyperedges, hyperedge_attr, prior)
+        return alpha, beta
+
+    def _run(
+        self,
+        x: Tensor,
+        hyperedge_index: Entries,
+        num_hyperedges: int | None,
+        hyperedge_attr: Tensor | None,
+        prior: Tensor | None,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        first = self.node_attention
+        if num_hyperedges is None:
+            num_hyperedges = first.count_targets(hyperedge_index, hyperedge_attr, None)
+        entries = first.prepare(hyperedge_index, x.size(0), num_hyperedges)
+        size = (x.size(0), num_hyperedges)
+        hyperedges, alpha = first.forward_with_attention((x, None), entries, size, prior)
+        if hyperedge_attr is not None:
+            if self.lin_hyperedge is None:
+                raise ValueError(
+                    "hyperedge_attr was given, but the layer has no weights for it. Build the "
+                    f"layer with hyperedge_dim={hyperedge_attr.size(-1)}."
+                )
+            else:  # noqa: RET506 (TorchScript drops this branch for a layer without the weights)
+                hyperedges = hyperedges + self.lin_hyperedge(hyperedge_attr)
+        hyperedges = F.dropout(self.act(hyperedges), self.hyperedge_dropout, self.training)
+        out, beta = self.hyperedge_attention.forward_with_attention(
+            (hyperedges, x), self._reverse(entries)
+        )
+        return out, alpha, beta
+
+    def _reverse(self, entries: Entries) -> Entries:
+        if not torch.jit.is_scripting():  # noqa: SIM102
+            if isinstance(entries, Incidence):
+                return entries.t()
+        assert isinstance(entries, Tensor)
+        return entries.flip(0)
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}({self.in_channels}, {self.out_channels}, heads={self.heads}, "
+            f"scoring={self.node_attention.scoring!r})"
+        )

@@ -1,0 +1,99 @@
+"""The aggregation that all layers share, and its choice between two routes."""
+
+from typing import TYPE_CHECKING, Optional
+
+import torch
+from torch import Tensor
+from torch_geometric import EdgeIndex
+from torch_geometric.nn import MessagePassing
+
+from pyg_stc.ops import Incidence, spmm
+from pyg_stc.ops.backends import check_backend
+
+# TorchScript reads these at run time, and in a script the entries are always a plain tensor.
+if TYPE_CHECKING:
+    Entries = Tensor | Incidence
+    OptEntries = Entries | None
+else:
+    Entries = Tensor
+    OptEntries = Optional[Tensor]  # noqa: UP045 (PyG's inspector cannot read `|`)
+
+
+class WeightedSum(MessagePassing):  # type: ignore[misc]
+    """Sums each target's sources under per-entry weights ``alpha``.
+
+    The fused route calls :func:`pyg_stc.ops.spmm`. Under an explainer, a message hook or
+    TorchScript, or with ``fuse = False``, PyG runs :meth:`message` on the caller's entries instead.
+    """
+
+    SUPPORTS_FUSED_EDGE_INDEX = True
+
+    def __init__(self, backend: str | None = None) -> None:
+        super().__init__(aggr="sum", node_dim=0)
+        check_backend(backend)
+        self.backend = backend
+
+    def prepare(self, entries: Entries, num_sources: int, num_targets: int) -> Entries:
+        """An ``Incidence`` for the fused route, or else a plain tensor in the caller's order."""
+        if not torch.jit.is_scripting():
+            if isinstance(entries, Incidence) and entries.size != (num_sources, num_targets):
+                raise ValueError(
+                    f"The Incidence has size {entries.size}, but the inputs have {num_sources} "
+                    f"sources and {num_targets} targets. Build it with that size, or use .t() if "
+                    "the roles are swapped."
+                )
+            if isinstance(entries, EdgeIndex):  # PyG would fuse a sorted one by itself
+                entries = entries.as_tensor()
+            if not self._takes_fused_route():
+                return entries.edge_index if isinstance(entries, Incidence) else entries
+            if not isinstance(entries, Incidence):
+                return Incidence(entries, (num_sources, num_targets))
+        return entries
+
+    def count_targets(
+        self, entries: Entries, x_target: Tensor | None, size: tuple[int, int] | None
+    ) -> int:
+        if size is not None:
+            return size[1]
+        if x_target is not None:
+            return x_target.size(0)
+        if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only this exact test)
+            if isinstance(entries, Incidence):
+                return entries.num_targets
+        assert isinstance(entries, Tensor)
+        return int(entries[1].max()) + 1 if entries.numel() > 0 else 0
+
+    def weighted_sum(self, x: Tensor, alpha: Tensor, entries: Entries, num_targets: int) -> Tensor:
+        """``entries`` comes from :meth:`prepare`."""
+        size = (x.size(0), num_targets)
+        out: Tensor
+        # propagate_type: (x: Tensor, alpha: Tensor, incidence: Optional[Tensor])
+        if not torch.jit.is_scripting():  # noqa: SIM102
+            if isinstance(entries, Incidence):
+                if torch.compiler.is_compiling():  # hooks do not run there, so skip the dispatch
+                    return spmm(x, alpha, entries, backend=self.backend)
+                edge_index = entries._as_sorted_edge_index()
+                out = self.propagate(edge_index, x=x, alpha=alpha, incidence=entries, size=size)
+                return out
+        out = self.propagate(entries, x=x, alpha=alpha, incidence=None, size=size)
+        return out
+
+    def message(self, x_j: Tensor, alpha: Tensor) -> Tensor:
+        return alpha.unsqueeze(-1).to(x_j.dtype) * x_j
+
+    @torch.jit.unused
+    def message_and_aggregate(
+        self, edge_index: Entries, x: Tensor, alpha: Tensor, incidence: OptEntries
+    ) -> Tensor:
+        assert isinstance(incidence, Incidence)
+        return spmm(x, alpha, incidence, backend=self.backend)
+
+    def _takes_fused_route(self) -> bool:
+        watched = (
+            self.explain
+            or self._message_forward_pre_hooks
+            or self._message_forward_hooks
+            or self._aggregate_forward_pre_hooks
+            or self._aggregate_forward_hooks
+        )
+        return bool(self.fuse) and not watched

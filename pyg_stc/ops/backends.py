@@ -1,0 +1,45 @@
+"""Choosing a back end."""
+
+from importlib.util import find_spec
+
+import torch
+
+BACKENDS = ("numba", "triton", "torch")
+FUSED_BACKENDS = ("numba", "triton")
+_HAS_TRITON = find_spec("triton") is not None
+
+
+def default_backend(device: torch.device | str) -> str:
+    """The back end that ``backend=None`` means on ``device``.
+
+    That is ``"numba"`` on CPU, ``"triton"`` on CUDA where Triton is installed, and ``"torch"``
+    elsewhere.
+    """
+    kind = torch.device(device).type
+    if kind == "cpu":
+        return "numba"
+    return "triton" if kind == "cuda" and _HAS_TRITON else "torch"
+
+
+def check_backend(backend: str | None) -> None:
+    if backend is not None and backend not in BACKENDS:
+        raise ValueError(f"backend={backend!r} is unknown. Use None or one of {BACKENDS}.")
+
+
+def resolve_backend(backend: str | None, device: torch.device) -> str:
+    check_backend(backend)
+    if backend == "numba" and device.type != "cpu":
+        raise ValueError(
+            f"backend='numba' runs on CPU, but the tensors are on {device}. Use backend=None."
+        )
+    if backend == "triton" and not _HAS_TRITON:
+        raise ValueError(
+            "backend='triton' needs Triton, which is not installed. Install a CUDA build of torch, "
+            "or use backend=None."
+        )
+    return backend or default_backend(device)
+
+
+def wide(dtype: torch.dtype) -> torch.dtype:
+    """The type in which values of ``dtype`` are accumulated."""
+    return torch.promote_types(dtype, torch.float32)

@@ -1,0 +1,61 @@
+"""Running a numba kernel on as many threads as torch is set to use."""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+# Sums may be reordered into vector lanes, while infinities and NaN keep their meaning.
+# Kernels allocate nothing, so they run without reference counting.
+kernel = numba.njit(
+    cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy", _nrt=False
+)
+threaded = numba.njit(cache=True, nogil=True, parallel=True)
+
+_MIN_WORK_PER_THREAD = 1 << 17  # multiply-adds; below this, waking a thread costs more
+
+# numba's pool is not re-entrant everywhere, and does not survive a fork.
+_pool = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _pool.acquire(blocking=False) and None)
+
+
+@kernel
+def first_row(ptr: Array, part: int, parts: int) -> int:
+    """Where ``part`` starts when rows are cut into ``parts`` runs of equal entries plus rows."""
+    low, high = 0, len(ptr) - 1
+    goal = (np.int64(ptr[high]) + high) * part // parts
+    while low < high:
+        middle = (low + high) // 2
+        if ptr[middle] + middle < goal:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+def run(
+    serial: Callable[..., None], parallel: Callable[..., None], work: int, ptr: Array, *args: Any
+) -> None:
+    """Run a kernel over all rows. One thread owns each row, so threads never change a result."""
+    torch_threads = torch.get_num_threads()
+    parts = min(torch_threads, numba.config.NUMBA_NUM_THREADS, work // _MIN_WORK_PER_THREAD)
+    if parts < 2 or not _pool.acquire(blocking=False):
+        serial(0, len(ptr) - 1, ptr, *args)
+        return
+    try:
+        numba_threads = numba.get_num_threads()
+        numba.set_num_threads(min(torch_threads, numba.config.NUMBA_NUM_THREADS))
+        parallel(parts, ptr, args)
+        numba.set_num_threads(numba_threads)
+    finally:
+        _pool.release()
+        if torch.get_num_threads() != torch_threads:  # starting numba's pool resets OpenMP
+            torch.set_num_threads(torch_threads)

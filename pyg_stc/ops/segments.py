@@ -1,0 +1,103 @@
+"""Entries grouped by row: the layout that every kernel reads."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Segments(NamedTuple):
+    """Row ``r`` owns the columns ``ptr[r]:ptr[r + 1]`` of ``table``.
+
+    ``table`` is ``[3, E]``: each entry's neighbour, its row, and its place in the caller's order.
+    """
+
+    ptr: Tensor
+    table: Tensor
+
+    @property
+    def num_rows(self) -> int:
+        return self.ptr.size(0) - 1
+
+    @property
+    def neighbor(self) -> Tensor:
+        return self.table[0]
+
+    @property
+    def row(self) -> Tensor:
+        return self.table[1]
+
+    @property
+    def entry(self) -> Tensor:
+        return self.table[2]
+
+    def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "Segments":
+        return Segments(*(part.to(device, non_blocking=non_blocking) for part in self))
+
+
+def check_range(index: Tensor, size: int, name: str) -> None:
+    """Refuse an index outside ``[0, size)``; the kernels do not check bounds."""
+    if index.numel() == 0:
+        return
+    low, high = torch.aminmax(index)
+    if int(low) < 0 or int(high) >= size:
+        entry = int(((index < 0) | (index >= size)).nonzero()[0])
+        raise ValueError(
+            f"Entry {entry} has {name} index {int(index[entry])}, which is out of range for "
+            f"{size} {name}s. Indices run from 0 to size - 1: correct the index or pass a larger "
+            "size."
+        )
+
+
+def check_integer(index: Tensor, name: str) -> None:
+    if index.is_floating_point() or index.is_complex() or index.dtype == torch.bool:
+        raise ValueError(f"{name} has dtype {index.dtype}, not an integer type. Use {name}.long().")
+
+
+def _empty_segments(rows: Tensor, num_rows: int, num_neighbors: int) -> Segments:
+    limit = torch.iinfo(torch.int32).max
+    fits = rows.size(0) < limit and num_rows < limit and num_neighbors < limit
+    dtype = torch.int32 if fits else torch.int64
+    return Segments(
+        rows.new_empty(num_rows + 1, dtype=dtype), rows.new_empty(3, rows.size(0), dtype=dtype)
+    )
+
+
+# A custom op, so that the range check does not break full-graph compilation.
+@torch.library.custom_op("pyg_stc::group", mutates_args=())
+def _group(
+    rows: Tensor, neighbors: Tensor, num_rows: int, num_neighbors: int, name: str
+) -> tuple[Tensor, Tensor]:
+    check_range(rows, num_rows, name)
+    ptr, table = _empty_segments(rows, num_rows, num_neighbors)
+    if rows.device.type == "cpu":
+        from pyg_stc.ops.cpu.sort import counting_sort
+
+        rows, neighbors = rows.long().contiguous(), neighbors.long().contiguous()
+        counting_sort(rows.numpy(), neighbors.numpy(), ptr.numpy(), table.numpy())
+    else:
+        sort_with_torch(rows, neighbors, ptr, table)
+    return ptr, table
+
+
+@_group.register_fake
+def _(
+    rows: Tensor, neighbors: Tensor, num_rows: int, num_neighbors: int, name: str
+) -> tuple[Tensor, Tensor]:
+    ptr, table = _empty_segments(rows, num_rows, num_neighbors)
+    return ptr, table
+
+
+def sort_with_torch(rows: Tensor, neighbors: Tensor, ptr: Tensor, table: Tensor) -> None:
+    """Fill ``ptr`` and ``table`` on any device."""
+    table[1], order = rows.to(table.dtype).sort(stable=True)
+    table[0], table[2] = neighbors[order], order
+    every_row = torch.arange(ptr.size(0), dtype=table.dtype, device=ptr.device)
+    ptr.copy_(torch.searchsorted(table[1], every_row))
+
+
+def group(
+    rows: Tensor, neighbors: Tensor, num_rows: int, num_neighbors: int, name: str
+) -> Segments:
+    """Group entries by ``rows``, keeping their order within a row. Errors call a row ``name``."""
+    return Segments(*_group(rows, neighbors, num_rows, num_neighbors, name))

@@ -1,0 +1,164 @@
+"""Versioned folders of JSON and safetensors, written atomically.
+
+A folder holds ``manifest.json`` and the one tensor file that it names. Replacing the manifest is
+the single step that commits a save, so a reader sees the old version or the new one, never a mix.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import numpy as safetensors
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+_ARRAY = "$tensor"
+_TENSOR_FILES = "tensors-*.safetensors"
+
+Folder = str | os.PathLike[str]
+
+
+def check_destination(folder: Folder, kind: str) -> None:
+    """Refuse a place that holds anything other than a saved ``kind``."""
+    path = Path(folder)
+    for parent in path.parents:
+        if parent.is_file():
+            raise NotADirectoryError(f"Cannot save to {path}: {parent} is a file. Choose a folder.")
+    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        return
+    try:
+        _read_manifest(path, kind)
+    except (OSError, ValueError) as error:
+        raise FileExistsError(
+            f"{path} exists and is not a readable saved {kind}, so it was left as it is. "
+            "Choose a new or empty folder."
+        ) from error
+
+
+def save(folder: Folder, kind: str, content: dict[str, Any]) -> None:
+    """Write ``content``: JSON values, with NumPy arrays as values of its dicts at any depth."""
+    check_destination(folder, kind)
+    path = Path(folder).resolve()
+    arrays: dict[str, Any] = {}
+    content = _extract_arrays(content, "", arrays)
+    tensors = safetensors.save(arrays)
+    digest = hashlib.sha256(tensors).hexdigest()
+    manifest = {
+        "format": f"pyg_stc {kind}",
+        "format_version": FORMAT_VERSION,
+        "tensors_sha256": digest,
+        "content_sha256": _digest(content),
+        "content": content,
+    }
+    tensor_name = _tensor_name(digest)
+    files = {tensor_name: tensors, MANIFEST: json.dumps(manifest, indent=1).encode()}
+
+    replacing = (path / MANIFEST).exists()
+    staging = (path if replacing else path.parent) / f".{path.name}.{uuid.uuid4().hex}.partial"
+    try:
+        staging.mkdir(parents=True)
+        for name, data in files.items():
+            with (staging / name).open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+        if path.exists():
+            for name in files:  # the manifest goes last
+                (staging / name).replace(path / name)
+        else:
+            staging.replace(path)
+    except OSError as error:
+        raise OSError(
+            f"Cannot save to {folder}: {error.strerror or error}. What was there is unchanged. "
+            "Free some space or choose another folder."
+        ) from error
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+    for stale in path.glob(_TENSOR_FILES):
+        if stale.name != tensor_name:
+            stale.unlink()
+
+
+def load(folder: Folder, kind: str) -> dict[str, Any]:
+    """Read what :func:`save` wrote, after checking its version and checksums."""
+    path = Path(folder)
+    manifest = _read_manifest(path, kind)
+    version = manifest.get("format_version")
+    if not isinstance(version, int) or version < 1:
+        raise _damaged(path, kind, f"{MANIFEST} has format_version {version!r}")
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"The {kind} in {path} has format version {version}, which is newer than version "
+            f"{FORMAT_VERSION} that this release reads. Upgrade pyg_stc."
+        )
+    if _digest(manifest.get("content")) != manifest.get("content_sha256"):
+        raise _damaged(path, kind, f"{MANIFEST} does not match its checksum")
+    digest = str(manifest.get("tensors_sha256"))
+    file = path / _tensor_name(digest)
+    if not digest.isalnum() or not file.is_file():
+        raise _damaged(path, kind, f"{file.name} is missing")
+    tensors = file.read_bytes()
+    if hashlib.sha256(tensors).hexdigest() != digest:
+        raise _damaged(path, kind, f"{file.name} does not match its checksum")
+    content: dict[str, Any] = _insert_arrays(manifest["content"], safetensors.load(tensors))
+    return content
+
+
+def _read_manifest(path: Path, kind: str) -> dict[str, Any]:
+    if not path.exists():
+        raise FileNotFoundError(f"There is no {kind} at {path}. Check the folder's name.")
+    if not (path / MANIFEST).is_file():
+        raise ValueError(
+            f"{path} is not a saved {kind}, or is damaged: it has no {MANIFEST}. "
+            f"Give the folder that the {kind} was saved to."
+        )
+    try:
+        manifest = json.loads((path / MANIFEST).read_bytes())
+    except ValueError as error:
+        raise _damaged(path, kind, f"{MANIFEST} is not valid JSON") from error
+    found = manifest.get("format") if isinstance(manifest, dict) else None
+    if found != f"pyg_stc {kind}":
+        raise ValueError(
+            f"{path} is not a saved {kind}: its {MANIFEST} has the format {found!r:.60}. "
+            f"Give the folder that the {kind} was saved to."
+        )
+    return dict(manifest)
+
+
+def _damaged(path: Path, kind: str, cause: str) -> ValueError:
+    return ValueError(
+        f"The {kind} in {path} is damaged: {cause}. Restore it from a copy, or make it again."
+    )
+
+
+def _tensor_name(digest: str) -> str:
+    return _TENSOR_FILES.replace("*", digest[:16])
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def _extract_arrays(value: Any, name: str, arrays: dict[str, Any]) -> Any:
+    if isinstance(value, np.ndarray):
+        arrays[name] = np.asarray(value, order="C")
+        return {_ARRAY: name}
+    if isinstance(value, dict):
+        return {
+            key: _extract_arrays(item, f"{name}/{key}".lstrip("/"), arrays)
+            for key, item in value.items()
+        }
+    return value
+
+
+def _insert_arrays(value: Any, arrays: dict[str, Any]) -> Any:
+    if not isinstance(value, dict):
+        return value
+    if _ARRAY in value:
+        return arrays[value[_ARRAY]]
+    return {key: _insert_arrays(item, arrays) for key, item in value.items()}

@@ -1,0 +1,61 @@
+"""Checking the texts and settings that users pass."""
+
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+
+def as_texts(texts: Iterable[str], name: str = "X") -> list[str]:
+    """``texts`` as a list of strings. A table of one column counts as that column."""
+    if isinstance(texts, (str, bytes, PathLike)):
+        raise ValueError(
+            f"{name} is one {type(texts).__name__}, {texts!r:.60}, where a list of texts belongs. "
+            "For a single text, pass [text]."
+        )
+    shape = getattr(texts, "shape", ())
+    if len(shape) > 1:
+        if tuple(shape[1:]) != (1,) or not hasattr(texts, "squeeze"):
+            raise ValueError(
+                f"{name} is a table of shape {tuple(shape)}. Pass its one column of raw texts."
+            )
+        texts = texts.squeeze(axis=1)
+    if isinstance(texts, Mapping) or not isinstance(texts, Iterable):
+        raise ValueError(f"{name} is a {type(texts).__name__}. Pass a list of strings.")
+    checked = list(texts)
+    for position, text in enumerate(checked):
+        if not isinstance(text, str):
+            raise ValueError(
+                f"{name}[{position}] is {text!r:.60} ({type(text).__name__}), not a string. "
+                "Remove that row, or use '' for a missing text."
+            )
+    return checked
+
+
+def callable_name(function: Callable[..., Any]) -> str:
+    """What a saved model records in place of a user's function."""
+    return str(getattr(function, "__qualname__", type(function).__qualname__))
+
+
+def check_count(least: int, **settings: object) -> None:
+    """Refuse a setting that is not a whole number of ``least`` or more."""
+    for name, value in settings.items():
+        if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+            raise ValueError(
+                f"{name}={value!r} is not usable. Pass a whole number from {least} up."
+            )
+
+
+def seed_from(random_state: object) -> int:
+    """A whole-number seed from any of scikit-learn's forms of ``random_state``."""
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int(check_random_state(random_state).randint(2**31 - 1))
+    if not isinstance(random_state, Integral) or not 0 <= int(random_state) < 2**32:
+        raise ValueError(
+            f"random_state={random_state!r} is not a seed. Pass a whole number from 0 to "
+            "2**32 - 1, or None."
+        )
+    return int(random_state)

@@ -1,0 +1,96 @@
+"""The words that a model knows."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_matrix
+
+from pyg_stc.data.ragged import Ints, pointers
+from pyg_stc.text.rules import TextRules, Tokenizer, Tokens
+
+UNKNOWN = -1
+
+
+class Vocabulary:
+    """Numbered words, the rules that find them, and how many texts held each one."""
+
+    def __init__(
+        self, rules: TextRules, words: list[str], document_frequency: Ints, num_texts: int
+    ) -> None:
+        self.rules = rules
+        self.words = words
+        self.document_frequency = document_frequency
+        self.num_texts = num_texts
+        self.index = {word: position for position, word in enumerate(words)}
+        # The tokens seen in fitting, and how often; this saves stemming them again.
+        self._form_ids: dict[str, int] = {}
+        self.form_counts: dict[str, int] = {}
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    @classmethod
+    def fit(cls, tokens: Tokens, rules: TextRules, min_count: int = 1) -> "Vocabulary":
+        """Keep the words that occur ``min_count`` times or more, commonest first."""
+        form_counts = np.bincount(tokens.ids, minlength=len(tokens.forms)).tolist()
+        form_words = rules.words(tokens.forms)
+        counts: Counter[str] = Counter()
+        for word, count in zip(form_words, form_counts, strict=True):
+            if word is not None:
+                counts[word] += count
+        words = sorted(
+            (word for word, count in counts.items() if count >= min_count),
+            key=lambda word: (-counts[word], word),
+        )
+        vocabulary = cls(rules, words, np.zeros(len(words), dtype=np.int64), len(tokens))
+        vocabulary._form_ids = vocabulary._match(tokens.forms, form_words)
+        vocabulary.form_counts = dict(zip(tokens.forms, form_counts, strict=True))
+        vocabulary.document_frequency += vocabulary.count_matrix(tokens).getnnz(axis=0)
+        return vocabulary
+
+    def _match(self, forms: list[str], words: Iterable[str | None]) -> dict[str, int]:
+        ids = (UNKNOWN if word is None else self.index.get(word, UNKNOWN) for word in words)
+        return dict(zip(forms, ids, strict=True))
+
+    def lookup(self, forms: list[str]) -> Ints:
+        """The word id of each distinct token, or ``UNKNOWN``."""
+        seen = self._form_ids
+        unseen = [form for form in forms if form not in seen]
+        new = self._match(unseen, self.rules.words(unseen)) if unseen else {}
+        return np.array([seen[form] if form in seen else new[form] for form in forms], np.int64)
+
+    def encode(self, tokens: Tokens) -> tuple[Ints, Ints, Ints]:
+        """The word ids of the known tokens, with pointers to their sentences and their texts."""
+        ids = self.lookup(tokens.forms)[tokens.ids]
+        known = ids != UNKNOWN
+        known_before = pointers(known.view(np.int8))
+        return ids[known], known_before[tokens.sentence_ptr], known_before[tokens.text_ptr]
+
+    def count_matrix(self, tokens: Tokens) -> csr_matrix:
+        """Texts by words: how often each word occurs in each text."""
+        ids, _, text_ptr = self.encode(tokens)
+        ones = np.ones(len(ids), dtype=np.float32)
+        matrix = csr_matrix((ones, ids, text_ptr), shape=(len(tokens), len(self)))
+        matrix.sum_duplicates()
+        return matrix
+
+    def idf(self) -> NDArray[np.float32]:
+        """Smoothed inverse document frequency, 1 or more."""
+        ratio = (1 + self.num_texts) / (1 + self.document_frequency)
+        return np.asarray(1 + np.log(ratio), dtype=np.float32)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "rules": self.rules.state(),
+            "words": self.words,
+            "document_frequency": self.document_frequency,
+            "num_texts": self.num_texts,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], tokenizer: Tokenizer | None) -> "Vocabulary":
+        rules = TextRules.from_state(state["rules"], tokenizer)
+        return cls(rules, state["words"], state["document_frequency"], state["num_texts"])

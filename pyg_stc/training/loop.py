@@ -1,0 +1,154 @@
+"""The one training loop."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pyg_stc.data.ragged import Ints
+from pyg_stc.training.progress import Reporter
+from pyg_stc.training.sampler import BatchSampler
+
+# The share of the first learning rate, from the epochs done so far and the epochs in all.
+SCHEDULES: dict[str, Callable[[float, int], float]] = {
+    "constant": lambda done, total: 1.0,
+    "linear": lambda done, total: 1.0 - done / total,
+    "step": lambda done, total: float(0.1 ** (done // 3)),
+}
+MONITORS = ("accuracy", "loss")
+
+
+@contextmanager
+def seeded(device: torch.device, *keys: int) -> Iterator[None]:
+    """Seed torch for the block, and leave the caller's random state as it was."""
+    seed = int(np.random.SeedSequence(keys).generate_state(1)[0])
+    on_cpu = device.type == "cpu"
+    with torch.random.fork_rng([] if on_cpu else [device], device_type=device.type):
+        (torch.default_generator.manual_seed if on_cpu else torch.manual_seed)(seed)
+        yield
+
+
+@dataclass(frozen=True)
+class Plan:
+    epochs: int
+    schedule: str
+    patience: int | None  # epochs without a better validation score before stopping
+    monitor: str
+    seed: int
+
+
+class Trainer:
+    """Trains ``model``, and leaves it with the weights of its best epoch on validation data.
+
+    Args:
+        loss: The loss of a batch from ``sampler``.
+        validate: Gives ``{"accuracy": ..., "loss": ...}``. Without it, the last epoch is kept.
+    """
+
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        optimizers: Sequence[torch.optim.Optimizer],
+        sampler: BatchSampler,
+        loss: Callable[[Ints], Tensor],
+        validate: Callable[[], dict[str, float]] | None,
+        plan: Plan,
+    ) -> None:
+        self.model, self.optimizers, self.sampler = model, optimizers, sampler
+        self.loss, self.validate, self.plan = loss, validate, plan
+        self.history: list[dict[str, float]] = []
+        self.best_epoch = 0
+        self._best_weights: dict[str, Tensor] | None = None
+
+    @property
+    def finished(self) -> bool:
+        done, patience = len(self.history), self.plan.patience
+        stale = patience is not None and done - self.best_epoch >= patience
+        return done >= self.plan.epochs or stale
+
+    def run(self, reporter: Reporter) -> None:
+        with reporter:
+            while not self.finished:
+                self.run_epoch(reporter)
+        if self._best_weights is not None:
+            self.model.load_state_dict(self._best_weights)
+        self.model.zero_grad()
+        self.model.eval()
+
+    def run_epoch(self, reporter: Reporter) -> None:
+        epoch = len(self.history) + 1
+        record = {"epoch": epoch, "loss": self._train(epoch, reporter)}
+        status = f"epoch {epoch}/{self.plan.epochs}, loss {record['loss']:.3f}"
+        if self.validate is not None:
+            self.model.eval()
+            with torch.no_grad():
+                scores = self.validate()
+            _check_finite(scores["loss"], f"on the validation texts after epoch {epoch}")
+            record |= {f"validation_{name}": score for name, score in scores.items()}
+            status += f", validation accuracy {scores['accuracy']:.1%}"
+        self.history.append(record)
+        if self.validate is None:
+            self.best_epoch = epoch
+        elif not self.best_epoch or self._rank(record) > self._rank(
+            self.history[self.best_epoch - 1]
+        ):
+            self.best_epoch = epoch
+            self._best_weights = copy.deepcopy(self.model.state_dict())
+        reporter.status(status)
+
+    def _rank(self, record: dict[str, float]) -> tuple[float, ...]:
+        if self.plan.monitor == "loss":
+            return (-record["validation_loss"],)
+        return record["validation_accuracy"], -record["validation_loss"]
+
+    def _train(self, epoch: int, reporter: Reporter) -> float:
+        plan, total = self.plan, 0.0
+        batches = self.sampler.shuffled(plan.seed, epoch)
+        self.model.train()
+        with seeded(next(self.model.parameters()).device, plan.seed, epoch), torch.enable_grad():
+            for step, batch in enumerate(batches):
+                done = epoch - 1 + step / len(batches)
+                self.model.zero_grad()
+                loss = self.loss(batch)
+                value = loss.item()
+                _check_finite(value, f"in epoch {epoch}, batch {step + 1}")
+                loss.backward()
+                for optimizer in self.optimizers:
+                    for group in optimizer.param_groups:
+                        first = group.setdefault("initial_lr", group["lr"])
+                        group["lr"] = first * SCHEDULES[plan.schedule](done, plan.epochs)
+                    optimizer.step()
+                total += value * len(batch)
+                reporter.advance_to(done / plan.epochs)
+        return total / len(self.sampler.sizes)
+
+    def state_dict(self) -> dict[str, Any]:
+        """All that is needed to go on from the end of the last epoch."""
+        return {
+            "model": self.model.state_dict(),
+            "optimizers": [optimizer.state_dict() for optimizer in self.optimizers],
+            "history": self.history,
+            "best_epoch": self.best_epoch,
+            "best_weights": self._best_weights,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.model.load_state_dict(state["model"])
+        for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
+            optimizer.load_state_dict(saved)
+        self.history = list(state["history"])
+        self.best_epoch, self._best_weights = state["best_epoch"], state["best_weights"]
+
+
+def _check_finite(loss: float, where: str) -> None:
+    if not math.isfinite(loss):
+        raise FloatingPointError(
+            f"The loss is {loss} {where}, which is not finite, so training stopped. Lower "
+            "learning_rate, and check class_weight and the word vectors for extreme values."
+        )
