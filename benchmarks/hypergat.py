@@ -1,4 +1,4 @@
-"""HyperGATClassifier's accuracy on the standard splits, and the cost of a fit beside a linear SVM."""
+"""HyperGATClassifier's accuracy on the standard splits, and its cost beside a linear SVM's."""
 
 import argparse
 import statistics
@@ -90,8 +90,8 @@ def main(arguments: list[str] | None = None) -> None:
     if options.only != "accuracy":
         ours, baseline, peak = common.in_new_process(fit_cost, make, options.data, options.runs)
         print(
-            f"Fit on Ohsumed: {ours:.1f} s, {ours / baseline:.1f} times the SVM's {baseline:.2f} s. "
-            f"Peak memory {peak:.2f} GB."
+            f"Fit on Ohsumed: {ours:.1f} s, {ours / baseline:.1f} times the SVM's {baseline:.2f} s."
+            f" Peak memory {peak:.2f} GB."
         )
 
 

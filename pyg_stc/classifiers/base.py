@@ -73,7 +73,7 @@ class GraphClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):  #
 
     @classmethod
     def from_preset(cls, name: str, **overrides: Any) -> Self:
-        """A classifier with the settings of the ``"paper"`` as printed, or its ``"reference"`` code."""
+        """The settings of the ``"paper"`` as printed, or of its ``"reference"`` code."""
         settings.check_choice(cls._presets, preset=str(name))
         return cls(**{**cls._presets[name], **overrides})
 
@@ -107,7 +107,7 @@ class GraphClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):  #
             chunks = fresh._infer_in_chunks(job.validation_texts)
             predicted = torch.cat([chunk.logits.argmax(1) for chunk in chunks]).cpu()
             fresh.validation_scores_ = score_labels(job.validation_targets, predicted.numpy())
-        vars(self).update(vars(fresh))
+        self.__dict__.update(fresh.__dict__)
         return self
 
     def predict(self, X: Iterable[str]) -> NDArray[Any]:

@@ -55,7 +55,7 @@ class HyperGATClassifier(GraphClassifier):
         schedule: ``"linear"`` decay to zero, ``"constant"``, or ``"step"``: a tenth every 3 epochs.
         batch_size: The most texts in a batch. Batches of very long texts hold fewer.
         epochs: The most epochs. ``"auto"`` is 6, or as many as make 200 steps on a small corpus.
-        patience: Stop after this many epochs without a better validation score; ``None`` never does.
+        patience: Stop after this many epochs without a better validation score, if not ``None``.
         monitor: The validation score that chooses the epoch: ``"loss"`` or ``"accuracy"``.
         validation_fraction: Share of the texts set aside for that. With 0, the last epoch is kept.
         class_weight: ``None``, ``"balanced"``, or a dict from label to weight.
@@ -111,7 +111,7 @@ class HyperGATClassifier(GraphClassifier):
         word_dropout: float = 0.2,
         init_std: float = 0.006,
         optimizer: str = "sparse",
-        learning_rate: float = 2e-3,
+        learning_rate: float = 1e-3,
         weight_decay: float = 0.0,
         schedule: str = "linear",
         batch_size: int = 32,
@@ -237,7 +237,7 @@ class HyperGATClassifier(GraphClassifier):
             )
         job.reporter.say(f"The vectors cover {found.sum():,} of them ({found.mean():.0%})")
         table = standardize(table, found) if self.standardize_vectors else table
-        self.model_.embedding.weight.data[found] = torch.from_numpy(table[found])
+        self.model_.embedding.weight.data[torch.from_numpy(found)] = torch.from_numpy(table[found])
 
     def _optimizers(self) -> list[torch.optim.Optimizer]:
         table, parameters = self.model_.embedding.weight, list(self.model_.parameters())

@@ -36,7 +36,7 @@ def as_labels(y: Any, num_texts: int, name: str = "y") -> Labels:
 def _fault(label: Any, first: Any) -> str | None:
     import pandas as pd
 
-    if isinstance(label, str) and not label.strip() or pd.isna(label) is True:
+    if (isinstance(label, str) and not label.strip()) or pd.isna(label) is True:
         return "the label is missing. Give that text a label, or pass it in unlabeled="
     if not isinstance(label, (str, Real)):
         return "each text needs exactly one label. Use a string or a whole number"

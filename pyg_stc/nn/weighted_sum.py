@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch_geometric import EdgeIndex
 from torch_geometric.nn import MessagePassing
+from torch_geometric.typing import Adj
 
 from pyg_stc.ops import Incidence, spmm
 from pyg_stc.ops.backends import check_backend
@@ -66,16 +67,14 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
     def weighted_sum(self, x: Tensor, alpha: Tensor, entries: Entries, num_targets: int) -> Tensor:
         """``entries`` comes from :meth:`prepare`."""
         size = (x.size(0), num_targets)
-        out: Tensor
-        # propagate_type: (x: Tensor, alpha: Tensor, incidence: Optional[Tensor])
+        incidence: Entries | None = None
         if not torch.jit.is_scripting():  # noqa: SIM102
             if isinstance(entries, Incidence):
                 if torch.compiler.is_compiling():  # hooks do not run there, so skip the dispatch
                     return spmm(x, alpha, entries, backend=self.backend)
-                edge_index = entries._as_sorted_edge_index()
-                out = self.propagate(edge_index, x=x, alpha=alpha, incidence=entries, size=size)
-                return out
-        out = self.propagate(entries, x=x, alpha=alpha, incidence=None, size=size)
+                incidence, entries = entries, entries._as_sorted_edge_index()
+        # propagate_type: (x: Tensor, alpha: Tensor, incidence: Optional[Tensor])
+        out: Tensor = self.propagate(entries, x=x, alpha=alpha, incidence=incidence, size=size)
         return out
 
     def message(self, x_j: Tensor, alpha: Tensor) -> Tensor:
@@ -83,7 +82,7 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
 
     @torch.jit.unused
     def message_and_aggregate(
-        self, edge_index: Entries, x: Tensor, alpha: Tensor, incidence: OptEntries
+        self, edge_index: Adj, x: Tensor, alpha: Tensor, incidence: OptEntries
     ) -> Tensor:
         assert isinstance(incidence, Incidence)
         return spmm(x, alpha, incidence, backend=self.backend)

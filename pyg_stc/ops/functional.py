@@ -117,9 +117,10 @@ def _softmax(
     if source is None and target is None and edge is None:
         edge = torch.zeros(inc.num_entries, heads.numel(), dtype=dtype, device=inc.device)
     if backend in FUSED_BACKENDS:
-        return fused.softmax(
+        weight: Tensor = fused.softmax(
             source, target, edge, *inc._by_target, *inc._by_source, float(slope), backend
         )
+        return weight
     return plain.softmax(source, target, edge, inc.edge_index, inc.num_targets, slope)
 
 

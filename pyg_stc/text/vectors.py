@@ -93,7 +93,7 @@ def _read_text(path: Path) -> tuple[list[str], Floats]:
             if word not in rows:
                 rows[word] = len(rows)
                 pending[number] = numbers
-            if len(pending) == 10_000:
+            if len(pending) == 2000:
                 blocks.append(_parse(pending))
                 pending = {}
     if not rows:
@@ -120,8 +120,12 @@ def _split_unusual_row(word: str, numbers: str, width: int, line: int) -> tuple[
 
 def _parse(lines: dict[int, str]) -> Floats:
     """Rows of numbers, by line number. On a fault, halve them until its line is found."""
+    import pyarrow as pa
+    from pyarrow.compute import split_pattern
+
     try:
-        matrix = np.loadtxt(list(lines.values()), np.float32, comments=None, delimiter=" ", ndmin=2)
+        numbers = split_pattern(pa.array(lines.values()), " ").flatten().cast(pa.float32())
+        matrix: Floats = numbers.to_numpy().reshape(len(lines), -1)
         if np.isfinite(matrix).all():
             return matrix
     except ValueError:
@@ -148,7 +152,7 @@ def word_table(vectors: "KeyedVectors", vocabulary: Vocabulary) -> tuple[Floats,
         if word != UNKNOWN and key in vectors:
             table[word] += count * vectors[key]
             total[word] += count
-    return table / np.maximum(total, 1)[:, None], total > 0
+    return table / total.clip(min=1)[:, None], total > 0
 
 
 def standardize(table: Floats, found: NDArray[np.bool_]) -> Floats:

@@ -8,7 +8,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 
 class Reporter:
-    """A bar on a terminal, and a line per report elsewhere. ``verbose=None`` is a bar or nothing."""
+    """A bar on a terminal, and plain lines elsewhere. ``verbose=None`` is a bar or nothing."""
 
     def __init__(self, verbose: bool | None) -> None:
         self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)

@@ -7,7 +7,15 @@ from pyg_stc.ops.cuda.spans import chunks, read_entries, spans
 
 
 @triton.jit
-def _pair_score(source, target, neighbor, row, mask, zero, HEADS: tl.constexpr):
+def _pair_score(
+    source: tl.tensor,
+    target: tl.tensor,
+    neighbor: tl.tensor,
+    row: tl.tensor,
+    mask: tl.tensor,
+    zero: tl.tensor,
+    HEADS: tl.constexpr,
+) -> tl.tensor:
     score = zero
     if source is not None:
         score += tl.load(source + neighbor * HEADS + tl.program_id(1), mask=mask, other=0.0)
@@ -18,8 +26,17 @@ def _pair_score(source, target, neighbor, row, mask, zero, HEADS: tl.constexpr):
 
 @triton.jit
 def _logit(
-    source, target, edge, neighbor, row, entry, mask, zero, SLOPE: tl.constexpr, HEADS: tl.constexpr
-):
+    source: tl.tensor,
+    target: tl.tensor,
+    edge: tl.tensor,
+    neighbor: tl.tensor,
+    row: tl.tensor,
+    entry: tl.tensor,
+    mask: tl.tensor,
+    zero: tl.tensor,
+    SLOPE: tl.constexpr,
+    HEADS: tl.constexpr,
+) -> tl.tensor:
     logit = _pair_score(source, target, neighbor, row, mask, zero, HEADS)
     if SLOPE != 1.0:
         logit = tl.where(logit > 0, logit, logit * tl.full((), SLOPE, zero.dtype))
@@ -29,13 +46,15 @@ def _logit(
 
 
 @triton.jit
-def _shift(peak):
+def _shift(peak: tl.tensor) -> tl.tensor:
     """What to subtract before ``exp``, so that a fully masked row gives zeros and not NaN."""
     return tl.where(peak == float("-inf"), 0.0, peak)
 
 
 @triton.jit
-def _merge(peak, total, peaks, totals):
+def _merge(
+    peak: tl.tensor, total: tl.tensor, peaks: tl.tensor, totals: tl.tensor
+) -> tuple[tl.tensor, ...]:
     """Fold a tile of partial softmaxes into each row's running maximum and sum."""
     new_peak = tl.maximum(peak, tl.max(peaks, axis=1))
     shift = _shift(new_peak)
@@ -45,10 +64,22 @@ def _merge(peak, total, peaks, totals):
 
 @triton.jit(do_not_specialize=["num_entries", "num_items"])
 def softmax_statistics(
-    ptr, table, num_entries, num_items, partial, out, source, target, edge,
-    SLOPE: tl.constexpr, HEADS: tl.constexpr, PARTIAL: tl.constexpr, ROWS: tl.constexpr,
-    ENTRIES: tl.constexpr, CHUNK: tl.constexpr,
-):  # fmt: skip
+    ptr: tl.tensor,
+    table: tl.tensor,
+    num_entries: tl.tensor,
+    num_items: tl.tensor,
+    partial: tl.tensor,
+    out: tl.tensor,
+    source: tl.tensor,
+    target: tl.tensor,
+    edge: tl.tensor,
+    SLOPE: tl.constexpr,
+    HEADS: tl.constexpr,
+    PARTIAL: tl.constexpr,
+    ROWS: tl.constexpr,
+    ENTRIES: tl.constexpr,
+    CHUNK: tl.constexpr,
+) -> None:
     """Each row's largest logit and its sum of exponentials, as ``out[row, head, 0:2]``."""
     item, row, start, length, end = spans(ptr, table, num_entries, num_items, PARTIAL, ROWS, CHUNK)
     zero = tl.zeros((ROWS, ENTRIES), out.dtype.element_ty)
@@ -75,7 +106,9 @@ def softmax_statistics(
 
 
 @triton.jit
-def _entry_block(table, num_entries, BLOCK: tl.constexpr):
+def _entry_block(
+    table: tl.tensor, num_entries: tl.tensor, BLOCK: tl.constexpr
+) -> tuple[tl.tensor, ...]:
     slot = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     mask = slot < num_entries
     neighbor, entry = read_entries(table, num_entries, slot, mask)
@@ -85,9 +118,17 @@ def _entry_block(table, num_entries, BLOCK: tl.constexpr):
 
 @triton.jit(do_not_specialize=["num_entries"])
 def softmax_weights(
-    table, num_entries, statistics, source, target, edge, weight,
-    SLOPE: tl.constexpr, HEADS: tl.constexpr, BLOCK: tl.constexpr,
-):  # fmt: skip
+    table: tl.tensor,
+    num_entries: tl.tensor,
+    statistics: tl.tensor,
+    source: tl.tensor,
+    target: tl.tensor,
+    edge: tl.tensor,
+    weight: tl.tensor,
+    SLOPE: tl.constexpr,
+    HEADS: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
     neighbor, row, entry, mask = _entry_block(table, num_entries, BLOCK)
     zero = tl.zeros((BLOCK,), weight.dtype.element_ty)
     logit = _logit(source, target, edge, neighbor, row, entry, mask, zero, SLOPE, HEADS)
@@ -100,9 +141,19 @@ def softmax_weights(
 
 @triton.jit(do_not_specialize=["num_entries"])
 def softmax_gradients(
-    table, num_entries, expected, grad, weight, source, target, grad_logit, grad_pair,
-    SLOPE: tl.constexpr, HEADS: tl.constexpr, BLOCK: tl.constexpr,
-):  # fmt: skip
+    table: tl.tensor,
+    num_entries: tl.tensor,
+    expected: tl.tensor,
+    grad: tl.tensor,
+    weight: tl.tensor,
+    source: tl.tensor,
+    target: tl.tensor,
+    grad_logit: tl.tensor,
+    grad_pair: tl.tensor,
+    SLOPE: tl.constexpr,
+    HEADS: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
     """``expected`` is each row's sum of ``weight * grad``."""
     neighbor, row, entry, mask = _entry_block(table, num_entries, BLOCK)
     place = entry * HEADS + tl.program_id(1)
@@ -118,10 +169,20 @@ def softmax_gradients(
 
 @triton.jit(do_not_specialize=["num_entries", "num_items"])
 def segment_sum(
-    ptr, table, num_entries, num_items, partial, out, values, factors,
-    HEADS: tl.constexpr, PARTIAL: tl.constexpr, ROWS: tl.constexpr, ENTRIES: tl.constexpr,
+    ptr: tl.tensor,
+    table: tl.tensor,
+    num_entries: tl.tensor,
+    num_items: tl.tensor,
+    partial: tl.tensor,
+    out: tl.tensor,
+    values: tl.tensor,
+    factors: tl.tensor,
+    HEADS: tl.constexpr,
+    PARTIAL: tl.constexpr,
+    ROWS: tl.constexpr,
+    ENTRIES: tl.constexpr,
     CHUNK: tl.constexpr,
-):  # fmt: skip
+) -> None:
     """Each row's sum of ``values``, or of ``values * factors``."""
     item, _, start, length, end = spans(ptr, table, num_entries, num_items, PARTIAL, ROWS, CHUNK)
     head = tl.program_id(1)

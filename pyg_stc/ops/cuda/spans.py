@@ -11,14 +11,14 @@ import triton.language as tl
 
 @triton.jit
 def spans(
-    ptr,
-    table,
-    num_entries,
-    num_items,
+    ptr: tl.tensor,
+    table: tl.tensor,
+    num_entries: tl.tensor,
+    num_items: tl.tensor,
     PARTIAL: tl.constexpr,
     ROWS: tl.constexpr,
     CHUNK: tl.constexpr,
-):
+) -> tuple[tl.tensor, ...]:
     """For this program's tile of chunks or rows: item, row, entries to reduce, and row's end."""
     item = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
     live = item < num_items
@@ -37,13 +37,15 @@ def spans(
 
 
 @triton.jit
-def chunks(stop, end, CHUNK: tl.constexpr):
+def chunks(stop: tl.tensor, end: tl.tensor, CHUNK: tl.constexpr) -> tuple[tl.tensor, ...]:
     """The first chunk and the number of chunks that cover ``stop:end``."""
     return stop // CHUNK, ((end - stop + CHUNK - 1) // CHUNK).to(tl.int32)
 
 
 @triton.jit
-def read_entries(table, num_entries, slot, mask):
+def read_entries(
+    table: tl.tensor, num_entries: tl.tensor, slot: tl.tensor, mask: tl.tensor
+) -> tuple[tl.tensor, ...]:
     """The neighbour at each slot, and the entry's place in the caller's order."""
     neighbor = tl.load(table + slot, mask=mask, other=0).to(tl.int64)
     entry = tl.load(table + num_entries + num_entries + slot, mask=mask, other=0).to(tl.int64)

@@ -8,10 +8,24 @@ from pyg_stc.ops.cuda.spans import chunks, read_entries, spans
 
 @triton.jit(do_not_specialize=["num_entries", "num_items"])
 def spmm(
-    ptr, table, num_entries, num_items, partial, out, value, weight, row_value, dots,
-    HEADS: tl.constexpr, CHANNELS: tl.constexpr, BLOCK: tl.constexpr, PARTIAL: tl.constexpr,
-    ROWS: tl.constexpr, ENTRIES: tl.constexpr, CHUNK: tl.constexpr,
-):  # fmt: skip
+    ptr: tl.tensor,
+    table: tl.tensor,
+    num_entries: tl.tensor,
+    num_items: tl.tensor,
+    partial: tl.tensor,
+    out: tl.tensor,
+    value: tl.tensor,
+    weight: tl.tensor,
+    row_value: tl.tensor,
+    dots: tl.tensor,
+    HEADS: tl.constexpr,
+    CHANNELS: tl.constexpr,
+    BLOCK: tl.constexpr,
+    PARTIAL: tl.constexpr,
+    ROWS: tl.constexpr,
+    ENTRIES: tl.constexpr,
+    CHUNK: tl.constexpr,
+) -> None:
     """With ``row_value``, also fill ``dots[entry, head, block]`` from the same loads.
 
     ``CHANNELS`` is a compile-time constant, which lets widths such as 300 use 128-bit loads.

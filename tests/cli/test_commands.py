@@ -1,0 +1,124 @@
+import csv
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pyg_stc import HyperGATClassifier, load
+from pyg_stc.datasets.splits import holdout_split
+from pyg_stc.io.writing import write_table
+from tests.corpus import make_corpus
+
+TEXTS, LABELS = make_corpus(60)
+COLUMNS = ["--text-column", "note", "--label-column", "team"]
+
+
+def write(name, **columns):
+    write_table(Path(name), list(columns), zip(*columns.values(), strict=True))
+    return name
+
+
+@pytest.fixture
+def model(run):
+    result = run("train", write("train.csv", note=TEXTS, team=LABELS), "--out", "model", *COLUMNS)
+    assert (
+        result.out
+        == "Validation: accuracy 100.0%, macro-F1 100.0%, majority class 33.3% (6 texts)\n"
+    )
+    return "model"
+
+
+def test_predict_keeps_the_columns_and_remembers_which_is_text(run, model):
+    texts = ["=soup and cheese", "", "rocket orbit"]
+    data = write("new.jsonl.gz", id=[7, 8, 9], note=texts, prediction=list("abc"))
+    result = run("predict", model, data)
+    header, *rows = csv.reader(io.StringIO(result.out))
+    assert header == ["id", "note", "prediction", "prediction_2", "confidence"]
+    assert rows[0][:4] == ["7", "'=soup and cheese", "a", "food"]
+    assert (len(rows), rows[2][3]) == (3, "space")
+    assert float(rows[2][4]) == round(load(model).predict_proba(texts[2:]).max(), 4)
+    assert "warning: 1 of 3 texts are empty" in result.err
+
+    assert run("predict", model, data, "--out", "out.csv").out == ""
+    assert Path("out.csv").read_text() == result.out
+
+
+def test_evaluate_scores_and_warns(run, model):
+    texts = ["soup oven", "comet orbit", "goal medal", TEXTS[0].upper()]
+    data = write("new.csv", text=texts, label=["Food", "space", "music", "food"])
+    result = run("evaluate", model, data, "--json")
+    assert json.loads(result.out) == {
+        "accuracy": 0.75, "macro_f1": 0.5, "majority_share": 0.5, "num_texts": 4,
+    }  # fmt: skip
+    assert "trained on 1 of these 4 texts" in result.err
+    assert "1 rows have a label that the model never saw, such as 'music'" in result.err
+
+
+def test_split_column_decides_the_rows(run):
+    splits = ["train"] * 45 + ["Dev"] * 3 + ["test"] * 12
+    data = write("all.jsonl", text=TEXTS, label=LABELS, split=splits)
+    assert (
+        "(3 texts)"
+        in run("train", data, "--out", "m", "--model", "hypergat", "--preset", "reference").out
+    )
+    assert load("m").scoring == "gat"
+    result = run("evaluate", "m", data)
+    assert "(12 texts)" in result.out
+    assert "trained on" not in result.err
+
+
+def test_held_out_rows_influence_nothing(run):
+    texts, labels = [f"{text} id{row}" for row, text in enumerate(TEXTS)] * 2, LABELS * 2
+    data = write("all.csv", text=texts, label=labels)
+    assert "Test: accuracy 100.0%" in run("train", data, "--out", "m", "--test-size", 0.2).out
+    kept, held = holdout_split(texts, np.array(labels), 0.2, 0)
+    alone = HyperGATClassifier().fit(np.array(texts)[kept], np.array(labels)[kept])
+    assert np.array_equal(load("m").predict_proba(texts), alone.predict_proba(texts))
+    assert len(held) == 24
+    assert "trained on 96 of these 120" in run("evaluate", "m", data).err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train missing.csv --out m", "no file missing.csv"),
+        ("train good.csv --out m --label-column nope", "no column 'nope'"),
+        ("train unlabelled.csv --out m", "no obvious label column"),
+        ("train gap.csv --out m", "Line 3 of gap.csv has no label"),
+        ("train one.csv --out m", "only one class"),
+        ("train good.csv --out .", "is not a readable saved model"),
+        ("train good.csv --out m --preset paper", "Name it with --model"),
+        ("train good.csv --out m --test-size 20", "--test-size 20.0 is not a share"),
+        ("train good.csv --out m --vectors none.txt", "none.txt does not exist"),
+        ("train good.csv --out m --language elvish", "language='elvish'"),
+        ("train good.csv --out m --device cuda:99", "device='cuda:99' is not available"),
+        ("predict nowhere good.csv", "no model at nowhere"),
+        ("predict . good.csv --out good.csv", "is the input file"),
+        ("evaluate . good.csv", "is not a saved model"),
+    ],
+)
+def test_bad_input_gives_one_line(run, arguments, message):
+    write("good.csv", text=TEXTS, label=LABELS)
+    write("unlabelled.csv", text=TEXTS)
+    write("gap.csv", text=["a", "b"], label=["x", ""])
+    write("one.csv", text=["a", "b"], label=["x", "x"])
+    result = run(*arguments.split(), status=1)
+    (line,) = result.err.splitlines()
+    assert line.startswith("error: ")
+    assert message in line
+    assert not Path("m").exists()
+
+
+@pytest.mark.parametrize(
+    ("module", "unwanted"),
+    [("pyg_stc.cli", {"torch"}), ("pyg_stc.models, pyg_stc.data", {"sklearn", "gensim", "nltk"})],
+)
+def test_imports_stay_light(module, unwanted):
+    code = f"import sys, {module}; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "pyg_stc" in modules
+    assert not unwanted & set(modules)

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+from pyg_stc.datasets import load_mr
+from pyg_stc.datasets.splits import holdout_split
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_holdout_keeps_copies_together_and_every_class_in_training(seed):
+    rng = np.random.default_rng(seed)
+    numbers = rng.integers(0, 300, 500)
+    texts = [f"text {n}" if rng.random() < 0.5 else f" TEXT  {n}" for n in numbers]
+    labels = np.append(numbers[:-1] % 4, 9)
+    kept, held = holdout_split(texts, labels, 0.2, seed)
+    assert sorted([*kept, *held]) == list(range(500))
+    assert not set(numbers[kept]) & set(numbers[held])
+    assert set(labels[kept]) == set(labels)
+    np.testing.assert_allclose(np.bincount(labels[held])[:4], 0.2 * np.bincount(labels)[:4], atol=4)
+
+
+def test_small_classes_add_up_to_the_share():
+    labels = np.arange(200) // 4
+    assert len(holdout_split([str(row) for row in range(200)], labels, 0.1, 0)[1]) == 20
+    assert len(holdout_split([str(row) for row in range(200)], labels, 0.0, 0)[1]) == 0
+
+
+@pytest.mark.parametrize(("split", "each"), [("train", 3554), ("test", 1777)])
+def test_embedded_corpus_is_whole(split, each):
+    texts, labels = load_mr(split)
+    assert (len(texts), labels.count("pos"), labels.count("neg")) == (2 * each, each, each)

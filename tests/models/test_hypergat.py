@@ -1,0 +1,66 @@
+import pytest
+import torch
+from torch_geometric.data import Batch
+
+from pyg_stc.models import HyperGAT
+from tests.hypergraphs import awkward_hypergraphs, random_hypergraph
+
+PAPER = {"num_layers": 2, "out_channels": 4, "scoring": "paper", "act": "relu"}
+PAPER |= {"residual": False, "pooling": "mean"}
+
+
+def small_model(**options):
+    return HyperGAT(20, 3, embedding_dim=8, init_std=1.0, **options).eval()
+
+
+@pytest.mark.parametrize(
+    "options", [{}, PAPER, {"num_layers": 0}, {"heads": 2, "layer_norm": True}]
+)
+def test_batch_equals_its_graphs_one_by_one(options):
+    graphs, model = awkward_hypergraphs(), small_model(**options)
+    for graph in graphs:
+        graph.x = torch.randint(20, (graph.num_nodes,))
+    batch = Batch.from_data_list(graphs)
+    together = model(batch.x, batch.hyperedge_index, batch.batch, batch_size=batch.num_graphs)
+    alone = torch.cat([model(graph.x, graph.hyperedge_index) for graph in graphs])
+    torch.testing.assert_close(together, alone)
+
+
+def test_paper_settings_give_equation_8():
+    index, model, words = (
+        random_hypergraph(9, 5).hyperedge_index,
+        small_model(**PAPER),
+        torch.arange(9),
+    )
+    h = torch.eye(20)[words] @ model.embedding.weight
+    for conv in model.convs:
+        h = conv(h, index).relu()
+    torch.testing.assert_close(model(words, index)[0], model.classifier(h.mean(0)))
+
+
+def test_weighted_pooling_is_gated_tfidf():
+    index, words, counts = (
+        random_hypergraph(9, 5).hyperedge_index,
+        torch.arange(9),
+        torch.arange(1, 10),
+    )
+    model = small_model(idf=torch.rand(20) + 1)
+    model.gate.data.normal_()
+    tfidf, h = model.idf[:9] * (1 + counts.log()), model.embedding.weight[:9]
+    h = h + 0.2 * model.convs[0](h, index, prior=tfidf.log()[index[0]])
+    weight = tfidf * torch.sigmoid(3 * h @ model.gate)
+    torch.testing.assert_close(
+        model.embed(words, index, word_count=counts)[0], weight / weight.norm() @ h
+    )
+
+
+@pytest.mark.parametrize("options", [{}, PAPER])
+def test_every_parameter_gets_a_gradient(options):
+    model = small_model(**options)
+    model(torch.arange(12), random_hypergraph(12, 7).hyperedge_index).square().sum().backward()
+    assert [name for name, p in model.named_parameters() if not p.grad.abs().max() > 1e-9] == []
+
+
+def test_unknown_word_id_is_named():
+    with pytest.raises(ValueError, match="word index 20, which is out of range for 20 words"):
+        small_model()(torch.tensor([3, 20]), torch.tensor([[0, 1], [0, 0]]))

@@ -1,0 +1,57 @@
+import unicodedata
+
+import pytest
+
+from pyg_stc.text import split_sentences, tokenize
+from pyg_stc.text.rules import TextRules
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("Don’t STOP, it's 'fine'!", ["don't", "stop", "it's", "fine", "!"]),
+        (unicodedata.normalize("NFD", "Café naïve"), ["café", "naïve"]),
+        ("Ｆｕｌｌ ﬁt $5 x86", ["full", "fit", "$", "5", "x86"]),
+        ("हिन्दी भाषा", ["हिन्दी", "भाषा"]),
+        ("Привет, мир", ["привет", "мир"]),
+        ("ok日本語", ["ok", "日", "本", "語"]),
+        ("good🙂❤️", ["good", "🙂", "❤"]),
+        (" \n\x00.,", []),
+    ],
+)
+def test_tokens(text, tokens):
+    assert tokenize(text) == tokens
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ["Mr. Li paid 3.5 pct in the U.S. today.", "Really?", "Yes!"],
+        ['He said "no."', "A wrapped\nline."],
+        ["lower case .", "more ."],
+        ["你好。", "再见"],
+    ],
+)
+def test_sentences(sentences):
+    assert split_sentences(" ".join(sentences)) == sentences
+
+
+def test_blank_line_ends_a_sentence():
+    assert split_sentences("TITLE\r\n\r\nBody") == ["TITLE", "Body"]
+
+
+def test_rules_follow_the_language():
+    def words(language, *forms):
+        return TextRules.for_language(language, None, stop_words=True, stem=True).words(forms)
+
+    assert words("english", "the", "running", "und") == [None, "run", "und"]
+    assert words("de", "the", "häuser", "und") == ["the", "haus", None]
+    assert words("none", "the", "running") == ["the", "running"]
+    with pytest.raises(ValueError, match="language='klingon' is unknown"):
+        words("klingon")
+
+
+@pytest.mark.parametrize("tokenizer", [str.lower, len, lambda text: [1]])
+def test_tokenizer_must_return_strings(tokenizer):
+    with pytest.raises(ValueError, match="must return a list of strings"):
+        TextRules(tokenizer=tokenizer).tokenize(["a b"])
