@@ -27,6 +27,9 @@ from pyg_stc.training.progress import Reporter
 from pyg_stc.training.sampler import BatchSampler
 
 _PREDICTION_CHUNK = 20_000  # texts turned into graphs at a time
+# Accuracy is noisy on few texts, and the loss turns up from overconfidence while accuracy still
+# rises. The best loss over these scalings of the logits has neither fault.
+_TEMPERING = (1.0, 0.85, 0.72, 0.61, 0.52, 0.44, 0.37, 0.3)
 
 
 @dataclass(frozen=True)
@@ -241,9 +244,14 @@ class GraphClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):  #
 
         def validate() -> dict[str, float]:
             scores = validation_logits()
+            losses = [
+                cross_entropy(scores * scale, held_target, self.label_smoothing).item()
+                for scale in _TEMPERING
+            ]
             return {
                 "accuracy": (scores.argmax(1) == held_target).sum().item() / len(scores),
-                "loss": cross_entropy(scores, held_target, self.label_smoothing).item(),
+                "loss": losses[0],
+                "tempered_loss": min(losses),
             }
 
         plan = Plan(epochs, self.schedule, self.patience, self.monitor, job.seed)

@@ -32,7 +32,7 @@ _MODEL_SETTINGS = (
     "num_layers", "out_channels", "heads", "scoring", "act", "hyperedge_act", "project_hyperedges",
     "residual", "pooling", "layer_norm", "init_std", *_DROPOUTS,
 )  # fmt: skip
-_AUTO_EPOCHS, _AUTO_MIN_STEPS = 6, 200
+_AUTO_EPOCHS, _AUTO_MIN_STEPS = 6, 400
 
 
 class HyperGATClassifier(GraphClassifier):
@@ -54,9 +54,10 @@ class HyperGATClassifier(GraphClassifier):
         weight_decay: L2 penalty on the weights that Adam trains.
         schedule: ``"linear"`` decay to zero, ``"constant"``, or ``"step"``: a tenth every 3 epochs.
         batch_size: The most texts in a batch. Batches of very long texts hold fewer.
-        epochs: The most epochs. ``"auto"`` is 6, or as many as make 200 steps on a small corpus.
+        epochs: The most epochs. ``"auto"`` is 6, or as many as make 400 steps on a small corpus.
         patience: Stop after this many epochs without a better validation score, if not ``None``.
-        monitor: The validation score that chooses the epoch: ``"loss"`` or ``"accuracy"``.
+        monitor: The validation score that chooses the epoch: ``"accuracy"``, ``"loss"``, or
+            ``"tempered_loss"``, which is the loss after softening overconfident probabilities.
         validation_fraction: Share of the texts set aside for that. With 0, the last epoch is kept.
         class_weight: ``None``, ``"balanced"``, or a dict from label to weight.
         label_smoothing: Share of each target spread over all classes.
@@ -117,7 +118,7 @@ class HyperGATClassifier(GraphClassifier):
         batch_size: int = 32,
         epochs: int | str = "auto",
         patience: int | None = 3,
-        monitor: str = "loss",
+        monitor: str = "tempered_loss",
         validation_fraction: float = 0.1,
         class_weight: ClassWeight = None,
         label_smoothing: float = 0.1,

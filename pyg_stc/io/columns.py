@@ -13,8 +13,8 @@ LABEL_NAMES = ("label", "labels", "class", "category", "target", "sentiment", "i
 
 
 def fold(name: str) -> str:
-    """A name or label without its letter case, stray spaces and choice of accent encoding."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    """A name or label without its letter case, stray spaces and choice of Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def find_column(columns: Sequence[str], names: Sequence[str], path: Path) -> int | None:

@@ -21,7 +21,7 @@ SCHEDULES: dict[str, Callable[[float, int], float]] = {
     "linear": lambda done, total: 1.0 - done / total,
     "step": lambda done, total: float(0.1 ** (done // 3)),
 }
-MONITORS = ("accuracy", "loss")
+MONITORS = ("accuracy", "loss", "tempered_loss")
 
 
 @contextmanager
@@ -48,7 +48,7 @@ class Trainer:
 
     Args:
         loss: The loss of a batch from ``sampler``.
-        validate: Gives ``{"accuracy": ..., "loss": ...}``. Without it, the last epoch is kept.
+        validate: Gives a score for each of ``MONITORS``. Without it, the last epoch is kept.
     """
 
     def __init__(
@@ -103,8 +103,8 @@ class Trainer:
         reporter.status(status)
 
     def _rank(self, record: dict[str, float]) -> tuple[float, ...]:
-        if self.plan.monitor == "loss":
-            return (-record["validation_loss"],)
+        if self.plan.monitor != "accuracy":
+            return (-record[f"validation_{self.plan.monitor}"],)
         return record["validation_accuracy"], -record["validation_loss"]
 
     def _train(self, epoch: int, reporter: Reporter) -> float:
