@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -15,10 +16,14 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
 
 from pyg_stc.io import read_texts
 
 T = TypeVar("T")
+POOL = "pool/wikipedia_leads.txt.gz"
 VECTORS = "vectors/english-300d.txt.gz"
 
 
@@ -40,7 +45,7 @@ def argument_parser(description: str | None) -> argparse.ArgumentParser:
         "--data",
         type=Path,
         required=True,
-        help=f"a folder with corpora/NAME.jsonl.gz and {VECTORS}",
+        help=f"holds corpora/NAME.jsonl.gz, {VECTORS}, {POOL}",
     )
     parser.add_argument(
         "--set",
@@ -62,10 +67,26 @@ def _setting(text: str) -> tuple[str, Any]:
         return name, value
 
 
+def linear_svm(random_state: int = 0) -> Any:
+    return make_pipeline(TfidfVectorizer(sublinear_tf=True), LinearSVC(random_state=random_state))
+
+
+def maker(estimator: Any, options: argparse.Namespace) -> Callable[..., Any]:
+    """Makes the classifier that ``--preset`` and ``--set`` describe."""
+    preset = partial(estimator.from_preset, options.preset)
+    return partial(preset if options.preset else estimator, **dict(options.set))
+
+
 def seconds(function: Callable[[], object]) -> float:
     start = time.perf_counter()
     function()
     return time.perf_counter() - start
+
+
+def median_seconds(functions: Sequence[Callable[[], object]], runs: int) -> list[float]:
+    """Each function's median time, running them in turn so that all see the same machine."""
+    times = [[seconds(function) for function in functions] for _ in range(runs)]
+    return [float(median) for median in np.median(times, axis=0)]
 
 
 def in_new_process(function: Callable[..., T], *arguments: Any) -> T:

@@ -1,27 +1,19 @@
 """HyperGATClassifier's accuracy on the standard splits, and its cost beside a linear SVM's."""
 
 import argparse
-import statistics
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import KFold
-from sklearn.pipeline import make_pipeline
-from sklearn.svm import LinearSVC
 
 from benchmarks import common
 from pyg_stc import HyperGATClassifier
 from pyg_stc.text import load_vectors
 
 CORPORA = ("r8", "r52", "ohsumed", "mr")
-
-
-def linear_svm(random_state: int = 0) -> Any:
-    return make_pipeline(TfidfVectorizer(sublinear_tf=True), LinearSVC(random_state=random_state))
 
 
 def accuracies(
@@ -47,7 +39,7 @@ def report_accuracy(make: Callable[..., Any], options: argparse.Namespace) -> No
         ["Validation folds" if options.tune else "Test", *options.corpora], header=True
     )
     for row in options.rows:
-        maker = linear_svm if row == "svm" else make
+        maker = common.linear_svm if row == "svm" else make
         if row == "vectors":
             maker = partial(make, vectors=load_vectors(options.data / common.VECTORS))
         scores = (accuracies(maker, corpus, options.runs, options.tune) for corpus in corpora)
@@ -59,12 +51,9 @@ def fit_cost(make: Callable[..., Any], data: Path, runs: int) -> tuple[float, fl
     corpus = common.read_corpus(data, "ohsumed")
     texts, labels = corpus.texts[~corpus.is_test].tolist(), corpus.labels[~corpus.is_test]
     make().set_params(epochs=1).fit(texts[::10], labels[::10])  # compiles the kernels
-    linear_svm().fit(texts, labels)
-    times = [
-        [common.seconds(partial(maker().fit, texts, labels)) for maker in (make, linear_svm)]
-        for _ in range(runs)
-    ]
-    ours, baseline = map(statistics.median, zip(*times, strict=True))
+    common.linear_svm().fit(texts, labels)
+    fits = [partial(maker().fit, texts, labels) for maker in (make, common.linear_svm)]
+    ours, baseline = common.median_seconds(fits, runs)
     return ours, baseline, common.peak_gigabytes()
 
 
@@ -81,8 +70,7 @@ def main(arguments: list[str] | None = None) -> None:
         help="score fifths of the training split, never the test split",
     )
     options = parser.parse_args(arguments)
-    preset = partial(HyperGATClassifier.from_preset, options.preset)
-    make = partial(preset if options.preset else HyperGATClassifier, **dict(options.set))
+    make = common.maker(HyperGATClassifier, options)
 
     print(common.describe_machine(), options.preset or "defaults", dict(options.set) or "")
     if options.only != "cost":

@@ -44,3 +44,19 @@ def assert_same_with_gradients(actual, expected, inputs, oracle_inputs, toleranc
     wanted = torch.autograd.grad(expected, oracle_inputs, direction.double())
     for got, want in zip((actual, *grads), (expected, *wanted), strict=True):
         torch.testing.assert_close(got.cpu().double(), want, rtol=tolerance, atol=tolerance)
+
+
+def matrix(edge_index, edge_weight, size):
+    """Targets by sources."""
+    zeros = edge_weight.new_zeros(size[1], size[0])
+    return zeros.index_put((edge_index[1], edge_index[0]), edge_weight, accumulate=True)
+
+
+def edge_matrix(data, edge_type):
+    size = (data[edge_type[0]].num_nodes, data[edge_type[2]].num_nodes)
+    return matrix(data[edge_type].edge_index, data[edge_type].edge_weight, size)
+
+
+def cosines(targets, sources):
+    lengths = torch.outer(targets.norm(dim=1), sources.norm(dim=1))
+    return targets @ sources.T / lengths.clamp(min=1e-300)

@@ -2,5 +2,6 @@
 
 from pyg_stc.classifiers.hypergat import HyperGATClassifier
 from pyg_stc.classifiers.loading import load
+from pyg_stc.classifiers.simplestc import SimpleSTCClassifier
 
-__all__ = ["HyperGATClassifier", "load"]
+__all__ = ["HyperGATClassifier", "SimpleSTCClassifier", "load"]

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -20,12 +21,14 @@ from pyg_stc import storage
 from pyg_stc.classifiers import settings, targets
 from pyg_stc.classifiers.scores import score_labels
 from pyg_stc.data.ragged import Ints
+from pyg_stc.datasets.labels import as_labels
 from pyg_stc.datasets.splits import fingerprints, holdout_split
-from pyg_stc.text.inputs import as_texts, check_count, seed_from
+from pyg_stc.text.inputs import as_texts, check_choice, check_count, check_number, seed_from
 from pyg_stc.training.loop import MONITORS, SCHEDULES, Plan, Trainer, seeded
 from pyg_stc.training.progress import Reporter
 from pyg_stc.training.sampler import BatchSampler
 
+_AUTO_EPOCHS = 6
 _PREDICTION_CHUNK = 20_000  # texts turned into graphs at a time
 # Accuracy is noisy on few texts, and the loss turns up from overconfidence while accuracy still
 # rises. The best loss over these scalings of the logits has neither fault.
@@ -45,6 +48,12 @@ class Job:
     device: torch.device
     reporter: Reporter
 
+    def summary(self) -> str:
+        return (
+            f"{len(self.texts):,} training and {len(self.validation_texts):,} validation texts, "
+            f"{self.targets.max() + 1} classes"
+        )
+
 
 class Inference(NamedTuple):
     embedding: Tensor
@@ -57,6 +66,7 @@ class GraphClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):  #
 
     _saved_as: ClassVar[str]
     _presets: ClassVar[Mapping[str, Mapping[str, Any]]]
+    _auto_steps: ClassVar[int]  # the fewest steps for epochs="auto"
     _columns: dict[str, Any] | None = None  # set by the command line
 
     @abstractmethod
@@ -77,7 +87,7 @@ class GraphClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):  #
     @classmethod
     def from_preset(cls, name: str, **overrides: Any) -> Self:
         """The settings of the ``"paper"`` as printed, or of its ``"reference"`` code."""
-        settings.check_choice(cls._presets, preset=str(name))
+        check_choice(cls._presets, preset=str(name))
         return cls(**{**cls._presets[name], **overrides})
 
     def fit(
@@ -169,22 +179,25 @@ class GraphClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):  #
         tags.transformer_tags.preserves_dtype = []
         return tags
 
+    def _pick(self, names: Iterable[str]) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names}
+
     def _check_settings(self) -> None:
         check_count(1, batch_size=self.batch_size)
         if self.epochs != "auto":
             check_count(1, epochs=self.epochs)
         if self.patience is not None:
             check_count(1, patience=self.patience)
-        settings.check_number(learning_rate=self.learning_rate, weight_decay=self.weight_decay)
-        settings.check_number(
+        check_number(learning_rate=self.learning_rate)
+        check_number(
             1, validation_fraction=self.validation_fraction, label_smoothing=self.label_smoothing
         )
-        settings.check_choice(SCHEDULES, schedule=self.schedule)
-        settings.check_choice(MONITORS, monitor=self.monitor)
+        check_choice(SCHEDULES, schedule=self.schedule)
+        check_choice(MONITORS, monitor=self.monitor)
 
     def _prepare(self, X: Any, y: Any, validation: Any, unlabeled: Any) -> Job:
         texts = as_texts(X)
-        labels = targets.as_labels(y, len(texts))
+        labels = as_labels(y, len(texts))
         self.classes_ = targets.find_classes(labels)
         self._fitted_settings = settings.to_json(self.get_params(deep=False))
         ids, seed = targets.encode(labels, self.classes_), seed_from(self.random_state)
@@ -194,7 +207,7 @@ class GraphClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):  #
             texts, ids = [texts[row] for row in kept], ids[kept]
         elif isinstance(validation, Sequence) and len(validation) == 2:
             held_texts = as_texts(validation[0], "validation texts")
-            held_labels = targets.as_labels(validation[1], len(held_texts), "validation labels")
+            held_labels = as_labels(validation[1], len(held_texts), "validation labels")
             held_ids = targets.encode(held_labels, self.classes_, "validation labels")
         else:
             raise ValueError(
@@ -212,21 +225,15 @@ class GraphClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):  #
             reporter=Reporter(self.verbose),
         )
 
-    def _adam(self, parameters: list[torch.nn.Parameter]) -> torch.optim.Adam:
-        fused = parameters[0].device.type in ("cpu", "cuda")
-        return torch.optim.Adam(
-            parameters, self.learning_rate, weight_decay=self.weight_decay, fused=fused
-        )
-
     def _train(
         self,
         job: Job,
         model: torch.nn.Module,
         optimizers: Sequence[torch.optim.Optimizer],
         sampler: BatchSampler,
-        epochs: int,
         logits: Callable[[Ints], Tensor],
         validation_logits: Callable[[], Tensor],
+        validation_interval: int = 1,
     ) -> None:
         """Train ``model``, given its logits for a batch of training texts and for validation."""
         weights = targets.class_weights(self.class_weight, self.classes_, job.targets)
@@ -254,7 +261,12 @@ class GraphClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):  #
                 "tempered_loss": min(losses),
             }
 
-        plan = Plan(epochs, self.schedule, self.patience, self.monitor, job.seed)
+        epochs = self.epochs
+        if epochs == "auto":
+            epochs = max(_AUTO_EPOCHS, math.ceil(self._auto_steps / len(sampler.in_order())))
+        plan = Plan(
+            epochs, self.schedule, self.patience, self.monitor, job.seed, validation_interval
+        )
         trainer = Trainer(
             model, optimizers, sampler, loss, validate if job.validation_texts else None, plan
         )

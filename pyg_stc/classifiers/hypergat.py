@@ -10,17 +10,16 @@ from torch import Tensor
 
 from pyg_stc.classifiers import presets
 from pyg_stc.classifiers.base import GraphClassifier, Inference, Job
-from pyg_stc.classifiers.settings import check_choice, check_number
 from pyg_stc.classifiers.targets import ClassWeight
 from pyg_stc.data.packed import PackedHypergraphs
 from pyg_stc.data.ragged import Ints
 from pyg_stc.graphs import HypergraphBuilder
 from pyg_stc.graphs.hypergraph_builder import CustomHyperedges
 from pyg_stc.models import HyperGAT
-from pyg_stc.text.inputs import check_count
+from pyg_stc.text.inputs import check_choice, check_count, check_number
 from pyg_stc.text.rules import Tokenizer
 from pyg_stc.text.vectors import VectorSource, load_vectors, standardize, word_table
-from pyg_stc.training.optimizer import RowSGD
+from pyg_stc.training.optimizer import RowSGD, adam
 from pyg_stc.training.sampler import BatchSampler
 
 _BUILDER_SETTINGS = (
@@ -32,7 +31,6 @@ _MODEL_SETTINGS = (
     "num_layers", "out_channels", "heads", "scoring", "act", "hyperedge_act", "project_hyperedges",
     "residual", "pooling", "layer_norm", "init_std", *_DROPOUTS,
 )  # fmt: skip
-_AUTO_EPOCHS, _AUTO_MIN_STEPS = 6, 400
 
 
 class HyperGATClassifier(GraphClassifier):
@@ -78,6 +76,7 @@ class HyperGATClassifier(GraphClassifier):
 
     _saved_as = "hypergat"
     _presets = presets.HYPERGAT
+    _auto_steps = 400
 
     def __init__(
         self,
@@ -170,9 +169,6 @@ class HyperGATClassifier(GraphClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _pick(self, names: Iterable[str]) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in names}
-
     def _check_settings(self) -> None:
         super()._check_settings()
         check_count(0, num_layers=self.num_layers)
@@ -180,7 +176,7 @@ class HyperGATClassifier(GraphClassifier):
         if self.out_channels is not None:
             check_count(1, out_channels=self.out_channels)
         check_number(1, **self._pick(_DROPOUTS))
-        check_number(init_std=self.init_std)
+        check_number(init_std=self.init_std, weight_decay=self.weight_decay)
         check_choice(("sparse", "adam"), optimizer=self.optimizer)
 
     def _new_builder(self, seed: int) -> HypergraphBuilder:
@@ -205,10 +201,7 @@ class HyperGATClassifier(GraphClassifier):
         graphs = self.builder_.fit_transform(job.texts + job.unlabeled)
         held_out = self.builder_.transform(job.validation_texts)
         sizes = graphs.sizes()[: len(job.texts)]
-        job.reporter.say(
-            f"{len(job.texts):,} training and {len(held_out):,} validation texts, "
-            f"{len(self.classes_)} classes, {len(self.builder_.words_):,} words"
-        )
+        job.reporter.say(f"{job.summary()}, {len(self.builder_.words_):,} words")
         self.model_ = self._new_model(
             self.embedding_dim if vectors is None else vectors.vector_size
         )
@@ -216,14 +209,11 @@ class HyperGATClassifier(GraphClassifier):
             self._start_from(vectors, job)
         self.model_.to(job.device)
 
-        steps = math.ceil(len(sizes) / self.batch_size)
-        auto_epochs = max(_AUTO_EPOCHS, math.ceil(_AUTO_MIN_STEPS / steps))
         self._train(
             job,
             self.model_,
             self._optimizers(),
             BatchSampler(sizes, self.batch_size),
-            auto_epochs if self.epochs == "auto" else int(self.epochs),
             lambda rows: self.model_(**self._inputs(graphs, rows)),
             lambda: self.model_.classifier(self._embed(held_out)),
         )
@@ -248,7 +238,7 @@ class HyperGATClassifier(GraphClassifier):
             rate = self.learning_rate * math.log(len(self.classes_)) ** 2 / 2
             optimizers.append(RowSGD([table], rate))
             parameters = [parameter for parameter in parameters if parameter is not table]
-        return [*optimizers, self._adam(parameters)]
+        return [*optimizers, adam(parameters, self.learning_rate, self.weight_decay, table.device)]
 
     def _inputs(self, graphs: PackedHypergraphs, rows: Ints) -> dict[str, Any]:
         batch, device = graphs.collate(rows), self.model_.idf.device

@@ -4,11 +4,12 @@ from pyg_stc import storage
 from pyg_stc.classifiers.base import GraphClassifier
 from pyg_stc.classifiers.hypergat import HyperGATClassifier
 from pyg_stc.classifiers.settings import resolve_device
+from pyg_stc.classifiers.simplestc import SimpleSTCClassifier
 from pyg_stc.graphs.hypergraph_builder import CustomHyperedges
 from pyg_stc.text.rules import Tokenizer
 
 _ESTIMATORS: dict[str, type[GraphClassifier]] = {
-    estimator._saved_as: estimator for estimator in (HyperGATClassifier,)
+    estimator._saved_as: estimator for estimator in (HyperGATClassifier, SimpleSTCClassifier)
 }
 
 

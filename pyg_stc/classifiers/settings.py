@@ -1,16 +1,17 @@
-"""Checking a classifier's settings, and writing them as JSON."""
+"""A classifier's device, and its settings as JSON."""
 
-import math
 import os
 from collections.abc import Collection, Mapping
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import torch
 
 _NOT_SAVED = ("device", "verbose", "tokenizer", "hyperedges")
-_SOURCES = ("vectors",)  # read only by fit, so a saved model keeps no more than a file's name
+_SOURCES = (
+    "vectors",
+    "pool",
+)  # read only by fit, so a saved model keeps no more than a file's name
 
 
 def resolve_device(device: str | torch.device) -> torch.device:
@@ -25,20 +26,6 @@ def resolve_device(device: str | torch.device) -> torch.device:
             "Use 'auto' or 'cpu'."
         ) from error
     return resolved
-
-
-def check_choice(choices: Collection[object], **settings: object) -> None:
-    for name, value in settings.items():
-        if value not in tuple(choices):
-            raise ValueError(f"{name}={value!r} is unknown. Use one of {tuple(choices)}.")
-
-
-def check_number(below: float = math.inf, **settings: object) -> None:
-    """Refuse a setting outside ``[0, below)``."""
-    for name, value in settings.items():
-        if not isinstance(value, Real) or not 0 <= float(value) < below:
-            limit = "" if below == math.inf else f" to below {below}"
-            raise ValueError(f"{name}={value!r} is not usable. Pass a number from 0 up{limit}.")
 
 
 def to_json(settings: dict[str, Any]) -> dict[str, Any]:

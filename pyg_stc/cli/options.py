@@ -17,4 +17,5 @@ LabelColumn = Annotated[str | None, Option("--label-column", help="The column of
 Encoding = Annotated[
     str | None, Option(help="The file's encoding, if not UTF-8, UTF-16 or Windows-1252.")
 ]
+Language = Annotated[str, Option(help="For stop words and stemming, or none.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1 and so on.")]

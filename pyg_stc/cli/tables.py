@@ -35,8 +35,7 @@ def read_table(
         text_columns = old_texts
     if labelled and not label_column and old_label and present(old_label):
         label_column = old_label
-    places = [require_column(rows.columns, [name], path, "text") for name in text_columns or []]
-    table = to_table(rows, path, places, label_column, labelled)
+    table = to_table(rows, path, text_columns or [], label_column, labelled)
     if labelled and table.labels is None:
         unused = [column for column in table.columns if column not in table.text_columns]
         require_column(unused or table.columns, LABEL_NAMES, path, "label")

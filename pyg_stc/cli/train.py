@@ -9,11 +9,13 @@ from typer import Option
 from pyg_stc.cli import options
 from pyg_stc.cli.output import note, show
 from pyg_stc.cli.tables import examples, read_table, rows_of, rows_to_use
+from pyg_stc.io.pool import read_pool
 
 
 class Model(StrEnum):
     auto = "auto"
     hypergat = "hypergat"
+    simplestc = "simplestc"
 
 
 class Preset(StrEnum):
@@ -36,7 +38,13 @@ def train(
     vectors: Annotated[
         Path | None, Option(help="Word vectors: a GloVe, word2vec or fastText file.")
     ] = None,
-    language: Annotated[str, Option(help="For stop words and stemming, or none.")] = "english",
+    pool: Annotated[
+        Path | None, Option(help="For simplestc: a file of texts, or a saved word graph.")
+    ] = None,
+    unlabeled: Annotated[
+        Path | None, Option(help="Further texts without labels. Never give test texts.")
+    ] = None,
+    language: options.Language = "english",
     seed: Annotated[int, Option(min=0, max=2**32 - 1, help="Seeds splits and training.")] = 0,
     device: options.Device = "auto",
     encoding: options.Encoding = None,
@@ -44,6 +52,8 @@ def train(
     """Train a classifier on labelled texts and save it."""
     if preset and model is Model.auto:
         raise ValueError(f"--preset {preset} belongs to one model. Name it with --model.")
+    if pool and model is not Model.simplestc:
+        raise ValueError(f"--pool {pool} is read only by SimpleSTC. Add --model simplestc.")
     if test_size is not None and not 0 < test_size < 1:
         raise ValueError(f"--test-size {test_size} is not a share. Use a value such as 0.2.")
     table = read_table(data, text_columns, label_column, encoding)
@@ -54,9 +64,10 @@ def train(
         )
     texts, labels = examples(table, rows_to_use(table, "train", data), data)
     validation = examples(table, rows_of(table, "validation", data), data)
+    further = list(read_pool(unlabeled, text_columns, encoding)) if unlabeled else None
 
     from pyg_stc import storage
-    from pyg_stc.classifiers import HyperGATClassifier
+    from pyg_stc.classifiers import HyperGATClassifier, SimpleSTCClassifier
     from pyg_stc.classifiers.scores import describe, score_labels
 
     storage.check_destination(out, "model")
@@ -71,9 +82,13 @@ def train(
         "random_state": seed,
         "verbose": True,
     }
-    estimator = HyperGATClassifier
+    if pool:
+        settings["pool"] = pool
+    estimator = SimpleSTCClassifier if model is Model.simplestc else HyperGATClassifier
     classifier = estimator.from_preset(preset, **settings) if preset else estimator(**settings)
-    classifier.fit(texts, labels, validation=validation if validation[0] else None)
+    classifier.fit(
+        texts, labels, validation=validation if validation[0] else None, unlabeled=further
+    )
     classifier._columns = {"text": table.text_columns, "label": table.label_column}
     classifier.save(out)
     note(f"Saved the model to {out}")

@@ -29,3 +29,10 @@ def spans(starts: Ints, lengths: Ints) -> tuple[Ints, Ints]:
 def select(ptr: Ints, rows: Ints) -> tuple[Ints, Ints]:
     """The positions of the elements of ``rows``, and their new ``ptr``."""
     return spans(ptr[rows], ptr[rows + 1] - ptr[rows])
+
+
+def windows(ptr: Ints, size: int) -> tuple[Ints, Ints]:
+    """Start and length of every run of ``size`` elements in a row. A shorter row is one run."""
+    lengths = np.diff(ptr)
+    count = np.maximum(lengths - size + 1, lengths > 0)
+    return spans(ptr[:-1], count)[0], np.repeat(np.minimum(lengths, size), count)

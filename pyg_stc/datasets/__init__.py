@@ -1,5 +1,6 @@
 """The embedded corpus, and ways to split labelled texts."""
 
 from pyg_stc.datasets.mr import load_mr
+from pyg_stc.datasets.splits import k_shot_split
 
-__all__ = ["load_mr"]
+__all__ = ["k_shot_split", "load_mr"]

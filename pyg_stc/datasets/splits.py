@@ -1,13 +1,15 @@
 """Seeded splits that keep copies of a text together."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pyg_stc.data.ragged import Ints
+from pyg_stc.datasets.labels import as_labels
+from pyg_stc.text.inputs import as_texts, check_count, seed_from
 from pyg_stc.text.tokenizer import normalize
 
 
@@ -48,3 +50,30 @@ def holdout_split(
         held[chosen] = True
         owed = min(max(owed - copies[chosen].sum(), -0.5), 0.5)
     return np.flatnonzero(~held[first]), np.flatnonzero(held[first])
+
+
+def k_shot_split(
+    texts: Iterable[str], y: Iterable[Any], k: int, *, random_state: int | None
+) -> tuple[Ints, Ints, Ints]:
+    """Draw ``k`` training and ``k`` validation texts a class, and leave the rest for testing.
+
+    Of texts that differ only in case or spacing, all but the first are left out.
+
+    Returns:
+        The training, validation and test rows, each sorted.
+    """
+    check_count(1, k=k)
+    texts = as_texts(texts, "texts")
+    labels = as_labels(y, len(texts))
+    rng = np.random.default_rng(seed_from(random_state))
+    order = rng.permutation(np.unique(_first_copies(texts)))
+    part = np.full(len(texts), -1)
+    for label in np.unique(labels).tolist():
+        rows = order[labels[order] == label]
+        if len(rows) < 2 * k:
+            raise ValueError(
+                f"The class {label!r:.60} has {len(rows)} distinct texts, too few for k={k}: "
+                f"training and validation need {2 * k}. Lower k, add texts, or drop the class."
+            )
+        part[rows] = np.minimum(np.arange(len(rows)) // k, 2)
+    return np.flatnonzero(part == 0), np.flatnonzero(part == 1), np.flatnonzero(part == 2)

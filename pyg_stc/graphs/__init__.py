@@ -1,5 +1,8 @@
 """Builders that turn texts into graphs."""
 
 from pyg_stc.graphs.hypergraph_builder import HypergraphBuilder
+from pyg_stc.graphs.text_graph_builder import TextGraphBuilder
+from pyg_stc.graphs.word_graph import WordGraph
+from pyg_stc.graphs.word_graph_builder import WordGraphBuilder
 
-__all__ = ["HypergraphBuilder"]
+__all__ = ["HypergraphBuilder", "TextGraphBuilder", "WordGraph", "WordGraphBuilder"]

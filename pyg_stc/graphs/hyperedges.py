@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyg_stc.data.packed import PackedHypergraphs
-from pyg_stc.data.ragged import Ints, pointers, row_ids, select, spans
+from pyg_stc.data.ragged import Ints, pointers, row_ids, select, spans, windows
 from pyg_stc.text.inputs import callable_name
 from pyg_stc.text.vocabulary import Vocabulary
 
@@ -38,10 +38,7 @@ def sentence_members(nodes: Nodes, sentence_ptr: Ints) -> Members:
 
 def window_members(nodes: Nodes, text_ptr: Ints, window: int) -> Members:
     """Every run of ``window`` words. A shorter text is one window."""
-    lengths = np.diff(text_ptr)
-    windows = np.maximum(lengths - window + 1, 1)
-    starts, _ = spans(text_ptr[:-1], windows)
-    tokens, ptr = spans(starts, np.repeat(np.minimum(lengths, window), windows))
+    tokens, ptr = spans(*windows(text_ptr, window))
     return Members(row_ids(ptr), nodes.of_token[tokens])
 
 

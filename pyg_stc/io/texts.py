@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pyg_stc.io.columns import LABEL_NAMES, TEXT_NAMES, find_column, fold, require_column
-from pyg_stc.io.decoding import file_format, read_text
+from pyg_stc.io.decoding import file_format, open_text
 from pyg_stc.io.formats import Rows, parse_csv, parse_json_lines
 
 CSV_FORMATS = (".csv", ".tsv")
@@ -61,8 +61,7 @@ def read_texts(
     path = Path(path)
     wanted = [text_column] if isinstance(text_column, str) else list(text_column or [])
     rows = read_rows(path, [*wanted, *filter(None, [label_column])], encoding)
-    text_places = [require_column(rows.columns, [name], path, "text") for name in wanted]
-    return to_table(rows, path, text_places, label_column)
+    return to_table(rows, path, wanted, label_column)
 
 
 def read_rows(path: Path, names: Sequence[str], encoding: str | None) -> Rows:
@@ -72,7 +71,8 @@ def read_rows(path: Path, names: Sequence[str], encoding: str | None) -> Rows:
             f"Cannot tell the format of {path} from its name. Save it as .csv, .tsv or .jsonl, "
             "gzipped or not."
         )
-    text = read_text(path, encoding)
+    with open_text(path, encoding) as file:
+        text = file.read().removeprefix("\ufeff")
     if file_format(path) in JSON_LINES_FORMATS:
         rows = parse_json_lines(text, path)
     else:
@@ -83,10 +83,11 @@ def read_rows(path: Path, names: Sequence[str], encoding: str | None) -> Rows:
 
 
 def to_table(
-    rows: Rows, path: Path, text_places: list[int], label_column: str | None, labelled: bool = True
+    rows: Rows, path: Path, text_columns: list[str], label_column: str | None, labelled: bool = True
 ) -> TextTable:
     columns = rows.columns
-    text_places = text_places or [require_column(columns, TEXT_NAMES, path, "text")]
+    choices = [(name,) for name in text_columns] if text_columns else [TEXT_NAMES]
+    text_places = [require_column(columns, names, path, "text") for names in choices]
     label_place = None
     if labelled and label_column:
         label_place = require_column(columns, [label_column], path, "label")

@@ -1,5 +1,6 @@
 """The papers' models as plain modules: graphs in, logits out."""
 
 from pyg_stc.models.hypergat import HyperGAT
+from pyg_stc.models.simplestc import SimpleSTC
 
-__all__ = ["HyperGAT"]
+__all__ = ["HyperGAT", "SimpleSTC"]

@@ -192,8 +192,7 @@ class HyperGAT(nn.Module):
         if num_hyperedges is None:
             num_hyperedges = hop.count_targets(entries, None, None)
         entries = hop.prepare(entries, len(h), num_hyperedges)
-        members = (entries.edge_index if isinstance(entries, Incidence) else entries)[0]
-        prior = None if weight is None else weight.log()[members]
+        prior = None if weight is None else weight.log()[hop.as_tensor(entries)[0]]
         for depth, conv in enumerate(self.convs):
             given = F.dropout(h, self.layer_dropout if depth else 0.0, self.training)
             out = self.act(conv(given, entries, num_hyperedges, prior=prior))

@@ -117,12 +117,7 @@ class AttentionHop(WeightedSum):
         prior: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """The output of :meth:`forward`, and the ``[E, heads]`` weights before their dropout."""
-        x_target: Tensor | None = None
-        if isinstance(x, Tensor):
-            x_source = x
-            x_target = x
-        else:
-            x_source, x_target = x[0], x[1]
+        x_source, x_target = self.as_pair(x)
         num_targets = self.count_targets(edge_index, x_target, size)
         entries = self.prepare(edge_index, x_source.size(0), num_targets)
 
@@ -166,7 +161,7 @@ class AttentionHop(WeightedSum):
         source: Tensor | None = source_score
         edge = None if prior is None else prior.unsqueeze(1).expand(-1, self.heads)
         if self.training and self.logit_dropout > 0.0:
-            index = self._plain(entries)
+            index = self.as_tensor(entries)
             logit = source_score.index_select(0, index[0])
             if target is not None:
                 logit = logit + target.index_select(0, index[1])
@@ -183,14 +178,7 @@ class AttentionHop(WeightedSum):
                     negative_slope=slope,
                     backend=self.backend,
                 )
-        return plain_softmax(source, target, edge, self._plain(entries), num_targets, slope)
-
-    def _plain(self, entries: Entries) -> Tensor:
-        if not torch.jit.is_scripting():  # noqa: SIM102
-            if isinstance(entries, Incidence):
-                return entries.edge_index
-        assert isinstance(entries, Tensor)
-        return entries
+        return plain_softmax(source, target, edge, self.as_tensor(entries), num_targets, slope)
 
     def __repr__(self) -> str:
         return (

@@ -46,10 +46,19 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
             if isinstance(entries, EdgeIndex):  # PyG would fuse a sorted one by itself
                 entries = entries.as_tensor()
             if not self._takes_fused_route():
-                return entries.edge_index if isinstance(entries, Incidence) else entries
+                return self.as_tensor(entries)
             if not isinstance(entries, Incidence):
                 return Incidence(entries, (num_sources, num_targets))
         return entries
+
+    def as_pair(self, x: Tensor | tuple[Tensor, Tensor | None]) -> tuple[Tensor, Tensor | None]:
+        x_target: Tensor | None = None
+        if isinstance(x, Tensor):
+            x_source = x
+            x_target = x
+        else:
+            x_source, x_target = x[0], x[1]
+        return x_source, x_target
 
     def count_targets(
         self, entries: Entries, x_target: Tensor | None, size: tuple[int, int] | None
@@ -63,6 +72,22 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
                 return entries.num_targets
         assert isinstance(entries, Tensor)
         return int(entries[1].max()) + 1 if entries.numel() > 0 else 0
+
+    def sum_neighbors(
+        self, x: Tensor, entries: Entries, weight: Tensor | None, num_targets: int
+    ) -> Tensor:
+        """:meth:`prepare` and :meth:`weighted_sum`, with weights of 1 by default."""
+        entries = self.prepare(entries, x.size(0), num_targets)
+        if weight is None:
+            weight = x.new_ones(self.as_tensor(entries).size(1))
+        return self.weighted_sum(x, weight, entries, num_targets)
+
+    def as_tensor(self, entries: Entries) -> Tensor:
+        if not torch.jit.is_scripting():  # noqa: SIM102
+            if isinstance(entries, Incidence):
+                return entries.edge_index
+        assert isinstance(entries, Tensor)
+        return entries
 
     def weighted_sum(self, x: Tensor, alpha: Tensor, entries: Entries, num_targets: int) -> Tensor:
         """``entries`` comes from :meth:`prepare`."""

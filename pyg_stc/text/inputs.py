@@ -1,7 +1,8 @@
 """Checking the texts and settings that users pass."""
 
-from collections.abc import Callable, Iterable, Mapping
-from numbers import Integral
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping
+from numbers import Integral, Real
 from os import PathLike
 from typing import Any
 
@@ -25,14 +26,16 @@ def as_texts(texts: Iterable[str], name: str = "X") -> list[str]:
         texts = texts.squeeze(axis=1)
     if isinstance(texts, Mapping) or not isinstance(texts, Iterable):
         raise ValueError(f"{name} is a {type(texts).__name__}. Pass a list of strings.")
-    checked = list(texts)
-    for position, text in enumerate(checked):
-        if not isinstance(text, str):
-            raise ValueError(
-                f"{name}[{position}] is {text!r:.60} ({type(text).__name__}), not a string. "
-                "Remove that row, or use '' for a missing text."
-            )
-    return checked
+    return [check_text(text, name, position) for position, text in enumerate(texts)]
+
+
+def check_text(text: object, name: str, position: int) -> str:
+    if not isinstance(text, str):
+        raise ValueError(
+            f"{name}[{position}] is {text!r:.60} ({type(text).__name__}), not a string. "
+            "Remove that row, or use '' for a missing text."
+        )
+    return text
 
 
 def callable_name(function: Callable[..., Any]) -> str:
@@ -47,6 +50,20 @@ def check_count(least: int, **settings: object) -> None:
             raise ValueError(
                 f"{name}={value!r} is not usable. Pass a whole number from {least} up."
             )
+
+
+def check_choice(choices: Collection[object], **settings: object) -> None:
+    for name, value in settings.items():
+        if value not in tuple(choices):
+            raise ValueError(f"{name}={value!r} is unknown. Use one of {tuple(choices)}.")
+
+
+def check_number(below: float = math.inf, **settings: object) -> None:
+    """Refuse a setting outside ``[0, below)``."""
+    for name, value in settings.items():
+        if not isinstance(value, Real) or not 0 <= float(value) < below:
+            limit = "" if below == math.inf else f" to below {below}"
+            raise ValueError(f"{name}={value!r} is not usable. Pass a number from 0 up{limit}.")
 
 
 def seed_from(random_state: object) -> int:

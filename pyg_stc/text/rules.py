@@ -31,7 +31,7 @@ class Tokens:
         return len(self.text_ptr) - 1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class TextRules:
     """Everything that decides a text's words. Saved whole, so that a model never drifts."""
 
@@ -40,6 +40,9 @@ class TextRules:
     tokenizer: Tokenizer | None = None
     token_pattern: str = TOKEN_PATTERN
     sentence_pattern: str = SENTENCE_PATTERN
+
+    def __repr__(self) -> str:
+        return f"TextRules({len(self.stop_words)} stop words, stemmer={self.stemmer})"
 
     @classmethod
     def for_language(

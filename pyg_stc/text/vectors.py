@@ -1,14 +1,17 @@
 """Pretrained word vectors."""
 
-import gzip
+import io
 import re
+import zlib
 from os import PathLike
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pyg_stc.io.decoding import open_binary
+from pyg_stc.text.rules import TextRules
 from pyg_stc.text.tokenizer import normalize
 from pyg_stc.text.vocabulary import UNKNOWN, Vocabulary
 
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
 VectorSource: TypeAlias = "str | PathLike[str] | KeyedVectors"
 Floats = NDArray[np.float32]
 
+_MAX_VECTOR_WORDS = 200_000  # files list common words first, and each word adds to a saved model
 _FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 
 
@@ -43,29 +47,29 @@ def load_vectors(source: VectorSource) -> "KeyedVectors":
         if path.name.lower().removesuffix(".gz").endswith(".bin"):
             return _read_binary(path)
         words, matrix = _read_text(path)
-    except (ValueError, EOFError, OSError) as error:
+    except (ValueError, EOFError, OSError, zlib.error) as error:
         raise ValueError(
             f"Cannot read word vectors from {path}: {str(error).rstrip('.')}. Each line of a text "
             "file needs a word and the same count of numbers, in UTF-8; a binary file needs a name "
             "ending in .bin. Correct the file or download it again."
         ) from error
+    return keyed_vectors(words, matrix)
+
+
+def keyed_vectors(words: list[str], matrix: Floats) -> "KeyedVectors":
+    from gensim.models import KeyedVectors
+
     vectors = KeyedVectors(matrix.shape[1])
     vectors.index_to_key, vectors.vectors = words, matrix
     vectors.key_to_index = {word: row for row, word in enumerate(words)}
     return vectors
 
 
-def _open(path: Path, mode: str, **options: Any) -> IO[Any]:
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    file: IO[Any] = opener(path, mode, **options)
-    return file
-
-
 def _read_binary(path: Path) -> "KeyedVectors":
     from gensim.models import KeyedVectors
     from gensim.models.fasttext import load_facebook_vectors
 
-    with _open(path, "rb") as file:
+    with open_binary(path) as file:
         is_fasttext = file.read(4) == _FASTTEXT_MAGIC
     if is_fasttext:
         return load_facebook_vectors(str(path.resolve()))
@@ -78,7 +82,7 @@ def _read_text(path: Path) -> tuple[list[str], Floats]:
     blocks: list[Floats] = []
     pending: dict[int, str] = {}
     width = promised = seen = 0
-    with _open(path, "rt", encoding="utf-8-sig") as file:
+    with io.TextIOWrapper(open_binary(path), "utf-8-sig") as file:
         for number, line in enumerate(file, 1):
             word, _, numbers = line.replace("\t", " ").strip(" \n").partition(" ")
             if not word:
@@ -137,6 +141,13 @@ def _parse(lines: dict[int, str]) -> Floats:
     return np.concatenate([_parse(dict(items[:middle])), _parse(dict(items[middle:]))])
 
 
+def vector_words(vectors: "KeyedVectors", rules: TextRules) -> list[str]:
+    """The first words of ``vectors`` that ``rules`` can find in a text."""
+    keys = [str(key) for key in vectors.index_to_key[:_MAX_VECTOR_WORDS]]
+    spellings = {*keys, *map(normalize, keys)}
+    return [form for form in rules.tokenize(keys, sentences=False).forms if form in spellings]
+
+
 def word_table(vectors: "KeyedVectors", vocabulary: Vocabulary) -> tuple[Floats, NDArray[np.bool_]]:
     """A vector for each word of ``vocabulary``, and which words have one.
 
@@ -155,8 +166,11 @@ def word_table(vectors: "KeyedVectors", vocabulary: Vocabulary) -> tuple[Floats,
     return table / total.clip(min=1)[:, None], total > 0
 
 
-def standardize(table: Floats, found: NDArray[np.bool_]) -> Floats:
-    """Centre the rows that were found and give them length 1. The others stay zero."""
+def standardize(table: Floats, found: NDArray[np.bool_], each: bool = True) -> Floats:
+    """Centre the rows that were found, and give ``each`` or their mean length 1. Others stay 0."""
+    if not found.any():
+        return table
     centred = (table - table[found].mean(axis=0)) * found[:, None]
     length = np.linalg.norm(centred, axis=1, keepdims=True)
-    return np.asarray(centred / np.maximum(length, 1e-12), dtype=np.float32)
+    centred /= np.maximum(length if each else length[found].mean(), 1e-12)
+    return np.asarray(centred, dtype=np.float32)

@@ -77,9 +77,9 @@ class Vocabulary:
         matrix.sum_duplicates()
         return matrix
 
-    def idf(self) -> NDArray[np.float32]:
+    def idf(self, words: Ints | slice = slice(None)) -> NDArray[np.float32]:
         """Smoothed inverse document frequency, 1 or more."""
-        ratio = (1 + self.num_texts) / (1 + self.document_frequency)
+        ratio = (1 + self.num_texts) / (1 + self.document_frequency[words])
         return np.asarray(1 + np.log(ratio), dtype=np.float32)
 
     def state(self) -> dict[str, Any]:

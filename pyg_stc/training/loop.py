@@ -41,6 +41,7 @@ class Plan:
     patience: int | None  # epochs without a better validation score before stopping
     monitor: str
     seed: int
+    validation_interval: int = 1  # epochs
 
 
 class Trainer:
@@ -69,7 +70,7 @@ class Trainer:
     @property
     def finished(self) -> bool:
         done, patience = len(self.history), self.plan.patience
-        stale = patience is not None and done - self.best_epoch >= patience
+        stale = patience is not None and 0 < self.best_epoch <= done - patience
         return done >= self.plan.epochs or stale
 
     def run(self, reporter: Reporter) -> None:
@@ -85,7 +86,8 @@ class Trainer:
         epoch = len(self.history) + 1
         record = {"epoch": epoch, "loss": self._train(epoch, reporter)}
         status = f"epoch {epoch}/{self.plan.epochs}, loss {record['loss']:.3f}"
-        if self.validate is not None:
+        due = epoch % self.plan.validation_interval == 0 or epoch == self.plan.epochs
+        if self.validate is not None and due:
             self.model.eval()
             with torch.no_grad():
                 scores = self.validate()
@@ -95,12 +97,15 @@ class Trainer:
         self.history.append(record)
         if self.validate is None:
             self.best_epoch = epoch
-        elif not self.best_epoch or self._rank(record) > self._rank(
-            self.history[self.best_epoch - 1]
-        ):
+        elif due and self._is_best(record):
             self.best_epoch = epoch
             self._best_weights = copy.deepcopy(self.model.state_dict())
-        reporter.status(status)
+        if due:
+            reporter.status(status)
+
+    def _is_best(self, record: dict[str, float]) -> bool:
+        best = self.best_epoch
+        return not best or self._rank(record) > self._rank(self.history[best - 1])
 
     def _rank(self, record: dict[str, float]) -> tuple[float, ...]:
         if self.plan.monitor != "accuracy":

@@ -1,4 +1,4 @@
-"""An optimiser for embeddings that updates only the rows in a batch."""
+"""The optimisers."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,8 +7,15 @@ import torch
 from torch import Tensor
 
 
+def adam(
+    parameters: Iterable[Any], lr: float, weight_decay: float, device: torch.device
+) -> torch.optim.Adam:
+    fused = device.type in ("cpu", "cuda")
+    return torch.optim.Adam(parameters, lr, weight_decay=weight_decay, fused=fused)
+
+
 class RowSGD(torch.optim.Optimizer):
-    """Gradient descent on sparse gradients, divided by their running root mean square.
+    """Gradient descent on the embedding rows of a batch, divided by a running root mean square.
 
     One such scale serves the whole table. Adam's scale per element takes large steps on rare
     words, which overfits them; this also needs no state of the table's size.

@@ -1,25 +1,36 @@
+import gzip
 import re
 
 import pytest
 
-from benchmarks import common, hypergat
+from benchmarks import common, hypergat, simplestc, simplestc_cost
 from pyg_stc.io.writing import write_table
 from tests.corpus import make_corpus, theme_vectors
 
 
 @pytest.fixture
-def data(tmp_path):
-    rows = zip(*make_corpus(180), ["train"] * 150 + ["test"] * 30, strict=True)
-    write_table(tmp_path / "corpora" / "ohsumed.jsonl.gz", ["text", "label", "split"], rows)
+def data(tmp_path, monkeypatch):
+    monkeypatch.setattr(common, "in_new_process", lambda function, *arguments: function(*arguments))
+    rows = list(zip(*make_corpus(180), ["train"] * 150 + ["test"] * 30, strict=True))
+    for name in ("ohsumed", "snippets", "tagmynews"):
+        write_table(tmp_path / "corpora" / f"{name}.jsonl.gz", ["text", "label", "split"], rows)
+    (tmp_path / "pool").mkdir()
+    (tmp_path / common.POOL).write_bytes(gzip.compress("\n".join(make_corpus(99)[0]).encode()))
     (tmp_path / "vectors").mkdir()
     theme_vectors().save_word2vec_format(str(tmp_path / common.VECTORS), write_header=False)
     return str(tmp_path)
 
 
-def test_hypergat_benchmark_at_toy_size(data, capsys, monkeypatch):
-    monkeypatch.setattr(common, "in_new_process", lambda function, *arguments: function(*arguments))
+def test_hypergat_benchmark_at_toy_size(data, capsys):
     hypergat.main(["--data", data, "--corpora", "ohsumed", "--runs", "1"])
     output = capsys.readouterr().out
     scores = dict(re.findall(r"\| (\S+) \| ([\d.]+) \|", output))
     assert scores == {"svm": "100.00", "no-vectors": "100.00", "vectors": "100.00"}
     assert re.search(r"Fit on Ohsumed: [\d.]+ s, [\d.]+ times", output)
+
+
+def test_simplestc_benchmarks_at_toy_size(data, capsys):
+    simplestc.main(["--data", data, "--corpora", "snippets", "--draws", "1", "--tuning-rows", "9"])
+    assert "| snippets | 100.00 |" in capsys.readouterr().out
+    simplestc_cost.main(["--data", data, "--runs", "1"])
+    assert len(re.findall(r"\| [\d.e-]+ s \|.*\| [\d.e-]+ s \|", capsys.readouterr().out)) == 5

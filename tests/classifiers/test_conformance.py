@@ -17,13 +17,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 
-from pyg_stc import HyperGATClassifier, load
+from pyg_stc import HyperGATClassifier, SimpleSTCClassifier, load
 from tests.corpus import make_corpus, theme_vectors
 
 TEXTS, LABELS = make_corpus(90)
 NEW_TEXTS, NEW_LABELS = make_corpus(30, seed=1)
 QUICK = {
     "hypergat": partial(HyperGATClassifier, embedding_dim=16, epochs=8, learning_rate=0.03),
+    "simplestc": partial(SimpleSTCClassifier, embedding_dim=8, epochs=20),
 }
 
 
@@ -185,7 +186,7 @@ def test_bad_settings_are_named(make, setting):
 
 def test_failed_fit_leaves_the_earlier_model(make):
     classifier = make().fit(TEXTS, LABELS).set_params(learning_rate=1e30)
-    with pytest.raises(FloatingPointError, match="epoch 1"):
+    with pytest.raises(FloatingPointError, match=r"epoch \d"):
         classifier.fit(TEXTS, [label.upper() for label in LABELS])
     assert classifier.predict(NEW_TEXTS).tolist() == NEW_LABELS
 
@@ -193,13 +194,14 @@ def test_failed_fit_leaves_the_earlier_model(make):
 def test_changing_settings_after_fit_does_not_change_what_is_saved(make, tmp_path):
     classifier = make().fit(TEXTS, LABELS)
     expected = classifier.predict_proba(NEW_TEXTS)
-    classifier.set_params(stem=False, embedding_dim=3).save(tmp_path)
+    classifier.set_params(stop_words=["soup"], embedding_dim=3).save(tmp_path)
     assert np.array_equal(load(tmp_path).predict_proba(NEW_TEXTS), expected)
 
 
 @pytest.mark.parametrize("name", ["paper", "reference"])
 def test_presets_list_every_setting(make, name):
     inputs = {"vectors", "language", "tokenizer", "hyperedges", "device", "random_state", "verbose"}
+    inputs.add("pool")
     assert set(make.func._presets[name]) == set(inspect.signature(make.func).parameters) - inputs
     assert make.func.from_preset(name, epochs=3).epochs == 3
     with pytest.raises(ValueError, match="preset='best' is unknown"):

@@ -71,6 +71,18 @@ def test_split_column_decides_the_rows(run):
     assert "trained on" not in result.err
 
 
+def test_simplestc_from_a_pool_or_its_saved_graph(run):
+    Path("pool.txt").write_text("\n".join(make_corpus(200, seed=1)[0]))
+    assert "30 words" in run("word-graph", "pool.txt", "--out", "graph").out
+    data, outputs = write("train.csv", text=TEXTS, label=LABELS), set()
+    for pool in ("pool.txt", "graph"):
+        result = run("train", data, "--out", "m", "--model", "simplestc", "--pool", pool)
+        assert "The pool covers 30 (100%)" in result.err
+        assert "accuracy 100.0%" in result.out
+        outputs.add(run("predict", "m", data).out)
+    assert len(outputs) == 1
+
+
 def test_held_out_rows_influence_nothing(run):
     texts, labels = [f"{text} id{row}" for row, text in enumerate(TEXTS)] * 2, LABELS * 2
     data = write("all.csv", text=texts, label=labels)
@@ -96,6 +108,10 @@ def test_held_out_rows_influence_nothing(run):
         ("train good.csv --out m --vectors none.txt", "none.txt does not exist"),
         ("train good.csv --out m --language elvish", "language='elvish'"),
         ("train good.csv --out m --device cuda:99", "device='cuda:99' is not available"),
+        ("train good.csv --out m --pool good.csv", "Add --model simplestc"),
+        ("train good.csv --out m --model simplestc --pool .", "is not a saved word graph"),
+        ("word-graph none.txt --out m", "no file none.txt"),
+        ("word-graph one.csv --out m --min-count 5", "The pool is empty"),
         ("predict nowhere good.csv", "no model at nowhere"),
         ("predict . good.csv --out good.csv", "is the input file"),
         ("evaluate . good.csv", "is not a saved model"),

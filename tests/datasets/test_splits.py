@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pyg_stc.datasets import load_mr
+from pyg_stc.datasets import k_shot_split, load_mr
 from pyg_stc.datasets.splits import holdout_split
 
 
@@ -28,3 +28,14 @@ def test_small_classes_add_up_to_the_share():
 def test_embedded_corpus_is_whole(split, each):
     texts, labels = load_mr(split)
     assert (len(texts), labels.count("pos"), labels.count("neg")) == (2 * each, each, each)
+
+
+def test_k_shot_split_is_balanced_seeded_and_free_of_copies():
+    texts, labels = [f"text {row % 40}" for row in range(60)], np.array(["a", "b"] * 30)
+    train, validation, test = k_shot_split(texts, labels, 5, random_state=1)
+    assert sorted(labels[train]) == sorted(labels[validation]) == ["a"] * 5 + ["b"] * 5
+    assert sorted([*train, *validation, *test]) == list(range(40))
+    again, other = (k_shot_split(texts, labels, 5, random_state=seed)[0] for seed in (1, 2))
+    assert train.tolist() == again.tolist() != other.tolist()
+    with pytest.raises(ValueError, match="class 'a' has 20 distinct texts, too few for k=11"):
+        k_shot_split(texts, labels, 11, random_state=1)

@@ -81,7 +81,7 @@ def test_long_text_is_whole(tmp_path):
         ("a.csv", 'text,label\nfine,x\n"open,x\nb,y\n', "line 3 .* unbalanced quotes"),
         ("a.csv", "text,text\na,b\n", "2 columns named 'text'"),
         ("a.csv", "", "is empty"),
-        ("a.csv.gz", gzip.compress(b"text\na")[:-4], "not a whole gzip file"),
+        ("a.csv.gz", gzip.compress(b"text\na", mtime=0)[:-4], "not a whole gzip file"),
         ("a.jsonl", '{"text": "a"}\n{"text": ', "Line 2 .* not a JSON object"),
         ("a.jsonl", '["a"]', "Line 1 .* not a JSON object"),
         ("a.jsonl", '{"text": ["a"]}', r"Line 1 .* has \['a'\] as 'text'"),

@@ -50,9 +50,6 @@ def test_work_is_split_by_entries():
 def test_channel_loops_use_vector_instructions():
     ptr, table = np.zeros(1, np.int32), np.zeros((3, 0), np.int32)
     rows, weight = np.zeros((0, 1, 8), np.float32), np.zeros((0, 1), np.float32)
-    for kernel, rest in ((spmm.spmm, [rows]), (spmm.spmm_with_dots, [rows, rows, weight])):
-        uncached = numba.njit(**{k: v for k, v in kernel.targetoptions.items() if k != "nopython"})(
-            kernel.py_func
-        )
-        uncached(0, 0, ptr, table, rows, weight, *rest)
-        assert re.search(r"(fmadd\d+|mul)ps", uncached.inspect_asm(uncached.signatures[0]))
+    uncached = numba.njit(spmm.spmm.py_func)
+    uncached(0, 0, ptr, table, rows, weight, rows, rows, weight)
+    assert re.search(r"(fmadd\d+|mul)ps", uncached.inspect_asm(uncached.signatures[0]))

@@ -61,17 +61,23 @@ def segment_sum(values: Tensor, segments: Segments) -> Tensor:
 
 
 def spmm(value: Tensor, weight: Tensor, segments: Segments) -> Tensor:
-    out = weight.new_empty(segments.num_rows, *value.shape[1:])
-    arrays = _arrays(*segments, value.to(weight.dtype), weight, out)
-    run(vectors.spmm, vectors.spmm_threaded, weight.numel() * value.size(2), *arrays)
-    return out.to(value.dtype)
+    return _spmm(value, weight, None, segments, None)
 
 
 def spmm_with_dots(
     value: Tensor, weight: Tensor, row_value: Tensor, segments: Segments
 ) -> tuple[Tensor, Tensor]:
-    out, dots = weight.new_empty(row_value.shape), torch.empty_like(weight)
-    arrays = _arrays(*segments, value.to(out.dtype), weight, row_value.to(out.dtype), out, dots)
-    work = weight.numel() * value.size(2)
-    run(vectors.spmm_with_dots, vectors.spmm_with_dots_threaded, work, *arrays)
-    return out.to(value.dtype), dots
+    dots = torch.empty_like(weight)
+    return _spmm(value, weight, row_value.to(weight.dtype), segments, dots), dots
+
+
+def _spmm(
+    value: Tensor, weight: Tensor, row_value: Tensor | None, segments: Segments, dots: Tensor | None
+) -> Tensor:
+    out = weight.new_empty(segments.num_rows, *value.shape[1:])
+    ptr, table, values, weights = _arrays(*segments, value.to(weight.dtype), weight)
+    run(
+        vectors.spmm, vectors.spmm_threaded, weights.size * value.size(2), ptr, table, values,
+        weights, *_optional(values, row_value), out.numpy(), *_optional(weights, dots),
+    )  # fmt: skip
+    return out.to(value.dtype)

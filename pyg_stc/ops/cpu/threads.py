@@ -17,6 +17,7 @@ Array = NDArray[Any]
 kernel = numba.njit(
     cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy", _nrt=False
 )
+inlined = numba.njit(forceinline=True, error_model="numpy", _nrt=False)
 threaded = numba.njit(cache=True, nogil=True, parallel=True)
 
 _MIN_WORK_PER_THREAD = 1 << 17  # multiply-adds; below this, waking a thread costs more

@@ -1,0 +1,49 @@
+"""``pyg-stc word-graph``."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from pyg_stc.cli import options
+from pyg_stc.cli.output import show
+from pyg_stc.io.pool import read_pool
+
+
+def word_graph(
+    pool: Annotated[
+        Path,
+        Argument(metavar="POOL", help="One text a line, or a table of texts; gzipped or not."),
+    ],
+    out: Annotated[Path, Option(help="The folder to save the word graph in.")],
+    window: Annotated[int, Option(min=2, help="Words in a sliding window.")] = 5,
+    min_count: Annotated[
+        int | None, Option(min=1, help="Drop rarer words. By default 1 to 10, by the pool's size.")
+    ] = None,
+    min_pmi: Annotated[float, Option(min=0, help="Drop edges of this weight or less.")] = 0.0,
+    max_neighbors: Annotated[
+        int | None, Option(min=1, help="Keep only each word's heaviest edges.")
+    ] = None,
+    language: options.Language = "english",
+    text_columns: options.TextColumns = None,
+    encoding: options.Encoding = None,
+) -> None:
+    """Build SimpleSTC's word graph from a pool of texts, and save it for `train --pool`."""
+    from pyg_stc import storage
+    from pyg_stc.graphs import WordGraphBuilder
+    from pyg_stc.graphs.word_graph import KIND
+
+    storage.check_destination(out, KIND)
+    builder = WordGraphBuilder(
+        window=window,
+        min_count=min_count or "auto",
+        min_pmi=min_pmi,
+        max_neighbors=max_neighbors,
+        language=language,
+    )
+    graph = builder.build(read_pool(pool, text_columns, encoding))
+    graph.save(out)
+    show(
+        f"Saved {graph.num_nodes:,} words and {graph.num_edges:,} edges from "
+        f"{graph.num_texts:,} texts to {out}\n"
+    )

@@ -1,0 +1,43 @@
+"""Checking the labels that users pass."""
+
+from collections.abc import Iterable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Labels = NDArray[Any]
+
+
+def as_labels(y: Any, num_texts: int, name: str = "y") -> Labels:
+    """One label per text: all strings, or all whole numbers."""
+    if isinstance(y, (str, bytes, Mapping)) or not isinstance(y, Iterable):
+        raise ValueError(f"{name} is {y!r:.60}, where a list of labels belongs. Pass one per text.")
+    if len(getattr(y, "shape", ())) == 2:
+        y = np.asarray(y)
+        y = y[:, 0] if y.shape[1] == 1 else y
+    labels = y.tolist() if hasattr(y, "tolist") else list(y)
+    labels = [label.item() if isinstance(label, np.generic) else label for label in labels]
+    if len(labels) != num_texts:
+        raise ValueError(
+            f"There are {num_texts} texts but {len(labels)} labels in {name}. Pass one label per "
+            "text, in the same order."
+        )
+    for position, label in enumerate(labels):
+        if fault := _fault(label, labels[0]):
+            raise ValueError(f"{name}[{position}] is {label!r:.60}: {fault}.")
+    return np.array(labels)
+
+
+def _fault(label: Any, first: Any) -> str | None:
+    if (isinstance(label, str) and not label.strip()) or pd.isna(label) is True:
+        return "the label is missing. Give that text a label, or pass it in unlabeled="
+    if not isinstance(label, (str, Real)):
+        return "each text needs exactly one label. Use a string or a whole number"
+    if isinstance(label, str) != isinstance(first, str):
+        return f"labels such as {first!r:.40} are of another type. Use only strings or only numbers"
+    if isinstance(label, float) and not label.is_integer():
+        return "that is a continuous value, not a class. Use strings or whole numbers"
+    return None

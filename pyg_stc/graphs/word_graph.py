@@ -1,0 +1,75 @@
+"""The word graph, and its saved form."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.sparse import csr_matrix
+from torch_geometric.data import Data
+
+from pyg_stc import storage
+from pyg_stc.data.ragged import pointers
+from pyg_stc.graphs.tfidf import to_edges
+from pyg_stc.text.rules import Tokenizer
+from pyg_stc.text.vocabulary import Vocabulary
+
+KIND = "word graph"
+
+
+class WordGraph(Data):  # type: ignore[misc]
+    """Words joined by their positive pointwise mutual information in a pool of texts.
+
+    Attributes:
+        edge_index: ``[2, E]`` word ids, sorted by row 1, with no self-loops.
+        edge_weight: ``[E]`` PMI.
+        words: The word that each id stands for, commonest first.
+        document_frequency: ``[num_nodes]`` pool texts that hold each word.
+        num_texts: The size of the pool.
+        rules: How the pool's texts were turned into words.
+    """
+
+    @classmethod
+    def _from_matrix(cls, matrix: csr_matrix, vocabulary: Vocabulary) -> "WordGraph":
+        """``matrix`` has a row per target."""
+        edge_index, edge_weight = to_edges(matrix)
+        return cls(
+            edge_index=edge_index,
+            edge_weight=edge_weight,
+            num_nodes=len(vocabulary),
+            words=vocabulary.words,
+            document_frequency=torch.from_numpy(vocabulary.document_frequency),
+            num_texts=vocabulary.num_texts,
+            rules=vocabulary.rules,
+        )
+
+    def _matrix(self) -> csr_matrix:
+        source, target = self.edge_index.numpy(force=True)
+        order = (
+            np.argsort(target, kind="stable") if (target[1:] < target[:-1]).any() else slice(None)
+        )
+        ptr = pointers(np.bincount(target, minlength=self.num_nodes))
+        weight = self.edge_weight.numpy(force=True)
+        return csr_matrix((weight[order], source[order], ptr), shape=(self.num_nodes,) * 2)
+
+    def _vocabulary(self) -> Vocabulary:
+        frequency = self.document_frequency.numpy(force=True)
+        return Vocabulary(self.rules, self.words, frequency, self.num_texts)
+
+    def save(self, folder: storage.Folder) -> None:
+        """Write the graph to a new or empty folder, or over a saved word graph."""
+        matrix = self._matrix()
+        content: dict[str, Any] = {
+            "vocabulary": self._vocabulary().state(),
+            "ptr": matrix.indptr,
+            "source": matrix.indices,
+            "weight": matrix.data,
+        }
+        storage.save(folder, KIND, content)
+
+    @classmethod
+    def load(cls, folder: storage.Folder, *, tokenizer: Tokenizer | None = None) -> "WordGraph":
+        """Open a saved graph. One built with your own ``tokenizer`` needs it again."""
+        content = storage.load(folder, KIND)
+        vocabulary = Vocabulary.from_state(content["vocabulary"], tokenizer)
+        arrays = (content["weight"], content["source"], content["ptr"])
+        return cls._from_matrix(csr_matrix(arrays, shape=(len(vocabulary),) * 2), vocabulary)

@@ -1,0 +1,165 @@
+"""SimpleSTC: a word graph and its texts in, logits out."""
+
+import copy
+from collections.abc import Mapping
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch_geometric.data import Data, HeteroData
+from torch_geometric.nn import Linear
+from torch_geometric.nn.inits import reset
+
+from pyg_stc.models.folded import FoldedSimpleSTC
+from pyg_stc.models.text_network import TextNetwork
+from pyg_stc.models.word_encoder import WordEncoder
+from pyg_stc.nn import TfidfPooling
+from pyg_stc.ops.segments import check_range
+
+
+class SimpleSTC(nn.Module):
+    """Embeds words over a word graph, pools them into texts, and learns a graph of the texts.
+
+    From "Simplified Graph Learning for Inductive Short Text Classification" (Zheng et al., EMNLP
+    2022).
+
+    It takes the ``HeteroData`` of :class:`~pyg_stc.graphs.TextGraphBuilder`: the edge types
+    ``("word", "cooccurs", "word")`` and ``("word", "in", "text")``, each with ``edge_weight``, and
+    optionally fixed word vectors as ``data["word"].x``.
+
+    Args:
+        num_words: Words with a learned embedding. Words after them count by their vector alone.
+        num_classes: Number of logits.
+        vector_dim: Width of the fixed vectors, summed over all graphs. ``-1`` infers it.
+        extra_graphs: Further word-level graphs, as node counts by name, such as ``{"tag": 45}``.
+            Each needs the same two edge types under its own name.
+        embedding_dim: Width of the word layers.
+        hidden_channels: Width of the text layers. ``None`` keeps that of the features and starts
+            the layers as the identity; it needs ``vector_dim``.
+        project: Put a linear layer to ``hidden_channels`` before the cosine.
+        threshold: Texts are joined when their cosine is above it.
+        edge_weights: ``"margin"`` is the cosine less the threshold, and ``"cosine"`` all of it.
+        max_neighbors: The most neighbours that a text has.
+        normalize: Divide each text's edge weights by their sum.
+        relu: Put a ReLU between the text layers.
+        dropout: Dropout before and after the text layers.
+        embedding_dropout: Dropout on the output of the word layers.
+        backend: See :func:`pyg_stc.ops.attend`.
+    """
+
+    def __init__(
+        self,
+        num_words: int,
+        num_classes: int,
+        *,
+        vector_dim: int = -1,
+        extra_graphs: Mapping[str, int] | None = None,
+        embedding_dim: int = 64,
+        hidden_channels: int | None = 200,
+        project: bool = True,
+        threshold: float = 0.6,
+        edge_weights: str = "margin",
+        max_neighbors: int | None = 32,
+        normalize: bool = True,
+        relu: bool = False,
+        dropout: float = 0.5,
+        embedding_dropout: float = 0.5,
+        backend: str | None = None,
+    ) -> None:
+        super().__init__()
+        sizes = {"word": num_words, **(extra_graphs or {})}
+        self.embedding_dropout = embedding_dropout
+        self.encoders = nn.ModuleDict(
+            {name: WordEncoder(size, embedding_dim, backend) for name, size in sizes.items()}
+        )
+        self.pooling = TfidfPooling(backend)
+        width = -1 if vector_dim < 0 else len(sizes) * embedding_dim + vector_dim
+        if hidden_channels is None and width < 0:
+            raise ValueError(
+                "hidden_channels=None needs the width of the features. Pass vector_dim."
+            )
+        projected = (hidden_channels or width) if project else width
+        self.projection = Linear(width, projected, bias=False) if project else nn.Identity()
+        self.network = TextNetwork(
+            projected,
+            num_classes,
+            hidden_channels=hidden_channels,
+            threshold=threshold,
+            edge_weights=edge_weights,
+            max_neighbors=max_neighbors,
+            normalize=normalize,
+            relu=relu,
+            dropout=dropout,
+            backend=backend,
+        )
+
+    def reset_parameters(self) -> None:
+        for part in self.children():
+            reset(part)
+
+    def forward(self, data: HeteroData, new: HeteroData | None = None) -> Tensor:
+        """Logits for the texts of ``data`` or, if given, for those of ``new``.
+
+        A new text is joined to the texts of ``data`` only, and changes none of their embeddings.
+        """
+        if new is None:
+            return self.network.classify(self.network.embed(*self._features(data)))
+        x, x_new = self._features(data, new)
+        return self.network.classify(self.network.embed_new(x_new, x, self.network.embed(x)))
+
+    def text_graph(self, data: HeteroData) -> Data:
+        """The learned graph: text features ``x``, and ``edge_weight`` before any normalising."""
+        (x,) = self._features(data)
+        edge_index, edge_weight = self.network.edges(x)
+        return Data(x=x, edge_index=edge_index, edge_weight=edge_weight)
+
+    @torch.no_grad()
+    def fold(self, data: HeteroData) -> FoldedSimpleSTC:
+        """A model that labels new texts as ``self.eval()(data, new)`` does, from one word table."""
+        if len(self.encoders) > 1:
+            raise ValueError(
+                f"Only the word graph folds, but this model has {list(self.encoders)}. "
+                "Predict with model(data, new)."
+            )
+        texts, size = data["word", "in", "text"], (data["word"].num_nodes, data["text"].num_nodes)
+        words = torch.arange(size[0], device=texts.edge_index.device)
+        table = self.projection(self._word_table(data, "word", words, training=False))
+        features = self.pooling((table, None), texts.edge_index, texts.edge_weight, size)
+        network = copy.deepcopy(self.network).eval()
+        return FoldedSimpleSTC(table, features, network.embed(features), network).eval()
+
+    def _word_table(self, data: HeteroData, name: str, words: Tensor, training: bool) -> Tensor:
+        graph = data[name, "cooccurs", name]
+        table = self.encoders[name](graph.edge_index, graph.edge_weight, words)
+        table = F.dropout(table, self.embedding_dropout, training)
+        return torch.cat([table, data[name].x[words]], dim=1) if "x" in data[name] else table
+
+    def _features(self, *text_sets: HeteroData) -> list[Tensor]:
+        """Equation 3 for each set of texts, with one pass over the graphs of the first."""
+        pooled: list[list[Tensor]] = [[] for _ in text_sets]
+        for name in self.encoders:
+            self._check(name, text_sets)
+            stores = [texts[name, "in", "text"] for texts in text_sets]
+            sources = [store.edge_index[0] for store in stores]
+            words = torch.cat(sources).unique()
+            table = self._word_table(text_sets[0], name, words, self.training)
+            for parts, texts, store, source in zip(pooled, text_sets, stores, sources, strict=True):
+                edges = torch.stack(
+                    [torch.searchsorted(words, source.contiguous()), store.edge_index[1]]
+                )
+                size = (len(words), texts["text"].num_nodes)
+                parts.append(self.pooling((table, None), edges, store.edge_weight, size))
+        return [self.projection(torch.cat(parts, dim=1)) for parts in pooled]
+
+    def _check(self, name: str, text_sets: tuple[HeteroData, ...]) -> None:
+        needed = [(text_sets[0], (name, "cooccurs", name))]
+        for data, edge_type in needed + [(texts, (name, "in", "text")) for texts in text_sets]:
+            if edge_type not in data.edge_types or "edge_weight" not in data[edge_type]:
+                raise ValueError(
+                    f"The data has no edge type {edge_type} with an edge_weight. Make it with "
+                    "TextGraphBuilder, and add both edge types for each further graph."
+                )
+        nodes = text_sets[0][name]
+        known = len(nodes.x) if "x" in nodes else self.encoders[name].num_words
+        for texts in text_sets:
+            check_range(texts[name, "in", "text"].edge_index[0], known, name)

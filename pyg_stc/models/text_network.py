@@ -1,0 +1,83 @@
+"""SimpleSTC's text graph, its layers and the classifier (equations 4 to 6)."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from pyg_stc.nn import TextGraphConv, cosine_graph
+from pyg_stc.ops import Incidence, spmm
+
+EDGE_WEIGHTS = ("cosine", "margin")
+
+
+class TextNetwork(nn.Module):
+    """From text features to logits. :class:`~pyg_stc.models.SimpleSTC` describes the arguments."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        num_classes: int,
+        *,
+        hidden_channels: int | None,
+        threshold: float,
+        edge_weights: str,
+        max_neighbors: int | None,
+        normalize: bool,
+        relu: bool,
+        dropout: float,
+        backend: str | None = None,
+    ) -> None:
+        super().__init__()
+        if edge_weights not in EDGE_WEIGHTS:
+            raise ValueError(
+                f"edge_weights={edge_weights!r} is unknown. Use one of {EDGE_WEIGHTS}."
+            )
+        self.threshold, self.edge_weights, self.max_neighbors = (
+            threshold,
+            edge_weights,
+            max_neighbors,
+        )
+        self.normalize, self.dropout, self.backend = normalize, dropout, backend
+        self.starts_as_identity = hidden_channels is None
+        hidden_channels = hidden_channels or in_channels
+        self.first = TextGraphConv(in_channels, hidden_channels, normalize, backend)
+        self.act = nn.ReLU() if relu else nn.Identity()
+        self.second = TextGraphConv(hidden_channels, hidden_channels, normalize, backend)
+        self.classifier = nn.Linear(hidden_channels, num_classes)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        for conv in (self.first, self.second):
+            conv.reset_parameters()
+            if self.starts_as_identity:
+                nn.init.eye_(conv.lin.weight)
+        self.classifier.reset_parameters()
+
+    def edges(self, x: Tensor, new: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        edge_index, margin = cosine_graph(x, new, self.threshold, self.max_neighbors)
+        return edge_index, margin if self.edge_weights == "margin" else margin + self.threshold
+
+    def embed(self, x: Tensor) -> Tensor:
+        """Equation 5 over the graph of these texts."""
+        edge_index, weight = self.edges(x)
+        graph = Incidence(edge_index, (len(x), len(x)))
+        hidden = self.act(self.first(self._drop(x), graph, weight))
+        out: Tensor = self.second(hidden, graph, weight)
+        return out
+
+    def embed_new(self, new: Tensor, x: Tensor, embedding: Tensor) -> Tensor:
+        """The inductive rule, from the training texts' features ``x`` and their ``embedding``."""
+        edge_index, weight = self.edges(x, new)
+        graph = Incidence(edge_index, (len(x), len(new)))
+        own: Tensor = self.second.lin(self.act(self.first.lin(self._drop(new))))
+        out = spmm(embedding, weight, graph, backend=self.backend) + own
+        if self.normalize:
+            out = out / (spmm(torch.ones_like(x[:, :1]), weight, graph, backend=self.backend) + 1)
+        return out
+
+    def classify(self, embedding: Tensor) -> Tensor:
+        logits: Tensor = self.classifier(self._drop(embedding))
+        return logits
+
+    def _drop(self, x: Tensor) -> Tensor:
+        return F.dropout(x, self.dropout, self.training)

@@ -1,0 +1,66 @@
+"""SimpleSTC's two word layers (equation 2)."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pyg_stc.nn import WordGraphConv
+from pyg_stc.ops import Incidence
+
+
+class WordEncoder(nn.Module):
+    """``(C + I) ReLU((C + I) W1) W2``, with the second layer only for the words asked for."""
+
+    def __init__(self, num_words: int, channels: int, backend: str | None) -> None:
+        super().__init__()
+        self.num_words = num_words
+        self.first = WordGraphConv(num_words, channels, backend)
+        self.second = WordGraphConv(channels, channels, backend)
+        self._sorted: _SortedGraph | None = None
+
+    def forward(self, edge_index: Tensor, edge_weight: Tensor, words: Tensor) -> Tensor:
+        """Embeddings for ascending ``words``. Those from ``num_words`` on get zeros."""
+        if self._sorted is None or not self._sorted.describes(edge_index):
+            self._sorted = _SortedGraph(edge_index, self.num_words)
+        inside = words[words < self.num_words]
+        hidden = self.first(None, self._sorted.whole, edge_weight).relu()
+        into_words, entries = self._sorted.edges_into(inside)
+        out = self.second(hidden, into_words, edge_weight.index_select(0, entries), inside)
+        return nn.functional.pad(out, (0, 0, 0, len(words) - len(inside)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_sorted": None}
+
+
+class _SortedGraph:
+    """A word graph sorted once, since it is large and the same in every step."""
+
+    def __init__(self, edge_index: Tensor, num_words: int) -> None:
+        self._edge_index, self._version = edge_index, _version(edge_index)
+        with torch.inference_mode(False):  # training may use it later
+            self.whole = Incidence(edge_index, (num_words, num_words))
+        self._recent: list[tuple[Tensor, Incidence, Tensor]] = []
+
+    def describes(self, edge_index: Tensor) -> bool:
+        return edge_index is self._edge_index and _version(edge_index) == self._version
+
+    def edges_into(self, words: Tensor) -> tuple[Incidence, Tensor]:
+        """The edges into ``words``, with places in it as targets, and their places in the graph."""
+        for seen, part, entries in self._recent:
+            if seen.equal(words):
+                return part, entries
+        ptr, table = self.whole._by_target
+        with torch.inference_mode(False):
+            lengths = (ptr[words + 1] - ptr[words]).long()
+            target = torch.repeat_interleave(lengths)
+            shift = ptr[words] - (lengths.cumsum(0) - lengths)
+            slots = torch.arange(len(target), device=words.device) + shift[target]
+            edges = torch.stack([table[0][slots].long(), target])
+            part, entries = Incidence(edges, (len(ptr) - 1, len(words))), table[2][slots]
+        self._recent = [*self._recent[-1:], (words, part, entries)]  # training and validation
+        return part, entries
+
+
+def _version(tensor: Tensor) -> int:
+    return 0 if tensor.is_inference() else tensor._version

@@ -1,0 +1,59 @@
+"""SimpleSTC's layer over the text graph."""
+
+import torch
+from torch import Tensor
+from torch_geometric.nn import Linear
+
+from pyg_stc.nn.weighted_sum import Entries, WeightedSum
+
+
+class TextGraphConv(WeightedSum):
+    """One layer over a weighted text graph: ``A X W``.
+
+    Equation 5 of "Simplified Graph Learning for Inductive Short Text Classification" (Zheng et al.,
+    EMNLP 2022) is two of these with a ReLU between them. The layer adds no self-loops, since
+    :func:`cosine_graph` gives them. A text with no neighbour gets zeros.
+
+    Args:
+        in_channels: Width of the sources. ``-1`` infers it.
+        out_channels: Width of the output.
+        normalize: Divide each row of ``A`` by its sum, as the authors' code does.
+        backend: See :func:`pyg_stc.ops.attend`.
+
+    Shapes:
+        ``x`` is ``[T, in_channels]``, or a pair for sources and targets. ``edge_index`` is
+        ``[2, E]``, ``edge_weight`` is ``[E]`` and the output ``[num_targets, out_channels]``.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        normalize: bool = False,
+        backend: str | None = None,
+    ) -> None:
+        super().__init__(backend)
+        self.in_channels, self.out_channels, self.normalize = in_channels, out_channels, normalize
+        self.lin = Linear(in_channels, out_channels, False, "glorot")
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        self.lin.reset_parameters()
+
+    def forward(
+        self,
+        x: Tensor | tuple[Tensor, Tensor | None],
+        edge_index: Entries,
+        edge_weight: Tensor | None = None,
+        size: tuple[int, int] | None = None,
+    ) -> Tensor:
+        x_source, x_target = self.as_pair(x)
+        h = self.lin(x_source)
+        if self.normalize:  # a channel of ones gives the row sums in the same pass
+            h = torch.cat([h, h.new_ones(h.size(0), 1)], dim=1)
+        num_targets = self.count_targets(edge_index, x_target, size)
+        out = self.sum_neighbors(h, edge_index, edge_weight, num_targets)
+        if not self.normalize:
+            return out
+        total = out[:, -1:]
+        return out[:, :-1] / total.masked_fill(total == 0, 1.0)
