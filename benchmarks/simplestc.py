@@ -18,6 +18,7 @@ from pyg_stc.text import load_vectors
 
 CORPORA = ("twitter", "mr", "snippets", "tagmynews")
 SHOTS = 20
+_POOL_SETTINGS = ("stop_words", "min_count", "window")
 _EMOTICON = re.compile(r"[<>]?[:;=][-o*']?\s?[()\[\]DPpd]+(?!\w)|[()][-']?[:;=]")
 
 
@@ -44,14 +45,14 @@ def accuracy(classifier: Any, corpus: common.Corpus, draw: int) -> float:
 def classifier_maker(options: argparse.Namespace) -> Callable[..., Any]:
     if options.svm:
         return common.linear_svm
-    saved = options.word_graph
+    settings, saved = dict(options.set), options.word_graph
+    builder = WordGraphBuilder()
+    builder.set_params(**{key: settings[key] for key in _POOL_SETTINGS if key in settings})
     inputs = {
-        "pool": WordGraph.load(saved)
-        if saved
-        else WordGraphBuilder().build(options.data / common.POOL),
+        "pool": WordGraph.load(saved) if saved else builder.build(options.data / common.POOL),
         "vectors": load_vectors(options.data / common.VECTORS),
     }
-    return partial(common.maker(SimpleSTCClassifier, options), **inputs | dict(options.set))
+    return partial(common.maker(SimpleSTCClassifier, options), **inputs | settings)
 
 
 def main(arguments: list[str] | None = None) -> None:

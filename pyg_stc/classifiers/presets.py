@@ -77,6 +77,7 @@ _SIMPLESTC_PAPER: dict[str, Any] = {
     "embedding_dim": 200,
     "hidden_channels": 200,
     "project": False,
+    "center": False,
     "threshold": 0.6,
     "edge_weights": "margin",
     "max_neighbors": 256,  # with batch_size, no limit at the paper's sizes, and bounded beyond
@@ -91,7 +92,7 @@ _SIMPLESTC_PAPER: dict[str, Any] = {
     "schedule": "constant",
     "batch_size": 2048,
     "epochs": 1000,
-    "patience": 50,
+    "patience": None,
     "monitor": "accuracy",
     "validation_fraction": 0.1,
     "class_weight": None,

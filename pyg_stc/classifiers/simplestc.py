@@ -33,7 +33,8 @@ _BUILDER_SETTINGS = (
     "norm",
 )  # fmt: skip
 _NETWORK_SETTINGS = (
-    "hidden_channels", "threshold", "edge_weights", "max_neighbors", "normalize", "relu", "dropout",
+    "hidden_channels", "center", "threshold", "edge_weights", "max_neighbors", "normalize", "relu",
+    "dropout",
 )  # fmt: skip
 _MODEL_SETTINGS = ("embedding_dim", "project", "embedding_dropout", *_NETWORK_SETTINGS)
 _STEPS_PER_VALIDATION = 5
@@ -96,7 +97,8 @@ class SimpleSTCClassifier(GraphClassifier):
         embedding_dim: int = 32,
         hidden_channels: int | None = None,
         project: bool = False,
-        threshold: float = 0.75,
+        center: bool = True,
+        threshold: float = 0.6,
         edge_weights: str = "margin",
         max_neighbors: int | None = 32,
         normalize: bool = True,
@@ -137,6 +139,7 @@ class SimpleSTCClassifier(GraphClassifier):
         self.embedding_dim = embedding_dim
         self.hidden_channels = hidden_channels
         self.project = project
+        self.center = center
         self.threshold = threshold
         self.edge_weights = edge_weights
         self.max_neighbors = max_neighbors

@@ -37,6 +37,7 @@ class SimpleSTC(nn.Module):
         hidden_channels: Width of the text layers. ``None`` keeps that of the features and starts
             the layers as the identity; it needs ``vector_dim``.
         project: Put a linear layer to ``hidden_channels`` before the cosine.
+        center: Take cosines about the mean training text, so that what all share joins none.
         threshold: Texts are joined when their cosine is above it.
         edge_weights: ``"margin"`` is the cosine less the threshold, and ``"cosine"`` all of it.
         max_neighbors: The most neighbours that a text has.
@@ -57,6 +58,7 @@ class SimpleSTC(nn.Module):
         embedding_dim: int = 64,
         hidden_channels: int | None = 200,
         project: bool = True,
+        center: bool = False,
         threshold: float = 0.6,
         edge_weights: str = "margin",
         max_neighbors: int | None = 32,
@@ -84,6 +86,7 @@ class SimpleSTC(nn.Module):
             projected,
             num_classes,
             hidden_channels=hidden_channels,
+            center=center,
             threshold=threshold,
             edge_weights=edge_weights,
             max_neighbors=max_neighbors,

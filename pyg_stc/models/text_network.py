@@ -19,6 +19,7 @@ class TextNetwork(nn.Module):
         num_classes: int,
         *,
         hidden_channels: int | None,
+        center: bool,
         threshold: float,
         edge_weights: str,
         max_neighbors: int | None,
@@ -38,6 +39,7 @@ class TextNetwork(nn.Module):
             max_neighbors,
         )
         self.normalize, self.dropout, self.backend = normalize, dropout, backend
+        self.center = center
         self.starts_as_identity = hidden_channels is None
         hidden_channels = hidden_channels or in_channels
         self.first = TextGraphConv(in_channels, hidden_channels, normalize, backend)
@@ -54,6 +56,9 @@ class TextNetwork(nn.Module):
         self.classifier.reset_parameters()
 
     def edges(self, x: Tensor, new: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        if self.center:
+            mean = x.mean(0)
+            x, new = x - mean, None if new is None else new - mean
         edge_index, margin = cosine_graph(x, new, self.threshold, self.max_neighbors)
         return edge_index, margin if self.edge_weights == "margin" else margin + self.threshold
 

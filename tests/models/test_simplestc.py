@@ -104,3 +104,10 @@ def test_a_changed_word_graph_is_noticed():
     data["word", "cooccurs", "word"].edge_index[0, ::2] = 0
     check(model, data, new, printed=True)
     check(pickle.loads(pickle.dumps(model)), data, new, printed=True)
+
+
+def test_centred_cosines_are_taken_about_the_training_mean():
+    x, new = torch.randn(9, 3).double() + 5, torch.randn(4, 3).double() + 5
+    edges = SimpleSTC(2, 2, center=True).network.edges(x, new)
+    expected = (dense.cosines(new - x.mean(0), x - x.mean(0)) - 0.6).relu()
+    torch.testing.assert_close(dense.matrix(*edges, (9, 4)), expected)
