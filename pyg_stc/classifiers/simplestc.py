@@ -201,7 +201,7 @@ class SimpleSTCClassifier(GraphClassifier):
         return int(np.sum(sizes == 0))
 
     def _optimizer(self, model: SimpleSTC, job: Job) -> torch.optim.Optimizer:
-        shares = [
+        shares: list[tuple[list[torch.nn.Module], float]] = [
             ([model.encoders], self.word_rate),
             ([model.projection, model.network.first, model.network.second], self.text_rate),
             ([model.network.classifier], 1.0),
@@ -232,7 +232,8 @@ class SimpleSTCClassifier(GraphClassifier):
     def _word_graph(self, job: Job) -> WordGraph:
         pool, builder = self.pool, WordGraphBuilder(**self._pick(_POOL_SETTINGS))
         if pool is None:  # a count meant for a large pool would leave few words
-            return builder.set_params(min_count="auto").build(job.texts + job.unlabeled)
+            builder.min_count = "auto"
+            return builder.build(job.texts + job.unlabeled)
         if isinstance(pool, (str, PathLike)) and Path(pool).is_dir():
             pool = WordGraph.load(pool, tokenizer=self.tokenizer)
         if not isinstance(pool, WordGraph):
@@ -272,8 +273,8 @@ class SimpleSTCClassifier(GraphClassifier):
 
     def _infer(self, texts: list[str]) -> Inference:
         tfidf = tfidf_matrix(texts, self.vocabulary_, **self._weighting)
-        edges = (part.to(self.model_.table.device) for part in to_edges(tfidf))
-        embedding = self.model_.embed(*edges, len(texts))
+        edge_index, weight = (part.to(self.model_.table.device) for part in to_edges(tfidf))
+        embedding = self.model_.embed(edge_index, weight, len(texts))
         logits = self.model_.network.classify(embedding)
         return Inference(embedding, logits, int(np.sum(tfidf.getnnz(axis=1) == 0)))
 

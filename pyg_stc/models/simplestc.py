@@ -70,7 +70,7 @@ class SimpleSTC(nn.Module):
     ) -> None:
         super().__init__()
         sizes = {"word": num_words, **(extra_graphs or {})}
-        self.embedding_dropout = embedding_dropout
+        self.sizes, self.embedding_dropout = sizes, embedding_dropout
         self.encoders = nn.ModuleDict(
             {name: WordEncoder(size, embedding_dim, backend) for name, size in sizes.items()}
         )
@@ -163,6 +163,6 @@ class SimpleSTC(nn.Module):
                     "TextGraphBuilder, and add both edge types for each further graph."
                 )
         nodes = text_sets[0][name]
-        known = len(nodes.x) if "x" in nodes else self.encoders[name].num_words
+        known = len(nodes.x) if "x" in nodes else self.sizes[name]
         for texts in text_sets:
             check_range(texts[name, "in", "text"].edge_index[0], known, name)

@@ -36,7 +36,8 @@ def cosine_graph(
         raise ValueError(f"max_neighbors={max_neighbors} keeps no edge. Pass 1 or more, or None.")
     sources = F.normalize(x, dim=1)
     targets = sources if y is None else F.normalize(y, dim=1)
-    edge_index, cosine = _SimilarPairs.apply(sources, targets, threshold, max_neighbors)
+    find: Any = _SimilarPairs.apply
+    edge_index, cosine = find(sources, targets, threshold, max_neighbors)
     return edge_index, cosine - threshold
 
 

@@ -37,7 +37,7 @@ def test_threads_follow_torch_and_change_no_bit(set_threads, monkeypatch):
         set_threads(count)
         results.append(large_attention())
         assert torch.get_num_threads() == count
-    assert parts == [2]
+    assert parts == [2, 2]  # forward and backward
     assert all(one.equal(two) for one, two in zip(*results, strict=True))
 
 

@@ -1,11 +1,13 @@
 import copy
+import dataclasses
 
 import numpy as np
 import pytest
 import torch
 
+from pyg_stc.nn import WordGraphConv
 from pyg_stc.training.loop import Plan, Trainer
-from pyg_stc.training.optimizer import RowSGD
+from pyg_stc.training.optimizer import RowSGD, adam
 from pyg_stc.training.progress import Reporter
 from pyg_stc.training.sampler import BatchSampler
 
@@ -83,3 +85,26 @@ def test_row_optimiser_scales_by_the_root_mean_square_of_touched_rows():
     RowSGD(table.parameters(), lr=0.5).step()
     expected = -0.5 * torch.tensor([[1.0, 1], [0, 0], [1, 5]]) / 7**0.5
     torch.testing.assert_close(table.weight.data, expected)
+
+
+def test_fused_adam_handles_the_column_major_word_table():
+    fused = WordGraphConv(7, 3).lin.weight
+    plain = fused.detach().contiguous().requires_grad_()
+    optimizers = (
+        adam([fused], 0.1, 0.01, fused.device),
+        torch.optim.Adam([plain], 0.1, weight_decay=0.01),
+    )
+    for target in torch.randn(3, 3, 7):
+        for weight, optimizer in zip((fused, plain), optimizers, strict=True):
+            optimizer.zero_grad()
+            (weight - target).square().sum().backward()
+            optimizer.step()
+    torch.testing.assert_close(fused, plain)
+
+
+def test_validation_interval_includes_the_last_epoch():
+    trainer = make_trainer(lambda: {"accuracy": 1.0, "loss": -len(trainer.history)})
+    trainer.plan = dataclasses.replace(trainer.plan, validation_interval=3, patience=2)
+    trainer.run(QUIET)
+    assert [record["epoch"] for record in trainer.history if "validation_loss" in record] == [3, 4]
+    assert trainer.best_epoch == 4

@@ -27,7 +27,8 @@ class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, lanes, ir.VectorType(element, lanes.width))
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, to: Any) -> Any:
+def _address(context: Any, builder: Any, array_type: Any, args: Any, to: Any) -> Any:
+    _, array, offset = args
     data = context.make_array(array_type)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [offset]), to.as_pointer())
 
@@ -50,7 +51,7 @@ def load(_: Any, like: Any, array: Any, offset: Any) -> Any:
     """As many elements as ``like`` has, from a flat ``offset`` into a contiguous array."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, *args[1:], args[0].type), align=1)
+        return builder.load(_address(context, builder, array, args, args[0].type), align=1)
 
     return like(like, array, types.intp), generate
 
@@ -58,7 +59,7 @@ def load(_: Any, like: Any, array: Any, offset: Any) -> Any:
 @intrinsic
 def store(_: Any, vector: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
-        builder.store(args[0], _address(context, builder, array, *args[1:], args[0].type), align=1)
+        builder.store(args[0], _address(context, builder, array, args, args[0].type), align=1)
 
     return types.void(vector, array, types.intp), generate
 
@@ -95,7 +96,7 @@ def prefetch(_: Any, like: Any, array: Any, offset: Any) -> Any:
     """Start fetching what ``load`` would read."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
-        start = _address(context, builder, array, *args[1:], ir.IntType(8))
+        start = _address(context, builder, array, args, ir.IntType(8))
         signature = ir.FunctionType(ir.VoidType(), [start.type, _INT, _INT, _INT])
         function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
         for line in range(0, like.width * like.dtype.bitwidth // 8, 64):

@@ -88,7 +88,7 @@ def spmm(
     """Unless ``dots`` is empty, also fill it, while the neighbours are in the cache."""
     heads, channels = value.shape[1:]
     for row in range(start, stop):
-        begin, end = np.int64(ptr[row]), np.int64(ptr[row + 1])
+        begin, end = int(ptr[row]), int(ptr[row + 1])
         for first in range(begin, max(end, begin + 1), _RUN):  # an empty run writes the zeros
             last = min(first + _RUN, end)
             if weight.size > _CACHED_ELEMENTS and last + 4 * _RUN <= table.shape[1]:
