@@ -7,7 +7,7 @@ from torch import Tensor
 
 from pyg_stc.ops.functional import attention_weights
 from pyg_stc.ops.incidence import Incidence
-from pyg_stc.ops.segments import check_integer
+from pyg_stc.ops.segments import check_integer, check_range
 
 
 def scatter_softmax(
@@ -24,18 +24,47 @@ def scatter_softmax(
 
     Args:
         src: The logits, of any shape.
-        index: Each entry's group: a vector as long as ``src`` is along ``dim``, or an
-            :class:`Incidence`, whose targets are the groups.
+        index: Each entry's group. A vector lies along ``dim``; any other tensor is matched with
+            the leading dimensions of ``src`` and broadcast, as in torch-scatter. The groups of an
+            :class:`Incidence` are its targets.
         dim: The dimension along which the entries lie.
         dim_size: The number of groups. Passing it saves reading the largest index.
         backend: As in :func:`attend`.
     """
+    if not src.is_floating_point():
+        raise ValueError(f"src has dtype {src.dtype}, not a float type. Use src.float().")
     entries = src.movedim(dim, 0)
+    logits = entries.reshape(entries.size(0), math.prod(entries.shape[1:]))
     if not isinstance(index, Incidence):
         check_integer(index, "index")
         if dim_size is None:
             dim_size = int(index.max()) + 1 if index.numel() else 0
+        if index.dim() != 1 or index.size(0) == 1:
+            # Each column gets groups of its own, which could hide an index out of range.
+            if not torch.compiler.is_compiling():
+                check_range(index.flatten(), dim_size, "group")
+            columns = torch.arange(logits.size(1), device=index.device)
+            groups = _broadcast(index, src, dim).movedim(dim, 0).reshape(logits.shape)
+            index, dim_size = (groups + columns * dim_size).flatten(), dim_size * logits.size(1)
+            logits = logits.reshape(-1, 1)
         index = Incidence(torch.stack([torch.zeros_like(index), index]), (1, dim_size))
-    logits = entries.reshape(entries.size(0), math.prod(entries.shape[1:]))
+    if index.num_entries != logits.size(0):
+        raise ValueError(
+            f"index has {index.num_entries} entries, but src has {logits.size(0)} along dim={dim}. "
+            "Pass one index per entry, or another dim."
+        )
     weight = attention_weights(None, index, edge_score=logits, backend=backend)
     return weight.view(entries.shape).movedim(0, dim)
+
+
+def _broadcast(index: Tensor, src: Tensor, dim: int) -> Tensor:
+    shape = (*index.shape, *[1] * (src.dim() - index.dim()))
+    fits = index.dim() <= src.dim() and all(
+        size in (1, wanted) for size, wanted in zip(shape, src.shape, strict=False)
+    )
+    if not fits:
+        raise ValueError(
+            f"index of shape {list(index.shape)} does not broadcast to src of shape "
+            f"{list(src.shape)}. Pass a vector as long as dim={dim}, or an index shaped like src."
+        )
+    return index.reshape(shape).expand(src.shape)

@@ -33,3 +33,26 @@ def test_any_dimension(dim):
 def test_index_out_of_range_is_named():
     with pytest.raises(ValueError, match=r"Entry 1 has .* index 5"):
         scatter_softmax(torch.ones(2), torch.tensor([0, 5]), dim_size=3)
+
+
+@pytest.mark.parametrize("shape", [(3, 5, 2), (3, 5), (1, 5, 2), (3, 1, 1)])
+@pytest.mark.parametrize("dim", [0, 1, -1])
+def test_index_is_broadcast(shape, dim):
+    src, index = torch.randn(3, 5, 2).double().requires_grad_(), torch.randint(3, shape)
+    full = index.reshape(*shape, *[1] * (3 - len(shape))).expand(3, 5, 2)
+    totals = sum((full == n) * ((full == n) * src.exp()).sum(dim, keepdim=True) for n in range(3))
+    out = scatter_softmax(src, index, dim)
+    dense.assert_same_with_gradients(out, src.exp() / totals, [src], [src], 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("index", "message"),
+    [
+        ([0, 1], "index has 2 entries, but src has 3 along dim=-1"),
+        ([[0, 1], [0, 1]], r"shape \[2, 2\] does not broadcast"),
+        ([[0, 2, 0], [0, 0, 0]], "group index 2"),
+    ],
+)
+def test_mismatched_index_is_named(index, message):
+    with pytest.raises(ValueError, match=message):
+        scatter_softmax(torch.ones(2, 3), torch.tensor(index), dim_size=2)
