@@ -1,7 +1,7 @@
 """A corpus of document hypergraphs as flat arrays, so that a batch is slices and offsets."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, overload
 
 import numpy as np
@@ -24,7 +24,7 @@ class DocumentBatch(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PackedHypergraphs(Sequence[Hypergraph]):
-    """A sequence of :class:`Hypergraph`, each made when it is asked for."""
+    """A sequence of :class:`Hypergraph`, each made on first use and then kept, changes included."""
 
     word: Ints
     word_count: Ints
@@ -34,6 +34,7 @@ class PackedHypergraphs(Sequence[Hypergraph]):
     entries: Ints  # [2, E], numbered within each document
     entry_ptr: Ints
     kinds: tuple[str, ...]
+    _made: dict[int, Hypergraph] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.node_ptr) - 1
@@ -47,7 +48,13 @@ class PackedHypergraphs(Sequence[Hypergraph]):
             return [self[position] for position in range(len(self))[index]]
         if not -len(self) <= index < len(self):
             raise IndexError(f"Index {index} is out of range for {len(self)} hypergraphs.")
-        document = self.collate(np.array([index % len(self)]))
+        position = int(index) % len(self)
+        if position not in self._made:
+            self._made[position] = self._make(position)
+        return self._made[position]
+
+    def _make(self, position: int) -> Hypergraph:
+        document = self.collate(np.array([position]))
         return Hypergraph(
             x=document.x,
             hyperedge_index=document.hyperedge_index,

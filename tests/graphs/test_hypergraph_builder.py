@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 from torch_geometric.data import Batch
+from torch_geometric.loader import DataLoader
 
 from pyg_stc.graphs import HypergraphBuilder
 from pyg_stc.text import split_sentences, tokenize
@@ -107,3 +108,10 @@ def test_no_text_is_truncated():
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(ValueError, match=message):
         HypergraphBuilder(**settings).fit_transform(["red fish"])
+
+
+def test_labels_set_on_the_graphs_reach_the_batch():
+    graphs = HypergraphBuilder().fit_transform(["red fish", "", "blue fish"])
+    for label, graph in enumerate(graphs):
+        graph.y = label
+    assert next(iter(DataLoader(graphs, batch_size=3))).y.tolist() == [0, 1, 2]

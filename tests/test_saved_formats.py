@@ -1,0 +1,28 @@
+"""Folders that a release saved open in every later one. Never regenerate these fixtures."""
+
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pyg_stc import load
+from pyg_stc.graphs import WordGraph
+
+FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
+
+
+@pytest.mark.parametrize("name", ["hypergat", "simplestc"])
+def test_model_predicts_what_it_did_when_saved(name):
+    expected = json.loads((FORMAT_1 / "expected.json").read_text())
+    probabilities = load(FORMAT_1 / name).predict_proba(expected["texts"])
+    np.testing.assert_allclose(probabilities, expected[name], atol=1e-5)
+
+
+def test_word_graph_is_whole():
+    graph = WordGraph.load(FORMAT_1 / "word-graph")  # of "red fish" and "the blue sky"
+    assert graph.words == ["blue", "fish", "red", "sky"]
+    assert graph.edge_index.tolist() == [[3, 2, 1, 0], [0, 1, 2, 3]]
+    assert graph.edge_weight.tolist() == pytest.approx([math.log(2)] * 4)
+    assert "the" in graph.rules.stop_words
