@@ -116,6 +116,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="as for benchmarks.simplestc")
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--only", choices=["epoch", "few-shot", "large"], help="after the build")
     options = parser.parse_args(arguments)
     data, runs = options.data, options.runs
     print(common.describe_machine())
@@ -126,18 +127,22 @@ def main(arguments: list[str] | None = None) -> None:
         [lambda: built.append(WordGraphBuilder().build(pool)), lambda: CountVectorizer().fit(pool)],
         runs,
     )
-    _report("Build the word graph", build, "`CountVectorizer().fit` on the pool", count)
+    counting = "`CountVectorizer().fit` on the pool"
+    _report("Build the word graph", build, counting, count)
     with tempfile.TemporaryDirectory() as folder:
         graph = Path(folder)
         built.pop().save(graph)
         built.clear()
-        ours, dense = common.in_new_process(epoch_seconds, data, graph, runs)
-        _report("Training epoch", ours, "Dense word graph", dense)
-        fit, (ours, svm), peak = common.in_new_process(few_shot_seconds, data, graph, runs)
-        _report("Default fit on Snippets", fit, "`CountVectorizer().fit` on the pool", count, peak)
-        _report("Predict its test texts", ours, "TF-IDF and `LinearSVC`", svm)
-        ours, svm, peak = common.in_new_process(large_fit_seconds, data, graph)
-        _report("Default fit on all of TagMyNews", ours, "TF-IDF and `LinearSVC`", svm, peak)
+        if options.only in (None, "epoch"):
+            ours, dense = common.in_new_process(epoch_seconds, data, graph, runs)
+            _report("Training epoch", ours, "Dense word graph", dense)
+        if options.only in (None, "few-shot"):
+            fit, (ours, svm), peak = common.in_new_process(few_shot_seconds, data, graph, runs)
+            _report("Default fit on Snippets", fit, counting, count, peak)
+            _report("Predict its test texts", ours, "TF-IDF and `LinearSVC`", svm)
+        if options.only in (None, "large"):
+            ours, svm, peak = common.in_new_process(large_fit_seconds, data, graph)
+            _report("Default fit on all of TagMyNews", ours, "TF-IDF and `LinearSVC`", svm, peak)
 
 
 if __name__ == "__main__":

@@ -21,10 +21,10 @@ class WordEncoder(nn.Module):
 
     def forward(self, edge_index: Tensor, edge_weight: Tensor, words: Tensor) -> Tensor:
         """Embeddings for ascending ``words``. Those from ``num_words`` on get zeros."""
-        if self._sorted is None or not self._sorted.describes(edge_index):
-            self._sorted = _SortedGraph(edge_index, self.num_words)
+        if self._sorted is None or not self._sorted.describes(edge_index, edge_weight):
+            self._sorted = _SortedGraph(edge_index, edge_weight, self.num_words)
         inside = words[words < self.num_words]
-        hidden = self.first(None, self._sorted.whole, edge_weight).relu()
+        hidden = self.first(None, self._sorted.whole, edge_weight).relu_()
         into_words, entries = self._sorted.edges_into(inside)
         out = self.second(hidden, into_words, edge_weight.index_select(0, entries), inside)
         return nn.functional.pad(out, (0, 0, 0, len(words) - len(inside)))
@@ -36,14 +36,23 @@ class WordEncoder(nn.Module):
 class _SortedGraph:
     """A word graph sorted once, since it is large and the same in every step."""
 
-    def __init__(self, edge_index: Tensor, num_words: int) -> None:
-        self._edge_index, self._version = edge_index, _version(edge_index)
+    def __init__(self, edge_index: Tensor, edge_weight: Tensor, num_words: int) -> None:
+        self._tensors = edge_index, edge_weight  # held, so that their ids stay theirs
+        self._stamp = _stamp(*self._tensors)
         with torch.inference_mode(False):  # training may use it later
             self.whole = Incidence(edge_index, (num_words, num_words))
+        rows, columns = self.whole._by_target, self.whole._by_source
+        if (
+            not edge_weight.requires_grad
+            and rows.table[:2].equal(columns.table[:2])
+            and edge_weight[rows.entry].equal(edge_weight[columns.entry])
+        ):
+            # A symmetric graph is its own transpose, so backward too reads the weights in order.
+            self.whole = Incidence._from_segments(rows, rows)
         self._recent: list[tuple[Tensor, Incidence, Tensor]] = []
 
-    def describes(self, edge_index: Tensor) -> bool:
-        return edge_index is self._edge_index and _version(edge_index) == self._version
+    def describes(self, edge_index: Tensor, edge_weight: Tensor) -> bool:
+        return _stamp(edge_index, edge_weight) == self._stamp
 
     def edges_into(self, words: Tensor) -> tuple[Incidence, Tensor]:
         """The edges into ``words``, with places in it as targets, and their places in the graph."""
@@ -62,5 +71,6 @@ class _SortedGraph:
         return part, entries
 
 
-def _version(tensor: Tensor) -> int:
-    return 0 if tensor.is_inference() else tensor._version
+def _stamp(*tensors: Tensor) -> list[tuple[int, int, bool]]:
+    """Changes when a tensor is replaced, written to, or made to need a gradient."""
+    return [(id(x), 0 if x.is_inference() else x._version, x.requires_grad) for x in tensors]

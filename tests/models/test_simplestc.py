@@ -98,10 +98,18 @@ def test_text_graph_is_equation_4():
     torch.testing.assert_close((graph.x, found), (x, (dense.cosines(x, x) - 0.6).relu()))
 
 
-def test_a_changed_word_graph_is_noticed():
+@pytest.mark.parametrize("change", ["nothing", "edge_index", "edge_weight", "requires_grad"])
+def test_a_changed_word_graph_is_noticed(change):
     num_words, data, new = graphs()
+    words = data["word", "cooccurs", "word"]
+    words.edge_weight = (1 + words.edge_index.sum(0).double()) / 100  # exactly symmetric
     model = small_model(num_words, data, **PAPER)
-    data["word", "cooccurs", "word"].edge_index[0, ::2] = 0
+    if change == "requires_grad":
+        weight = [words.edge_weight.requires_grad_()]
+        expected = dense_logits(model, data, new, printed=True)[: len(TEXTS)]
+        dense.assert_same_with_gradients(model(data), expected, weight, weight, 1e-8)
+    elif change != "nothing":
+        words[change][..., ::2] = 0
     check(model, data, new, printed=True)
     check(pickle.loads(pickle.dumps(model)), data, new, printed=True)
 

@@ -100,7 +100,7 @@ def prefetch(_: Any, like: Any, array: Any, offset: Any) -> Any:
         signature = ir.FunctionType(ir.VoidType(), [start.type, _INT, _INT, _INT])
         function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
         for line in range(0, like.width * like.dtype.bitwidth // 8, 64):
-            # For reading, into every cache, as data.
-            builder.call(function, [builder.gep(start, [_INT(line)]), _INT(0), _INT(3), _INT(1)])
+            # For reading, into the second cache, as data.
+            builder.call(function, [builder.gep(start, [_INT(line)]), _INT(0), _INT(2), _INT(1)])
 
     return types.void(like, array, types.intp), generate

@@ -10,7 +10,7 @@ from pyg_stc.ops.cpu.threads import Array, first_row, inlined, kernel, threaded
 
 # Neighbours summed at a time. Their values fit in the first cache for all passes over the
 # channels, while those of the next run are fetched.
-_RUN = 8
+_RUN = 16
 _CACHED_ELEMENTS = 1 << 17  # a smaller table is not worth prefetching
 
 
@@ -91,8 +91,8 @@ def spmm(
         begin, end = int(ptr[row]), int(ptr[row + 1])
         for first in range(begin, max(end, begin + 1), _RUN):  # an empty run writes the zeros
             last = min(first + _RUN, end)
-            if weight.size > _CACHED_ELEMENTS and last + 4 * _RUN <= table.shape[1]:
-                for slot in range(np.uint64(first + 4 * _RUN), np.uint64(last + 4 * _RUN)):
+            if weight.size > _CACHED_ELEMENTS and last + 2 * _RUN <= table.shape[1]:
+                for slot in range(np.uint64(first + 2 * _RUN), np.uint64(last + 2 * _RUN)):
                     prefetch(zeros(out, 1), weight, table[2, slot] * heads)
             for head in range(heads):
                 _sum_run(row, head, first, last, first > begin, table, value, weight, out)
