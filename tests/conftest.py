@@ -14,10 +14,10 @@ def _seed():
     torch.manual_seed(0)
 
 
-@pytest.fixture(params=["numba", "torch", "triton"])
+@pytest.fixture(params=["numba", "torch", "triton", "torch_scatter"])
 def backend(request):
-    if request.param == "triton":
-        pytest.importorskip("triton")
+    if request.param in ("triton", "torch_scatter"):
+        pytest.importorskip(request.param)
     return request.param
 
 

@@ -161,16 +161,13 @@ class HyperGAT(nn.Module):
             batch, batch_size = torch.zeros_like(x), 1
         elif batch_size is None:
             batch_size = int(batch.max()) + 1 if len(batch) else 0
-        if (
-            x.is_cpu and not torch.compiler.is_compiling()
-        ):  # elsewhere this would wait for the device
+        if x.is_cpu and not torch.compiler.is_compiling():  # on a GPU this would wait for it
             check_range(x, self.embedding.num_embeddings, "word")
         h: Tensor = self.embedding(x)
         weight = None if self.gate is None else self._word_weights(x, word_count)
         if self.convs:
             h = self._convolve(h, hyperedge_index, num_hyperedges, weight)
-        nodes = torch.arange(len(x), device=x.device)
-        documents = Incidence(torch.stack([nodes, batch]), (len(x), batch_size))
+        documents = Incidence._of_groups(batch, batch_size, "document")
         pooled: Tensor = self.norm(self._pool(h, weight, documents))
         return pooled
 

@@ -99,7 +99,8 @@ class AttentionHop(WeightedSum):
         Args:
             x: ``(x_source, x_target)``, or one tensor for both. ``x_target`` may be ``None``
                 where the layer does not score it.
-            edge_index: ``[2, E]`` with the sources in row 0, or an ``Incidence``.
+            edge_index: ``[2, E]`` with the sources in row 0, an ``Incidence``, or a sparse matrix
+                with a row per target, whose values are ignored.
             size: ``(num_sources, num_targets)``, if ``x`` does not tell.
             prior: ``[E]`` numbers added to the logits; ``-inf`` masks an entry.
 

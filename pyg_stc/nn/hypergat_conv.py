@@ -110,7 +110,8 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
 
         Args:
             x: The node features.
-            hyperedge_index: Nodes in row 0 and hyperedges in row 1, or an ``Incidence``.
+            hyperedge_index: Nodes in row 0 and hyperedges in row 1, an ``Incidence``, or a sparse
+                matrix with a row per hyperedge, whose values are ignored.
             num_hyperedges: Passing it saves reading the largest index.
             hyperedge_attr: Hyperedge features, for a layer built with ``hyperedge_dim``.
             prior: ``[E]`` numbers added to the logits of the first hop.

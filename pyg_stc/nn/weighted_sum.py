@@ -10,6 +10,7 @@ from torch_geometric.typing import Adj
 
 from pyg_stc.ops import Incidence, spmm
 from pyg_stc.ops.backends import check_backend
+from pyg_stc.ops.sparse import is_sparse, unpack
 
 # TorchScript reads these at run time, and in a script the entries are always a plain tensor.
 if TYPE_CHECKING:
@@ -37,6 +38,8 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
     def prepare(self, entries: Entries, num_sources: int, num_targets: int) -> Entries:
         """An ``Incidence`` for the fused route, or else a plain tensor in the caller's order."""
         if not torch.jit.is_scripting():
+            if is_sparse(entries):
+                entries = self._unpack(entries, num_sources, num_targets)[0]
             if isinstance(entries, Incidence) and entries.size != (num_sources, num_targets):
                 raise ValueError(
                     f"The Incidence has size {entries.size}, but the inputs have {num_sources} "
@@ -67,16 +70,23 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
             return size[1]
         if x_target is not None:
             return x_target.size(0)
-        if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only this exact test)
+        if not torch.jit.is_scripting():
             if isinstance(entries, Incidence):
                 return entries.num_targets
+            if is_sparse(entries):
+                return entries.size(0)
         assert isinstance(entries, Tensor)
         return int(entries[1].max()) + 1 if entries.numel() > 0 else 0
 
     def sum_neighbors(
         self, x: Tensor, entries: Entries, weight: Tensor | None, num_targets: int
     ) -> Tensor:
-        """:meth:`prepare` and :meth:`weighted_sum`, with weights of 1 by default."""
+        """:meth:`prepare` and :meth:`weighted_sum`. Weights default to a matrix's values, or 1."""
+        if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only this exact test)
+            if is_sparse(entries):
+                entries, values = self._unpack(entries, x.size(0), num_targets)
+                if weight is None and values is not None:
+                    weight = values if values.is_floating_point() else values.to(x.dtype)
         entries = self.prepare(entries, x.size(0), num_targets)
         if weight is None:
             weight = x.new_ones(self.as_tensor(entries).size(1))
@@ -111,6 +121,18 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
     ) -> Tensor:
         assert isinstance(incidence, Incidence)
         return spmm(x, alpha, incidence, backend=self.backend)
+
+    def _unpack(
+        self, matrix: Entries, num_sources: int, num_targets: int
+    ) -> tuple[Tensor, Tensor | None]:
+        edge_index, values, size = unpack(matrix)
+        if size != (num_sources, num_targets):
+            raise ValueError(
+                f"The sparse matrix is {size[1]} by {size[0]}, but the inputs have {num_targets} "
+                f"targets and {num_sources} sources. As PyG's adj_t, it has a row per target, and "
+                "for a hypergraph a row per hyperedge: transpose it with .t()."
+            )
+        return edge_index, values
 
     def _takes_fused_route(self) -> bool:
         watched = (

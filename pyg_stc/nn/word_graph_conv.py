@@ -46,7 +46,7 @@ class WordGraphConv(WeightedSum):
 
         Args:
             x: The word features. ``None`` is one-hot, which is never built.
-            edge_index: Sources in row 0, or an ``Incidence``.
+            edge_index: Sources in row 0, an ``Incidence``, or ``C`` as a sparse matrix.
             edge_weight: The entries of ``C``; ones by default.
             words: Compute only these rows. The targets of ``edge_index`` are then places in it.
         """

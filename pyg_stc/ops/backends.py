@@ -4,9 +4,10 @@ from importlib.util import find_spec
 
 import torch
 
-BACKENDS = ("numba", "triton", "torch")
+BACKENDS = ("numba", "triton", "torch", "torch_scatter")
 FUSED_BACKENDS = ("numba", "triton")
 _HAS_TRITON = find_spec("triton") is not None
+_HAS_TORCH_SCATTER = find_spec("torch_scatter") is not None
 
 
 def default_backend(device: torch.device | str) -> str:
@@ -37,9 +38,14 @@ def resolve_backend(backend: str | None, device: torch.device) -> str:
             "backend='triton' needs Triton, which is not installed. Install a CUDA build of torch, "
             "or use backend=None."
         )
+    if backend == "torch_scatter" and not _HAS_TORCH_SCATTER:
+        raise ValueError(
+            "backend='torch_scatter' needs torch-scatter, which is not installed. Install the build "
+            "for your torch, as docs/kernels.md describes, or use backend=None."
+        )
     return backend or default_backend(device)
 
 
 def wide(dtype: torch.dtype) -> torch.dtype:
     """The type in which values of ``dtype`` are accumulated."""
-    return torch.promote_types(dtype, torch.float32)
+    return torch.float64 if dtype == torch.float64 else torch.float32

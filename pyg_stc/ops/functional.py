@@ -37,7 +37,8 @@ def attend(
         edge_score: ``[E]`` or ``[E, H]``, in the order of the entries given to ``inc``.
         negative_slope: Slope of the LeakyReLU; 1 turns it off.
         dropout: Probability of dropping a normalised weight. Pass 0 when evaluating.
-        backend: ``"numba"``, ``"triton"``, ``"torch"``, or ``None`` to go by the device.
+        backend: ``"numba"``, ``"triton"``, ``"torch"`` or ``"torch_scatter"``. ``None`` goes by
+            the device.
 
     Returns:
         ``[T, C]`` or ``[T, H, C]``, with the dtype of ``value``.
@@ -121,15 +122,28 @@ def _softmax(
             source, target, edge, *inc._by_target, *inc._by_source, float(slope), backend
         )
         return weight
-    return plain.softmax(source, target, edge, inc.edge_index, inc.num_targets, slope)
+    logit = plain.logits(source, target, edge, inc.edge_index, slope)
+    return unfused_softmax(logit, inc.edge_index[1].long(), inc.num_targets, backend)
+
+
+def unfused_softmax(logit: Tensor, group: Tensor, num_groups: int, backend: str) -> Tensor:
+    if backend == "torch":
+        return plain.grouped_softmax(logit, group, num_groups)
+    from pyg_stc.ops import scatter_package
+
+    return scatter_package.grouped_softmax(logit, group, num_groups)
 
 
 def _weighted_sum(value: Tensor, weight: Tensor, inc: Incidence, backend: str) -> Tensor:
     headed = value if value.dim() == 3 else value.unsqueeze(1)
     if backend in FUSED_BACKENDS:
         out: Tensor = fused.spmm(headed, weight, *inc._by_target, *inc._by_source, backend)
-    else:
+    elif backend == "torch":
         out = plain.spmm(headed, weight, inc._by_target)
+    else:
+        from pyg_stc.ops import scatter_package
+
+        out = scatter_package.spmm(headed, weight, inc.edge_index, inc.num_targets)
     return out if value.dim() == 3 else out.squeeze(1)
 
 

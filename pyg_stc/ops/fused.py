@@ -4,13 +4,14 @@ Attention is two operators: ``softmax`` turns scores into one weight per entry a
 ``spmm`` sums values under those weights. Neither builds an entries-by-channels tensor.
 """
 
+from functools import cache
 from importlib import import_module
-from typing import Any, NoReturn, Protocol, cast
+from typing import Any, Protocol, cast
 
 import torch
 from torch import Tensor
-from torch.library import custom_op
 
+from pyg_stc.ops.registry import operator
 from pyg_stc.ops.segments import Segments
 
 
@@ -57,6 +58,7 @@ class Kernels(Protocol):
         """``spmm``, and in the same pass each entry's ``value[neighbor] . row_value[row]``."""
 
 
+@cache
 def _kernels(backend: str) -> Kernels:
     folder = {"numba": "cpu", "triton": "cuda"}[backend]
     return cast(Kernels, import_module(f"pyg_stc.ops.{folder}.launch"))
@@ -74,7 +76,18 @@ def _empty_weight(
     return score.new_empty(table.size(1), score.size(1))
 
 
-@custom_op("pyg_stc::softmax", mutates_args=())
+def _save_softmax(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    source, target, _, *segments, ctx.slope, ctx.backend = inputs
+    ctx.save_for_backward(output, source, target, *segments)
+
+
+def _differentiate_softmax(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    grads = _softmax_backward(grad, *ctx.saved_tensors, ctx.slope, ctx.backend)
+    needed = ctx.needs_input_grad
+    return *(grad if needed[i] else None for i, grad in enumerate(grads)), *[None] * 6
+
+
+@operator("softmax", _empty_weight, _save_softmax, _differentiate_softmax)
 def softmax(
     source: Tensor | None,
     target: Tensor | None,
@@ -93,7 +106,13 @@ def softmax(
     return weight
 
 
-@custom_op("pyg_stc::softmax_backward", mutates_args=())
+def _empty_score_gradients(
+    grad: Tensor, weight: Tensor, source: Tensor | None, target: Tensor | None, *rest: Any
+) -> tuple[Tensor, ...]:
+    return tuple(weight.new_empty(0 if x is None else x.shape) for x in (source, target, weight))
+
+
+@operator("softmax_backward", _empty_score_gradients)
 def _softmax_backward(
     grad: Tensor,
     weight: Tensor,
@@ -122,54 +141,8 @@ def _softmax_backward(
     return grad_source, grad_target, grad_logit
 
 
-@_softmax_backward.register_fake
-def _(
-    grad: Tensor, weight: Tensor, source: Tensor | None, target: Tensor | None, *rest: Any
-) -> tuple[Tensor, ...]:
-    return tuple(weight.new_empty(0 if x is None else x.shape) for x in (source, target, weight))
-
-
-def _save_softmax(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    source, target, _, *segments, ctx.slope, ctx.backend = inputs
-    ctx.save_for_backward(output, source, target, *segments)
-
-
-def _differentiate_softmax(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    grads = _softmax_backward(grad, *ctx.saved_tensors, ctx.slope, ctx.backend)
-    needed = ctx.needs_input_grad
-    return *(grad if needed[i] else None for i, grad in enumerate(grads)), *[None] * 6
-
-
-@custom_op("pyg_stc::spmm", mutates_args=())
-def spmm(
-    value: Tensor,
-    weight: Tensor,
-    ptr: Tensor,
-    table: Tensor,
-    source_ptr: Tensor,
-    source_table: Tensor,
-    backend: str,
-) -> Tensor:
-    return _kernels(backend).spmm(value.contiguous(), weight.contiguous(), Segments(ptr, table))
-
-
-@spmm.register_fake
-def _(value: Tensor, weight: Tensor, ptr: Tensor, *rest: Any) -> Tensor:
+def _empty_sums(value: Tensor, weight: Tensor, ptr: Tensor, *rest: Any) -> Tensor:
     return value.new_empty(ptr.size(0) - 1, *value.shape[1:])
-
-
-@custom_op("pyg_stc::spmm_backward", mutates_args=())
-def _spmm_backward(
-    grad: Tensor, weight: Tensor, value: Tensor, ptr: Tensor, table: Tensor, backend: str
-) -> tuple[Tensor, Tensor]:
-    return _kernels(backend).spmm_with_dots(
-        grad.contiguous(), weight.contiguous(), value.contiguous(), Segments(ptr, table)
-    )
-
-
-@_spmm_backward.register_fake
-def _(grad: Tensor, weight: Tensor, value: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
-    return value.new_empty(value.shape), weight.new_empty(weight.shape)
 
 
 def _save_spmm(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -184,14 +157,29 @@ def _differentiate_spmm(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return *_spmm_backward(grad, weight, value, *by_source, ctx.backend), *[None] * 5
 
 
-def _refuse_second_derivative(ctx: Any, *grads: Tensor) -> NoReturn:
-    raise RuntimeError(
-        "The numba and triton back ends have no second derivative for scores or weights."
+@operator("spmm", _empty_sums, _save_spmm, _differentiate_spmm)
+def spmm(
+    value: Tensor,
+    weight: Tensor,
+    ptr: Tensor,
+    table: Tensor,
+    source_ptr: Tensor,
+    source_table: Tensor,
+    backend: str,
+) -> Tensor:
+    return _kernels(backend).spmm(value.contiguous(), weight.contiguous(), Segments(ptr, table))
+
+
+def _empty_spmm_gradients(
+    grad: Tensor, weight: Tensor, value: Tensor, *rest: Any
+) -> tuple[Tensor, Tensor]:
+    return value.new_empty(value.shape), weight.new_empty(weight.shape)
+
+
+@operator("spmm_backward", _empty_spmm_gradients)
+def _spmm_backward(
+    grad: Tensor, weight: Tensor, value: Tensor, ptr: Tensor, table: Tensor, backend: str
+) -> tuple[Tensor, Tensor]:
+    return _kernels(backend).spmm_with_dots(
+        grad.contiguous(), weight.contiguous(), value.contiguous(), Segments(ptr, table)
     )
-
-
-softmax.register_fake(_empty_weight)
-softmax.register_autograd(_differentiate_softmax, setup_context=_save_softmax)
-spmm.register_autograd(_differentiate_spmm, setup_context=_save_spmm)
-_softmax_backward.register_autograd(_refuse_second_derivative)
-_spmm_backward.register_autograd(_refuse_second_derivative)

@@ -51,6 +51,17 @@ class Incidence:
         incidence._set(by_target, by_source, None)
         return incidence
 
+    @staticmethod
+    def _of_groups(index: Tensor, num_groups: int, name: str) -> "Incidence":
+        """Source ``i`` into target ``index[i]``, built without waiting for the device."""
+        count = index.size(0)
+        by_group = group(
+            index, torch.arange(count, device=index.device), num_groups, count, name, wait=False
+        )
+        ptr = torch.arange(count + 1, dtype=by_group.ptr.dtype, device=index.device)
+        table = torch.stack([index.to(ptr.dtype), ptr[:-1], ptr[:-1]])
+        return Incidence._from_segments(by_group, Segments(ptr, table))
+
     @property
     def num_sources(self) -> int:
         return self._by_source.num_rows

@@ -16,17 +16,27 @@ def softmax(
     slope: float,
 ) -> Tensor:
     """``[E, H]`` weights from scores with a head dimension. TorchScript can compile this."""
-    target = edge_index[1].long()
-    logit = torch.zeros((), device=target.device)
+    logit = logits(source_score, target_score, edge_score, edge_index, slope)
+    return grouped_softmax(logit, edge_index[1].long(), num_targets)
+
+
+def logits(
+    source_score: Tensor | None,
+    target_score: Tensor | None,
+    edge_score: Tensor | None,
+    edge_index: Tensor,
+    slope: float,
+) -> Tensor:
+    logit = torch.zeros((), device=edge_index.device)
     if source_score is not None:
         logit = source_score.index_select(0, edge_index[0].long())
     if target_score is not None:
-        logit = logit + target_score.index_select(0, target)
+        logit = logit + target_score.index_select(0, edge_index[1].long())
     if slope != 1.0:
         logit = F.leaky_relu(logit, slope)
     if edge_score is not None:
         logit = logit + edge_score
-    return grouped_softmax(logit, target, num_targets)
+    return logit
 
 
 def grouped_softmax(logit: Tensor, group: Tensor, num_groups: int) -> Tensor:

@@ -5,9 +5,13 @@ import math
 import torch
 from torch import Tensor
 
-from pyg_stc.ops.functional import attention_weights
+from pyg_stc.ops import fused, unsorted
+from pyg_stc.ops.backends import FUSED_BACKENDS, resolve_backend, wide
+from pyg_stc.ops.functional import attention_weights, unfused_softmax
 from pyg_stc.ops.incidence import Incidence
-from pyg_stc.ops.segments import check_integer, check_range
+from pyg_stc.ops.segments import check_integer, check_range, group
+
+_MOST_UNSORTED_COLUMNS = 15  # with more, sorting the index pays, since it lets threads share rows
 
 
 def scatter_softmax(
@@ -47,14 +51,37 @@ def scatter_softmax(
             groups = _broadcast(index, src, dim).movedim(dim, 0).reshape(logits.shape)
             index, dim_size = (groups + columns * dim_size).flatten(), dim_size * logits.size(1)
             logits = logits.reshape(-1, 1)
-        index = Incidence(torch.stack([torch.zeros_like(index), index]), (1, dim_size))
-    if index.num_entries != logits.size(0):
+    count = index.num_entries if isinstance(index, Incidence) else index.size(0)
+    if count != logits.size(0):
         raise ValueError(
-            f"index has {index.num_entries} entries, but src has {logits.size(0)} along dim={dim}. "
+            f"index has {count} entries, but src has {logits.size(0)} along dim={dim}. "
             "Pass one index per entry, or another dim."
         )
-    weight = attention_weights(None, index, edge_score=logits, backend=backend)
+    if index.device != src.device:
+        raise ValueError(
+            f"src is on {src.device}, but index is on {index.device}. Move one with .to(device)."
+        )
+    if isinstance(index, Incidence):
+        weight = attention_weights(None, index, edge_score=logits, backend=backend)
+    else:
+        assert dim_size is not None
+        weight = _by_index(logits.to(wide(src.dtype)), index, dim_size, backend).to(src.dtype)
     return weight.view(entries.shape).movedim(0, dim)
+
+
+def _by_index(logits: Tensor, index: Tensor, num_groups: int, backend: str | None) -> Tensor:
+    backend = resolve_backend(backend, logits.device)
+    if backend == "numba" and logits.size(1) <= _MOST_UNSORTED_COLUMNS:
+        weight: Tensor = unsorted.softmax(logits, index.long(), num_groups)
+    elif backend in FUSED_BACKENDS:
+        groups = group(index, index, num_groups, num_groups, "group")
+        # With no source scores, the second ordering is never read.
+        weight = fused.softmax(None, None, logits, *groups, *groups, 1.0, backend)
+    else:
+        if not torch.compiler.is_compiling():
+            check_range(index, num_groups, "group")
+        weight = unfused_softmax(logits, index.long(), num_groups, backend)
+    return weight
 
 
 def _broadcast(index: Tensor, src: Tensor, dim: int) -> Tensor:

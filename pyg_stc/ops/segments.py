@@ -1,9 +1,11 @@
 """Entries grouped by row: the layout that every kernel reads."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+
+from pyg_stc.ops.registry import operator
 
 
 class Segments(NamedTuple):
@@ -35,6 +37,13 @@ class Segments(NamedTuple):
         return Segments(*(part.to(device, non_blocking=non_blocking) for part in self))
 
 
+class Unsorted(NamedTuple):
+    """Each entry's row, in the caller's order."""
+
+    row: Tensor
+    num_rows: int
+
+
 def check_range(index: Tensor, size: int, name: str) -> None:
     """Refuse an index outside ``[0, size)``; the kernels do not check bounds."""
     if index.numel() == 0:
@@ -54,37 +63,32 @@ def check_integer(index: Tensor, name: str) -> None:
         raise ValueError(f"{name} has dtype {index.dtype}, not an integer type. Use {name}.long().")
 
 
-def _empty_segments(rows: Tensor, num_rows: int, num_neighbors: int) -> Segments:
+def _empty_segments(
+    rows: Tensor, neighbors: Tensor, num_rows: int, num_neighbors: int, *rest: Any
+) -> tuple[Tensor, Tensor]:
     limit = torch.iinfo(torch.int32).max
     fits = rows.size(0) < limit and num_rows < limit and num_neighbors < limit
     dtype = torch.int32 if fits else torch.int64
-    return Segments(
-        rows.new_empty(num_rows + 1, dtype=dtype), rows.new_empty(3, rows.size(0), dtype=dtype)
-    )
+    return rows.new_empty(num_rows + 1, dtype=dtype), rows.new_empty(3, rows.size(0), dtype=dtype)
 
 
-# A custom op, so that the range check does not break full-graph compilation.
-@torch.library.custom_op("pyg_stc::group", mutates_args=())
+# An operator, so that the range check does not break full-graph compilation.
+@operator("group", _empty_segments)
 def _group(
-    rows: Tensor, neighbors: Tensor, num_rows: int, num_neighbors: int, name: str
+    rows: Tensor, neighbors: Tensor, num_rows: int, num_neighbors: int, name: str, wait: bool
 ) -> tuple[Tensor, Tensor]:
-    check_range(rows, num_rows, name)
-    ptr, table = _empty_segments(rows, num_rows, num_neighbors)
-    if rows.device.type == "cpu":
+    if wait or rows.is_cpu:
+        check_range(rows, num_rows, name)
+    else:
+        torch._assert_async(((rows >= 0) & (rows < num_rows)).all(), f"{name} index out of range")
+    ptr, table = _empty_segments(rows, neighbors, num_rows, num_neighbors)
+    if rows.is_cpu:
         from pyg_stc.ops.cpu.sort import counting_sort
 
         rows, neighbors = rows.long().contiguous(), neighbors.long().contiguous()
         counting_sort(rows.numpy(), neighbors.numpy(), ptr.numpy(), table.numpy())
     else:
         sort_with_torch(rows, neighbors, ptr, table)
-    return ptr, table
-
-
-@_group.register_fake
-def _(
-    rows: Tensor, neighbors: Tensor, num_rows: int, num_neighbors: int, name: str
-) -> tuple[Tensor, Tensor]:
-    ptr, table = _empty_segments(rows, num_rows, num_neighbors)
     return ptr, table
 
 
@@ -97,7 +101,10 @@ def sort_with_torch(rows: Tensor, neighbors: Tensor, ptr: Tensor, table: Tensor)
 
 
 def group(
-    rows: Tensor, neighbors: Tensor, num_rows: int, num_neighbors: int, name: str
+    rows: Tensor, neighbors: Tensor, num_rows: int, num_neighbors: int, name: str, wait: bool = True
 ) -> Segments:
-    """Group entries by ``rows``, keeping their order within a row. Errors call a row ``name``."""
-    return Segments(*_group(rows, neighbors, num_rows, num_neighbors, name))
+    """Group entries by ``rows``, keeping their order within a row. Errors call a row ``name``.
+
+    Without ``wait``, a GPU checks the range by itself, and fails as it does for torch's indexing.
+    """
+    return Segments(*_group(rows, neighbors, num_rows, num_neighbors, name, wait))

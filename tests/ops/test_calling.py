@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from pyg_stc.ops import Incidence, attend, fused, scatter_softmax
+from pyg_stc.ops import Incidence, attend, scatter_softmax
 from tests.ops.structures import structure
 
 
@@ -75,8 +75,8 @@ def test_operators_are_registered_correctly():
         for shape in [(11, 2, 3), (11, 2), (inc.num_entries, 2)]
     )
     results = [
-        torch.library.opcheck(fused.softmax, (source, None, weight, *segments, 0.2, "numba")),
-        torch.library.opcheck(fused.spmm, (value, weight, *segments, "numba")),
+        torch.library.opcheck(torch.ops.pyg_stc.softmax, (source, None, weight, *segments, 0.2, "numba")),
+        torch.library.opcheck(torch.ops.pyg_stc.spmm, (value, weight, *segments, "numba")),
     ]
     assert {outcome for result in results for outcome in result.values()} == {"SUCCESS"}
 

@@ -4,6 +4,7 @@ LLVM splits a vector of any width over the processor's registers. A running sum 
 goes through memory, which an auto-vectorised loop over channels cannot achieve.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -35,6 +36,50 @@ def _address(context: Any, builder: Any, array_type: Any, args: Any, to: Any) ->
 
 def _pick(builder: Any, vector: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, len(lanes))(lanes))
+
+
+def _spread(builder: Any, operand: Any, like: Any) -> Any:
+    """A vector as it is, or one number in every lane."""
+    if isinstance(operand.type, ir.VectorType):
+        return operand
+    first = builder.insert_element(like.type(ir.Undefined), operand, _INT(0))
+    return _pick(builder, first, [0] * like.type.count)
+
+
+def lanewise(emit: Callable[[Any, Any, Any], Any]) -> Any:
+    """A kernel function of a vector, and a vector or one number, from the code that it emits."""
+
+    def typed(_: Any, left: Any, right: Any) -> Any:
+        def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            return emit(builder, args[0], _spread(builder, args[1], args[0]))
+
+        return left(left, right if isinstance(right, Lanes) else left.dtype), generate
+
+    return intrinsic(typed)
+
+
+add = lanewise(lambda builder, a, b: builder.fadd(a, b))
+subtract = lanewise(lambda builder, a, b: builder.fsub(a, b))
+multiply = lanewise(lambda builder, a, b: builder.fmul(a, b))
+maximum = lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+# 1 where the vector is positive, and elsewhere the second argument: LeakyReLU's derivative.
+one_if_positive = lanewise(
+    lambda builder, a, b: builder.select(
+        builder.fcmp_ordered(">", a, a.type(None)), a.type([1.0] * a.type.count), b
+    )
+)
+
+
+@intrinsic
+def convert(_: Any, vector: Any, array: Any) -> Any:
+    """The same lanes in the float type of ``array``."""
+    lanes = Lanes(array.dtype, vector.width)
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        resize = builder.fpext if lanes.dtype.bitwidth > vector.dtype.bitwidth else builder.fptrunc
+        return resize(args[0], context.get_value_type(lanes))
+
+    return lanes(vector, array), generate
 
 
 @intrinsic(prefer_literal=True)
@@ -70,10 +115,7 @@ def add_product(_: Any, total: Any, factor: Any, vector: Any) -> Any:
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         running, scale, values = args
-        if not isinstance(factor, Lanes):
-            first = builder.insert_element(running.type(ir.Undefined), scale, _INT(0))
-            scale = _pick(builder, first, [0] * total.width)
-        product = builder.fmul(scale, values, flags=["contract"])
+        product = builder.fmul(_spread(builder, scale, values), values, flags=["contract"])
         return builder.fadd(running, product, flags=["contract"])
 
     return total(total, factor if isinstance(factor, Lanes) else total.dtype, vector), generate

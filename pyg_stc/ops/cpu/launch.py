@@ -1,23 +1,40 @@
 """Tensors in, numba kernels run: the CPU side of ``fused.Kernels``."""
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from pyg_stc.ops.cpu import softmax as scalars
 from pyg_stc.ops.cpu import spmm as vectors
+from pyg_stc.ops.cpu.memory import empty
 from pyg_stc.ops.cpu.threads import Array, run
-from pyg_stc.ops.segments import Segments
+from pyg_stc.ops.segments import Segments, Unsorted
 
 _SCALAR_COST = 16  # multiply-adds that take as long as one entry of a scalar kernel
 
 
-def _arrays(*tensors: Tensor) -> list[Array]:
-    return [tensor.numpy(force=True) for tensor in tensors]
-
-
-def _optional(like: Array, *tensors: Tensor | None) -> list[Array]:
+def _arrays(like: Array, *tensors: Tensor | None) -> list[Array]:
     """Absent tensors become empty arrays, so that one compiled kernel serves every mix."""
     return [like[:0] if tensor is None else tensor.numpy(force=True) for tensor in tensors]
+
+
+def _room(groups: Segments | Unsorted, like: Tensor, dtype: torch.dtype) -> Tensor:
+    return empty(groups.num_rows, like.shape[1], dtype=dtype)
+
+
+def _run_scalar(
+    serial: Callable[..., None], parallel: Callable[..., None], groups: Segments | Unsorted,
+    heads: int, *args: Any,
+) -> None:  # fmt: skip
+    if isinstance(groups, Unsorted):
+        row = groups.row.numpy()
+        serial(0, groups.num_rows, row[:0], row, row[:0], row[:0], *args)
+    else:
+        table = groups.table.numpy()
+        work = table.shape[1] * heads * _SCALAR_COST
+        run(serial, parallel, work, groups.ptr.numpy(), table[1], table[2], table[0], *args)
 
 
 def softmax(
@@ -25,13 +42,14 @@ def softmax(
     target: Tensor | None,
     edge: Tensor | None,
     slope: float,
-    by_target: Segments,
+    by_target: Segments | Unsorted,
     weight: Tensor,
 ) -> None:
     out = weight.numpy()
-    run(
-        scalars.softmax, scalars.softmax_threaded, out.size * _SCALAR_COST, *_arrays(*by_target),
-        *_optional(out, source, target, edge), out.dtype.type(slope), out,
+    peak, total = _room(by_target, weight, weight.dtype), _room(by_target, weight, torch.float64)
+    _run_scalar(
+        scalars.softmax, scalars.softmax_threaded, by_target, out.shape[1],
+        *_arrays(out, source, target, edge), out.dtype.type(slope), peak.numpy(), total.numpy(), out,
     )  # fmt: skip
 
 
@@ -41,23 +59,25 @@ def softmax_backward(
     source: Tensor | None,
     target: Tensor | None,
     slope: float,
-    by_target: Segments,
+    by_target: Segments | Unsorted,
     grad_logit: Tensor,
     grad_pair: Tensor | None,
 ) -> None:
-    out = grad_logit.numpy()
-    run(
-        scalars.softmax_backward, scalars.softmax_backward_threaded, out.size * _SCALAR_COST,
-        *_arrays(*by_target, grad, weight), *_optional(out, source, target),
-        out.dtype.type(slope), out, *_optional(out, grad_pair),
+    out, expected = grad_logit.numpy(), _room(by_target, weight, torch.float64)
+    _run_scalar(
+        scalars.softmax_backward, scalars.softmax_backward_threaded, by_target, out.shape[1],
+        *_arrays(out, grad, weight, source, target), out.dtype.type(slope), expected.numpy(), out,
+        *_arrays(out, grad_pair),
     )  # fmt: skip
 
 
 def segment_sum(values: Tensor, segments: Segments) -> Tensor:
-    out = values.new_empty(segments.num_rows, values.size(1))
-    work = values.numel() * _SCALAR_COST
-    run(scalars.segment_sum, scalars.segment_sum_threaded, work, *_arrays(*segments, values, out))
-    return out
+    total = _room(segments, values, torch.float64)
+    _run_scalar(
+        scalars.segment_sum, scalars.segment_sum_threaded, segments, values.shape[1],
+        values.numpy(force=True), total.numpy(),
+    )  # fmt: skip
+    return total.to(values.dtype)
 
 
 def spmm(value: Tensor, weight: Tensor, segments: Segments) -> Tensor:
@@ -67,17 +87,19 @@ def spmm(value: Tensor, weight: Tensor, segments: Segments) -> Tensor:
 def spmm_with_dots(
     value: Tensor, weight: Tensor, row_value: Tensor, segments: Segments
 ) -> tuple[Tensor, Tensor]:
-    dots = torch.empty_like(weight)
+    dots = empty(*weight.shape, dtype=weight.dtype)
     return _spmm(value, weight, row_value.to(weight.dtype), segments, dots), dots
 
 
 def _spmm(
     value: Tensor, weight: Tensor, row_value: Tensor | None, segments: Segments, dots: Tensor | None
 ) -> Tensor:
-    out = weight.new_empty(segments.num_rows, *value.shape[1:])
-    ptr, table, values, weights = _arrays(*segments, value.to(weight.dtype), weight)
+    _, heads, channels = value.shape
+    out = empty(segments.num_rows, heads, channels, dtype=weight.dtype)
+    values, weights = value.to(weight.dtype).numpy(force=True), weight.numpy(force=True)
     run(
-        vectors.spmm, vectors.spmm_threaded, weights.size * value.size(2), ptr, table, values,
-        weights, *_optional(values, row_value), out.numpy(), *_optional(weights, dots),
+        vectors.spmm, vectors.spmm_threaded, weights.size * channels, segments.ptr.numpy(),
+        segments.table.numpy(), values, weights, *_arrays(values, row_value), out.numpy(),
+        *_arrays(weights, dots),
     )  # fmt: skip
     return out.to(value.dtype)

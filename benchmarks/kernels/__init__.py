@@ -1,0 +1,1 @@
+"""The kernel benchmark. It needs only torch, PyG, numba and scikit-learn, and Triton on CUDA."""

@@ -1,0 +1,183 @@
+"""Checking, timing and weighing the contenders of one problem."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import accumulate
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.profiler import ProfilerActivity, profile
+
+Forward = Callable[[], Tensor]
+OK = "ok"
+_SAMPLE_SECONDS = 0.03  # short calls repeat for this long in each round
+
+
+class NotApplicableError(Exception):
+    """A contender cannot express this problem."""
+
+
+class DisagreementError(Exception):
+    """A contender computes something else."""
+
+
+@dataclass
+class Problem:
+    """One case on one shape."""
+
+    inputs: list[Tensor]  # those that get a gradient
+    contenders: dict[str, Callable[[], Forward]]  # each prepares its structure, which is not timed
+    reference: str  # the contender whose result, in float32 or wider, the others must match
+    build: Callable[[], object] | None = None  # our own preparation, timed apart
+    update: Callable[[list[Tensor]], None] | None = None  # an optimiser step, given the gradients
+    least_bytes: int | None = None  # that forward and backward must move
+    _direction: Tensor | None = None
+
+    def backward(self, out: Tensor) -> list[Tensor]:
+        if self._direction is None:
+            seeded = torch.Generator(out.device).manual_seed(1)
+            noise = torch.randn(out.shape, generator=seeded, device=out.device)
+            self._direction = noise.bfloat16().to(out.dtype)  # the same in every precision
+        grads = list(torch.autograd.grad(out, self.inputs, self._direction))
+        if self.update is not None:
+            self.update(grads)
+        return grads
+
+    def results(self, forward: Forward) -> list[Tensor]:
+        out = forward()
+        return [out.detach(), *self.backward(out)]
+
+
+@dataclass
+class Outcome:
+    status: str = OK
+    forward: list[float] = field(default_factory=list)  # seconds
+    total: list[float] = field(default_factory=list)
+    peak_bytes: int = 0
+    result_bytes: int = 0
+
+
+@contextmanager
+def recording_failure(outcome: Outcome) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError:
+        outcome.status = "not installed"
+    except NotApplicableError as error:
+        outcome.status = f"does not apply: {error}"
+    except DisagreementError as error:
+        outcome.status = f"disagrees: {error}"
+    except Exception as error:
+        message = " ".join(str(error).split())
+        no_memory = isinstance(error, (MemoryError, torch.OutOfMemoryError))
+        no_memory |= "can't allocate memory" in message
+        outcome.status = "out of memory" if no_memory else f"failed: {error!r:.120}"
+
+
+def _check(results: list[Tensor], expected: list[Tensor], tolerance: float) -> None:
+    norms = [float(tensor.to_dense().norm()) for tensor in expected]
+    for position, (got, want) in enumerate(zip(results, expected, strict=True)):
+        name = f"gradient {position}" if position else "the output"
+        # A gradient that cancels to nothing is judged by the size of the others.
+        scale = max(norms[position], 1e-2 * max(norms[1:]) if position else 1e-30)
+        error = float((got.to_dense() - want.to_dense()).norm()) / scale
+        if not error <= tolerance:
+            raise DisagreementError(f"{name} is off by {error:.1e} of its norm")
+
+
+def _time_once(problem: Problem, forward: Forward, device: torch.device) -> tuple[float, float]:
+    """Seconds for the forward pass, and for it and the backward pass together."""
+    if device.type == "cuda":
+        start, middle, end = (torch.cuda.Event(enable_timing=True) for _ in range(3))
+        torch.cuda.synchronize()
+        start.record()
+        out = forward()
+        middle.record()
+        problem.backward(out)
+        end.record()
+        torch.cuda.synchronize()
+        return start.elapsed_time(middle) / 1e3, start.elapsed_time(end) / 1e3
+    began = time.perf_counter()
+    out = forward()
+    forward_seconds = time.perf_counter() - began
+    problem.backward(out)
+    return forward_seconds, time.perf_counter() - began
+
+
+def seconds(function: Callable[[], object], device: torch.device) -> float:
+    wait = torch.get_device_module(device).synchronize
+    wait()
+    began = time.perf_counter()
+    function()
+    wait()
+    return time.perf_counter() - began
+
+
+def peak_bytes(function: Callable[[], object], device: torch.device) -> int:
+    """The most that ``function`` holds at once in torch's allocator."""
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        function()
+        return torch.cuda.max_memory_allocated() - before
+    with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as run:
+        function()
+    assert run.profiler is not None
+    events = [event for event in run.profiler.kineto_results.events() if event.name() == "[memory]"]
+    events.sort(key=lambda event: event.start_ns())
+    return int(max(accumulate((event.nbytes() for event in events), initial=0)))
+
+
+@cache
+def bandwidth(device: torch.device) -> float:
+    """Bytes read and written a second, in a copy too large for the caches."""
+    source = torch.rand(1 << 26, device=device)
+    target = source.clone()
+    return 2 * source.nbytes / min(seconds(lambda: target.copy_(source), device) for _ in range(7))
+
+
+def race(
+    problem: Problem, expected: list[Tensor], device: torch.device, rounds: int
+) -> dict[str, Outcome]:
+    """Check each contender, which also warms it up, and then time the survivors in turn."""
+    outcomes = {name: Outcome() for name in problem.contenders}
+    tolerance = 1e-3 if problem.inputs[0].dtype.itemsize > 2 else 1e-1
+    ready = {}
+    for name, outcome in outcomes.items():
+        with recording_failure(outcome):
+            forward = problem.contenders[name]()
+            _admit(problem, forward, expected, tolerance, outcome, device)
+            ready[name] = forward
+    for _ in range(rounds):
+        for name, forward in ready.items():
+            if outcomes[name].status == OK:
+                with recording_failure(outcomes[name]):
+                    _sample(problem, forward, outcomes[name], device)
+    return outcomes
+
+
+def _admit(
+    problem: Problem, forward: Forward, expected: list[Tensor], tolerance: float, outcome: Outcome,
+    device: torch.device,
+) -> None:  # fmt: skip
+    out = forward()
+    if out.shape != expected[0].shape:
+        raise DisagreementError(f"shape {list(out.shape)}, not {list(expected[0].shape)}")
+    results = [out.detach(), *problem.backward(out)]
+    _check(results, expected, tolerance)
+    outcome.result_bytes = sum((x._values() if x.is_sparse else x).nbytes for x in results)
+    del out, results
+    outcome.peak_bytes = peak_bytes(lambda: problem.results(forward), device)
+
+
+def _sample(problem: Problem, forward: Forward, outcome: Outcome, device: torch.device) -> None:
+    times = [_time_once(problem, forward, device)]
+    while sum(total for _, total in times) < _SAMPLE_SECONDS:
+        times.append(_time_once(problem, forward, device))
+    forward_seconds, total_seconds = np.median(times, axis=0)
+    outcome.forward.append(float(forward_seconds))
+    outcome.total.append(float(total_seconds))

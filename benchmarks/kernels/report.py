@@ -1,0 +1,160 @@
+"""The benchmark's rows, as a CSV file and as tables."""
+
+import csv
+import platform
+import re
+from collections.abc import Iterable
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks.kernels.cases import BASELINES, EAGER, OURS, PUBLISHED
+from benchmarks.kernels.measure import OK, Outcome, bandwidth
+
+Row = dict[str, str]
+BUILD = "building the Incidence"
+SHAPE = ("case", "index", "structure", "size", "channels", "heads", "dtype")
+_FIGURES = {
+    "forward_ms": "forward ms", "forward_spread_ms": "±", "total_ms": "with backward",
+    "total_spread_ms": "±", "times_ours": "x ours", "peak_mb": "peak MB", "extra_mb": "extra MB",
+    "bandwidth_share": "bandwidth",
+}  # fmt: skip
+_PACKAGES = ("torch", "torch-geometric", "numba", "triton", "torch-scatter", "torch-sparse")
+
+
+def _version(package: str) -> str:
+    try:
+        return f"{package} {version(package)}"
+    except PackageNotFoundError:
+        return ""
+
+
+def describe(device: torch.device) -> Row:
+    name, about = platform.processor() or platform.machine(), Path("/proc/cpuinfo")
+    if device.type == "cuda":
+        name = torch.cuda.get_device_name(device)
+    elif about.exists():
+        name = [*re.findall(r"model name\s*: (.*)", about.read_text()), name][0]
+    return {
+        "device": name,
+        "threads": str(torch.get_num_threads()),
+        "bandwidth_gb_s": f"{bandwidth(device) / 1e9:.1f}",
+        "versions": ", ".join(filter(None, map(_version, _PACKAGES))),
+    }
+
+
+def _rounded(number: float) -> str:
+    return f"{float(f'{number:.3g}'):g}"
+
+
+def figures(outcome: Outcome, ours: Outcome, floor_seconds: float | None) -> Row:
+    """Medians with half the interquartile range. ``floor_seconds`` is the time at full bandwidth."""
+    row = dict.fromkeys(_FIGURES, "")
+    if outcome.status != OK:
+        return row
+    numbers = {"peak_mb": outcome.peak_bytes / 1e6}
+    for name, times in (("forward", outcome.forward), ("total", outcome.total)):
+        if times:
+            low, median, high = np.percentile(times, [25, 50, 75]) * 1e3
+            numbers |= {f"{name}_ms": median, f"{name}_spread_ms": (high - low) / 2}
+    if outcome.total:
+        total = float(np.median(outcome.total))
+        numbers["extra_mb"] = max(outcome.peak_bytes - outcome.result_bytes, 0) / 1e6
+        if ours.status == OK:
+            numbers["times_ours"] = total / float(np.median(ours.total))
+        if floor_seconds is not None:
+            numbers["bandwidth_share"] = floor_seconds / total
+    return row | {name: _rounded(number) for name, number in numbers.items()}
+
+
+def print_shape(rows: list[Row]) -> None:
+    first = rows[0]
+    width = f"{first['channels']} channels, " if first["channels"] else ""
+    print(
+        f"\n{first['case']} on {first['structure']} {first['index']}".rstrip()
+        + f": {int(first['entries']):,} entries, {width}{first['heads']} head(s), {first['dtype']}"
+    )
+    print(" " * 24 + "".join(f"{title:>{max(len(title), 7) + 2}}" for title in _FIGURES.values()))
+    for row in rows:
+        cells = "".join(f"{row[key]:>{max(len(title), 7) + 2}}" for key, title in _FIGURES.items())
+        print(f"{row['contender']:<24}{cells if row['status'] == OK else '  ' + row['status']}")
+
+
+def write(path: Path, rows: list[Row]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def read(path: Path) -> list[Row]:
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def grouped(rows: Iterable[Row], *keys: str) -> dict[tuple[str, ...], list[Row]]:
+    groups: dict[tuple[str, ...], list[Row]] = {}
+    for row in rows:
+        groups.setdefault(tuple(row[key] for key in keys), []).append(row)
+    return groups
+
+
+def _range(ratios: list[float]) -> str:
+    if len(ratios) < 2:
+        return "".join(f"{ratio:.1f}" for ratio in ratios)
+    return f"{np.median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})"
+
+
+def summary(rows: list[Row]) -> str:
+    """A Markdown table of times as multiples of ours: the median and range over shapes."""
+    lines = [
+        f"| Case | Entries | Shapes | {EAGER} | Best baseline | Mostly | As published | We lose |",
+        "|---|--:|--:|---|---|---|---|--:|",
+    ]
+    timed = [row for row in rows if row["times_ours"] and row["contender"] in BASELINES]
+    for row in timed:
+        special = row["structure"] if row["structure"] in ("ohsumed", "word-graph") else ""
+        row["title"] = ", ".join(filter(None, [f"`{row['case']}`", row["index"], special]))
+    for (title, size, dtype), group in grouped(timed, "title", "size", "dtype").items():
+        best = [
+            min(shape, key=lambda row: float(row["times_ours"]))
+            for shape in grouped(group, *SHAPE).values()
+        ]
+        names = [row["contender"] for row in best]
+        eager, fastest, published = (
+            [float(row["times_ours"]) for row in chosen]
+            for chosen in (_only(group, EAGER), best, _only(group, PUBLISHED))
+        )
+        cells = [
+            title + ("" if dtype == "float32" else f", {dtype}"), f"{int(size):,}", len(best),
+            _range(eager), _range(fastest), max(names, key=names.count), _range(published),
+            sum(ratio < 1 for ratio in fastest),
+        ]  # fmt: skip
+        lines.append(f"| {' | '.join(map(str, cells))} |")
+    return "\n".join(lines)
+
+
+def memory_summary(rows: list[Row]) -> str:
+    """A Markdown table of the memory of ``attend`` at the largest size, beside PyG eager's."""
+    rows = [row for row in rows if row["case"] == "attend" and row["extra_mb"]]
+    largest = max((int(row["size"]) for row in rows), default=0)
+    lines = [
+        f"| `attend`, {largest:,} entries | Heads | Extra MB | {EAGER}'s | Share | Share of peak |",
+        "|---|--:|--:|--:|--:|--:|",
+    ]
+    rows = [row for row in rows if int(row["size"]) == largest]
+    for (structure, heads), group in grouped(rows, "structure", "heads").items():
+        narrowest = min(grouped(group, "channels").items(), key=lambda item: int(item[0][0]))
+        pair = _only(narrowest[1], OURS)[:1] + _only(narrowest[1], EAGER)[:1]
+        if len(pair) == 2:
+            ours, eager = pair
+            shares = [f"{float(ours[k]) / float(eager[k]):.0%}" for k in ("extra_mb", "peak_mb")]
+            title = f"{structure}, {ours['channels']} channels"
+            lines.append(f"| {' | '.join([title, heads, ours['extra_mb'], eager['extra_mb'], *shares])} |")
+    return "\n".join(lines) if len(lines) > 2 else ""
+
+
+def _only(rows: list[Row], contender: str) -> list[Row]:
+    return [row for row in rows if row["contender"] == contender]

@@ -1,0 +1,135 @@
+"""The sparse structures that the kernels are timed on."""
+
+import gzip
+import json
+import re
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from sklearn.decomposition import LatentDirichletAllocation
+from sklearn.feature_extraction.text import CountVectorizer
+from torch import Tensor
+from torch_geometric.data import Batch
+
+from pyg_stc.data import Hypergraph
+
+EMBEDDED = ("documents", "uniform", "power-law")
+FROM_DATA = ("ohsumed", "word-graph")
+_WORD = re.compile(r"\w+")
+
+
+class Documents(NamedTuple):
+    word: Tensor  # of each node
+    of_node: Tensor
+    of_hyperedge: Tensor
+    num_documents: int
+    num_words: int
+
+
+@dataclass(frozen=True)
+class Structure:
+    """Entries from sources to targets, which in a hypergraph are nodes and hyperedges."""
+
+    edge_index: Tensor
+    size: tuple[int, int]
+    documents: Documents | None = None
+
+    def t(self) -> "Structure":
+        documents = self.documents
+        if documents is not None:
+            documents = documents._replace(
+                of_node=documents.of_hyperedge, of_hyperedge=documents.of_node
+            )
+        return Structure(self.edge_index.flip(0), self.size[::-1], documents)
+
+    def by_target(self) -> "Structure":
+        source, target = self.edge_index
+        order = (target * self.size[0] + source).argsort()
+        return Structure(self.edge_index[:, order], self.size, self.documents)
+
+
+def build(name: str, entries: int, device: torch.device, data: Path | None = None) -> Structure:
+    """A seeded structure of about so many entries. The word graph has a size of its own."""
+    if name in ("uniform", "power-law"):
+        return _synthetic(entries, 1 if name == "uniform" else 3, device)
+    if name == "documents":
+        return _batch(*_embedded_documents(), entries, device)
+    assert data is not None
+    if name == "ohsumed":
+        return _batch(*_ohsumed(data), entries, device)
+    return _word_graph(data, device)
+
+
+def _synthetic(entries: int, power: int, device: torch.device) -> Structure:
+    """Unsorted, with 4 entries a source and 16 a target. Degrees go as rank ** (1 / power - 1)."""
+    generator = torch.Generator().manual_seed(0)
+    size = (max(entries // 4, 1), max(entries // 16, 1))
+    rows = []
+    for count in size:
+        rank = torch.rand(entries, generator=generator, dtype=torch.float64) ** power * count
+        rows.append(torch.randperm(count, generator=generator)[rank.long()])
+    return Structure(torch.stack(rows).to(device), size)
+
+
+def _batch(graphs: list[Hypergraph], num_words: int, entries: int, device: torch.device) -> Structure:
+    """Shuffled documents up to so many entries; the corpus repeats if it is too small."""
+    sizes = np.array([graph.hyperedge_index.size(1) for graph in graphs])
+    order = np.resize(np.random.default_rng(0).permutation(len(graphs)), entries)
+    chosen = [graphs[i] for i in order[: np.searchsorted(sizes[order].cumsum(), entries) + 1]]
+    batch = Batch.from_data_list(chosen).to(device)
+    counts = torch.tensor([graph.num_hyperedges for graph in chosen], device=device)
+    of_hyperedge = torch.repeat_interleave(counts)
+    documents = Documents(batch.x, batch.batch, of_hyperedge, len(chosen), num_words)
+    return Structure(batch.hyperedge_index, (len(batch.x), batch.num_hyperedges), documents)
+
+
+@cache
+def _embedded_documents() -> tuple[list[Hypergraph], int]:
+    """MR with sentence and topic hyperedges, built without the text package's dependencies."""
+    packed = files("pyg_stc").joinpath("datasets/embedded/mr.jsonl.gz").read_bytes()
+    texts = [json.loads(line)["text"] for line in gzip.decompress(packed).splitlines()]
+    counter = CountVectorizer(stop_words="english", min_df=5)
+    lda = LatentDirichletAllocation(10, max_iter=2, random_state=0)
+    top = lda.fit(counter.fit_transform(texts[::4])).components_.argsort(axis=1)[:, -10:]
+    topics = [set(words) for words in counter.get_feature_names_out()[top]]
+    ids: dict[str, int] = {}
+    graphs = []
+    for text in texts:
+        nodes = {word: node for node, word in enumerate(dict.fromkeys(_WORD.findall(text)))}
+        sentences = [set(_WORD.findall(sentence)) for sentence in text.split(" . ")]
+        groups = [words for group in sentences + topics if (words := group & nodes.keys())]
+        pairs = sorted((at, nodes[word]) for at, words in enumerate(groups) for word in words)
+        graphs.append(
+            Hypergraph(
+                x=torch.tensor([ids.setdefault(word, len(ids)) for word in nodes]),
+                hyperedge_index=torch.tensor(pairs).t().flip(0),
+                num_hyperedges=len(groups),
+            )
+        )
+    return graphs, len(ids)
+
+
+@cache
+def _ohsumed(data: Path) -> tuple[list[Hypergraph], int]:
+    """The training split, as the ``reference`` preset builds it."""
+    from benchmarks.common import read_corpus
+    from pyg_stc.graphs import HypergraphBuilder
+
+    corpus = read_corpus(data, "ohsumed")
+    topics = len(set(corpus.labels))
+    builder = HypergraphBuilder(stop_words=True, stem=True, min_count=5, num_topics=topics)
+    return list(builder.fit_transform(corpus.texts[~corpus.is_test])), len(builder.words_)
+
+
+@cache
+def _word_graph(data: Path, device: torch.device) -> Structure:
+    from benchmarks.common import POOL
+    from pyg_stc.graphs import WordGraphBuilder
+
+    graph = WordGraphBuilder().build(data / POOL)
+    return Structure(graph.edge_index.to(device), (graph.num_nodes, graph.num_nodes))
