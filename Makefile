@@ -2,13 +2,22 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint
+CONDA ?= micromamba
+SCATTER := .venv-scatter
+
+.PHONY: demo test test-scatter lint
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
 
 test: .venv/installed-test
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadfile
+
+# The real torch-scatter and torch-sparse, on the oldest torch that we support.
+test-scatter: $(SCATTER)/installed
+	$(SCATTER)/bin/python -c 'import torch_scatter, torch_sparse'
+	OMP_NUM_THREADS=1 $(SCATTER)/bin/python -m pytest --quiet --numprocesses 2 --dist loadfile \
+		tests/ops tests/nn tests/data tests/models tests/benchmarks/test_kernels.py
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .
@@ -23,4 +32,11 @@ lint: .venv/installed-lint
 
 .venv/installed-%: .venv/installed
 	$(PIP) --editable '.[$*]'
+	touch $@
+
+$(SCATTER)/installed: pyproject.toml
+	test -x $(SCATTER)/bin/python || $(CONDA) create --yes --quiet --prefix $(CURDIR)/$(SCATTER) \
+		--override-channels --channel conda-forge \
+		python=3.11 pip 'pytorch=2.8.*=cpu*' pytorch_scatter pytorch_sparse
+	$(SCATTER)/bin/pip install --quiet --editable . matplotlib pytest pytest-xdist
 	touch $@

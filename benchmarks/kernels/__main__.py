@@ -26,7 +26,8 @@ def _limit_memory(gigabytes: float | None) -> None:
         import resource
 
         allowed = int(gigabytes * 1e9) if gigabytes else psutil.virtual_memory().available // 2
-        held, hard = psutil.Process().memory_info().data, resource.getrlimit(resource.RLIMIT_DATA)[1]
+        held = psutil.Process().memory_info().data
+        _, hard = resource.getrlimit(resource.RLIMIT_DATA)
         limit = held + allowed if hard == resource.RLIM_INFINITY else min(held + allowed, hard)
         resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
 
@@ -58,7 +59,9 @@ def _rows(point: grid.Point, options: argparse.Namespace) -> list[Row]:
     with measure.recording_failure(failure):
         results = _race(point, shape, options)
     if failure.status != OK:
-        results = {"reference": {"status": failure.status, **report.figures(failure, failure, None)}}
+        results = {
+            "reference": {"status": failure.status, **report.figures(failure, failure, None)}
+        }
     about = {
         "case": point.case, "index": point.order, "structure": point.structure,
         "size": point.size or entries, "entries": entries, "sources": structure.size[0],
@@ -108,7 +111,7 @@ def main() -> None:
     try:
         grid.complete(options)
         options.out.mkdir(parents=True, exist_ok=True)
-        rows = report.read(options.report) if options.report else run(options)
+        rows = report.read(*options.report) if options.report else run(options)
     except (ValueError, OSError) as error:
         parser.exit(2, f"error: {error}\n")
     summarise(rows, options.out)

@@ -127,7 +127,8 @@ def scatter_softmax(shape: Shape, kernels: dict[str, Kernel]) -> Problem:
         return partial(scatter_softmax, src, index, 0, count)
 
     contenders: dict[str, Callable[[], Forward]] = {
-        name: partial(own, kernel) for name, kernel in {OURS: ops.scatter_softmax, **kernels}.items()
+        name: partial(own, kernel)
+        for name, kernel in {OURS: ops.scatter_softmax, **kernels}.items()
     }
     for name in (EAGER, COMPILED):
         contenders[name] = partial(_bind, name, _pyg_softmax, src, index, _rows(count, src))
@@ -135,7 +136,9 @@ def scatter_softmax(shape: Shape, kernels: dict[str, Kernel]) -> Problem:
     if built:
         contenders[PTR] = lambda: partial(pyg_softmax, src, ptr=index2ptr(index, count))
     build = partial(_incidence, structure) if built else None
-    return Problem([src], contenders, EAGER, build, None, _least_bytes(structure, [src], src.numel()))
+    return Problem(
+        [src], contenders, EAGER, build, None, _least_bytes(structure, [src], src.numel())
+    )
 
 
 def _attend(graph: Attention, *tensors: Tensor) -> Tensor:
@@ -219,7 +222,9 @@ def _layer_of(name: str, structure: Structure, kernels: dict[str, Kernel]) -> La
 def conv(shape: Shape, kernels: dict[str, Kernel]) -> Problem:
     structure, width = shape.structure, shape.channels
     (x,) = shape.leaves((structure.size[0], width))
-    layer = shape.cast(HyperGATConv(width, width // shape.heads, shape.heads, scoring="gat", act="elu"))
+    layer = shape.cast(
+        HyperGATConv(width, width // shape.heads, shape.heads, scoring="gat", act="elu")
+    )
 
     def prepare(name: str) -> Forward:
         if name == OURS:

@@ -59,7 +59,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--threads", type=_count, help="for every contender; by default torch's")
     add("--memory", type=float, help="GB allowed on CPU; by default half of what is free")
     add("--out", type=Path, default=Path("results"), help="for kernels.csv and kernels.png")
-    add("--report", type=Path, metavar="CSV", help="only summarise and plot an earlier run")
+    add_many("--report", type=Path, metavar="CSV", help="only summarise and plot earlier runs")
     return parser
 
 
@@ -96,7 +96,7 @@ def complete(options: argparse.Namespace) -> None:
     for channels, heads in product(options.channels or [64, 100, 300], options.heads or [1, 4]):
         if channels % heads and options.case != ["scatter_softmax"]:
             raise ValueError(
-                f"{channels} channels cannot be cut into {heads} heads. Change --channels or --heads."
+                f"{channels} channels cannot be cut into {heads} heads. Change one of the two."
             )
 
 

@@ -1,6 +1,7 @@
 """Checking, timing and weighing the contenders of one problem."""
 
 import time
+import tracemalloc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -78,12 +79,12 @@ def recording_failure(outcome: Outcome) -> Iterator[None]:
         outcome.status = "out of memory" if no_memory else f"failed: {error!r:.120}"
 
 
-def _check(results: list[Tensor], expected: list[Tensor], tolerance: float) -> None:
+def check(results: list[Tensor], expected: list[Tensor], tolerance: float) -> None:
     norms = [float(tensor.to_dense().norm()) for tensor in expected]
     for position, (got, want) in enumerate(zip(results, expected, strict=True)):
         name = f"gradient {position}" if position else "the output"
         # A gradient that cancels to nothing is judged by the size of the others.
-        scale = max(norms[position], 1e-2 * max(norms[1:]) if position else 1e-30)
+        scale = max(norms[position], 1e-2 * max(norms[1:]) if position else 0, 1e-6)
         error = float((got.to_dense() - want.to_dense()).norm()) / scale
         if not error <= tolerance:
             raise DisagreementError(f"{name} is off by {error:.1e} of its norm")
@@ -118,18 +119,23 @@ def seconds(function: Callable[[], object], device: torch.device) -> float:
 
 
 def peak_bytes(function: Callable[[], object], device: torch.device) -> int:
-    """The most that ``function`` holds at once in torch's allocator."""
+    """The most that ``function`` holds at once. On CPU, torch's and NumPy's peaks are added."""
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
         function()
         return torch.cuda.max_memory_allocated() - before
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as run:
-        function()
+        tracemalloc.start()
+        try:
+            function()
+            outside_torch = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
     assert run.profiler is not None
     events = [event for event in run.profiler.kineto_results.events() if event.name() == "[memory]"]
     events.sort(key=lambda event: event.start_ns())
-    return int(max(accumulate((event.nbytes() for event in events), initial=0)))
+    return outside_torch + int(max(accumulate((event.nbytes() for event in events), initial=0)))
 
 
 @cache
@@ -168,7 +174,7 @@ def _admit(
     if out.shape != expected[0].shape:
         raise DisagreementError(f"shape {list(out.shape)}, not {list(expected[0].shape)}")
     results = [out.detach(), *problem.backward(out)]
-    _check(results, expected, tolerance)
+    check(results, expected, tolerance)
     outcome.result_bytes = sum((x._values() if x.is_sparse else x).nbytes for x in results)
     del out, results
     outcome.peak_bytes = peak_bytes(lambda: problem.results(forward), device)

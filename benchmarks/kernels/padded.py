@@ -15,8 +15,8 @@ _MASKED = -1e4  # finite, so that rows of padding do not give NaN
 
 class _Padding:
     def __init__(self, document: Tensor, num_documents: int) -> None:
-        self.real = to_dense_batch(document, document, batch_size=num_documents)[1]
-        self.flat = self.real.flatten().nonzero().squeeze(1)
+        self.real: Tensor = to_dense_batch(document, document, batch_size=num_documents)[1]
+        self.flat: Tensor = self.real.flatten().nonzero().squeeze(1)
         self.position = self.flat % self.real.size(1)
 
     def pad(self, rows: Tensor) -> Tensor:
@@ -70,7 +70,7 @@ class PaddedAsPublished(Padded):
 
         node_keys = keys(x, "node_attention.source_score", "hyperedge_attention.target_score")
         members = self._gather(node_keys, 1)
-        context = F.pad(first.context, (0, width - 1)).repeat(len(members), 1)
+        context = F.pad(first.get_parameter("context"), (0, width - 1)).repeat(len(members), 1)
         logit = self._logits(context, members, 0)
         hyperedges = conv.act(logit.softmax(2) @ (x if first.lin is None else first.lin(x)))
         hyperedge_keys = keys(hyperedges, "hyperedge_attention.source_score")

@@ -50,7 +50,7 @@ def _rounded(number: float) -> str:
 
 
 def figures(outcome: Outcome, ours: Outcome, floor_seconds: float | None) -> Row:
-    """Medians with half the interquartile range. ``floor_seconds`` is the time at full bandwidth."""
+    """Medians and half the interquartile range. ``floor_seconds`` is at full bandwidth."""
     row = dict.fromkeys(_FIGURES, "")
     if outcome.status != OK:
         return row
@@ -89,9 +89,17 @@ def write(path: Path, rows: list[Row]) -> None:
         writer.writerows(rows)
 
 
-def read(path: Path) -> list[Row]:
-    with path.open(newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
+def read(*paths: Path) -> list[Row]:
+    rows: list[Row] = []
+    for path in paths:
+        with path.open(newline="", encoding="utf-8-sig") as file:
+            reader = csv.DictReader(file, restval="")
+            if missing := {*SHAPE, *_FIGURES} - set(reader.fieldnames or []):
+                raise ValueError(
+                    f"{path} has no column {min(missing)!r}. Pass a kernels.csv as a run wrote it."
+                )
+            rows += reader
+    return rows
 
 
 def grouped(rows: Iterable[Row], *keys: str) -> dict[tuple[str, ...], list[Row]]:
@@ -152,7 +160,8 @@ def memory_summary(rows: list[Row]) -> str:
             ours, eager = pair
             shares = [f"{float(ours[k]) / float(eager[k]):.0%}" for k in ("extra_mb", "peak_mb")]
             title = f"{structure}, {ours['channels']} channels"
-            lines.append(f"| {' | '.join([title, heads, ours['extra_mb'], eager['extra_mb'], *shares])} |")
+            cells = [title, heads, ours["extra_mb"], eager["extra_mb"], *shares]
+            lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines) if len(lines) > 2 else ""
 
 

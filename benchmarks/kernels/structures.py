@@ -56,7 +56,7 @@ class Structure:
 def build(name: str, entries: int, device: torch.device, data: Path | None = None) -> Structure:
     """A seeded structure of about so many entries. The word graph has a size of its own."""
     if name in ("uniform", "power-law"):
-        return _synthetic(entries, 1 if name == "uniform" else 3, device)
+        return synthetic(name, entries, (max(entries // 4, 1), max(entries // 16, 1)), device)
     if name == "documents":
         return _batch(*_embedded_documents(), entries, device)
     assert data is not None
@@ -65,10 +65,9 @@ def build(name: str, entries: int, device: torch.device, data: Path | None = Non
     return _word_graph(data, device)
 
 
-def _synthetic(entries: int, power: int, device: torch.device) -> Structure:
-    """Unsorted, with 4 entries a source and 16 a target. Degrees go as rank ** (1 / power - 1)."""
-    generator = torch.Generator().manual_seed(0)
-    size = (max(entries // 4, 1), max(entries // 16, 1))
+def synthetic(name: str, entries: int, size: tuple[int, int], device: torch.device) -> Structure:
+    """Entries in no order. Under the power law, degrees go as ``rank ** (-2 / 3)``."""
+    generator, power = torch.Generator().manual_seed(0), 1 if name == "uniform" else 3
     rows = []
     for count in size:
         rank = torch.rand(entries, generator=generator, dtype=torch.float64) ** power * count
@@ -76,7 +75,9 @@ def _synthetic(entries: int, power: int, device: torch.device) -> Structure:
     return Structure(torch.stack(rows).to(device), size)
 
 
-def _batch(graphs: list[Hypergraph], num_words: int, entries: int, device: torch.device) -> Structure:
+def _batch(
+    graphs: list[Hypergraph], num_words: int, entries: int, device: torch.device
+) -> Structure:
     """Shuffled documents up to so many entries; the corpus repeats if it is too small."""
     sizes = np.array([graph.hyperedge_index.size(1) for graph in graphs])
     order = np.resize(np.random.default_rng(0).permutation(len(graphs)), entries)

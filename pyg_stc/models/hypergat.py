@@ -202,6 +202,6 @@ class HyperGAT(nn.Module):
             return spmm(values, weight, documents, backend=self.backend)
 
         if weight is None or self.gate is None:
-            return total(h) / total(h.new_ones(len(h), 1)).clamp(min=1)
+            return total(h) / documents._by_target.ptr.diff().clamp(min=1).unsqueeze(1)
         weight = weight * torch.sigmoid(_GATE_SCALE * (h @ self.gate))
         return total(h, weight) * (total(weight.square().unsqueeze(1)) + 1e-12).rsqrt()

@@ -8,7 +8,7 @@ from torch_geometric.nn import Linear
 from torch_geometric.nn.inits import glorot
 
 from pyg_stc.nn.weighted_sum import Entries, WeightedSum
-from pyg_stc.ops import Incidence, attention_weights
+from pyg_stc.ops import Incidence, attend, attention_weights
 from pyg_stc.ops.plain import softmax as plain_softmax
 
 SCORINGS = ("paper", "gat")
@@ -108,7 +108,13 @@ class AttentionHop(WeightedSum):
             ``[num_targets, heads * out_channels]``, or ``[num_targets, out_channels]`` without
             ``concat``. A target with no source gets zeros.
         """
-        return self.forward_with_attention(x, edge_index, size, prior)[0]
+        x_source, x_target = self.as_pair(x)
+        num_targets = self.count_targets(edge_index, x_target, size)
+        entries = self.prepare(edge_index, x_source.size(0), num_targets)
+        if not torch.jit.is_scripting():  # noqa: SIM102
+            if isinstance(entries, Incidence) and self._skips_propagate():
+                return self._attend(x_source, x_target, entries, prior)
+        return self.forward_with_attention(x, entries, (x_source.size(0), num_targets), prior)[0]
 
     def forward_with_attention(
         self,
@@ -122,13 +128,46 @@ class AttentionHop(WeightedSum):
         num_targets = self.count_targets(edge_index, x_target, size)
         entries = self.prepare(edge_index, x_source.size(0), num_targets)
 
-        value = x_source if self.lin is None else self.lin(x_source)
-        value = value.reshape(x_source.size(0), self.heads, self.out_channels)
+        value = self._values(x_source)
         source, target, slope = self._scores(x_source, x_target, value, num_targets)
         alpha = self._normalize(source, target, slope, prior, entries, num_targets)
         kept = F.dropout(alpha, self.dropout, self.training)
-        out = self.weighted_sum(value, kept, entries, num_targets)
-        return (out.flatten(1) if self.concat else out.mean(1)), alpha
+        return self._join_heads(self.weighted_sum(value, kept, entries, num_targets)), alpha
+
+    def _attend(
+        self, x_source: Tensor, x_target: Tensor | None, inc: Incidence, prior: Tensor | None
+    ) -> Tensor:
+        """The whole hop as one kernel call, for when nothing reads the weights."""
+        # Where the projection is only summed, it is cheaper on the few targets afterwards.
+        late = (
+            self.lin is not None
+            and self.att is None
+            and self.heads == 1
+            and not torch.compiler.is_compiling()
+            and 2 * inc.num_targets <= inc.num_sources
+        )
+        value = x_source.unsqueeze(1) if late else self._values(x_source)
+        source_score, target_score, slope = self._scores(x_source, x_target, value, inc.num_targets)
+        source, target, edge = self._logit_terms(source_score, target_score, slope, prior, inc)
+        out = attend(
+            value,
+            source,
+            inc,
+            target_score=target,
+            edge_score=edge,
+            negative_slope=slope,
+            dropout=self.dropout if self.training else 0.0,
+            backend=self.backend,
+        )
+        out = self._join_heads(out)
+        return self.lin(out) if late and self.lin is not None else out
+
+    def _values(self, x_source: Tensor) -> Tensor:
+        value = x_source if self.lin is None else self.lin(x_source)
+        return value.reshape(x_source.size(0), self.heads, self.out_channels)
+
+    def _join_heads(self, out: Tensor) -> Tensor:
+        return out.flatten(1) if self.concat else out.mean(1)
 
     def _scores(
         self, x_source: Tensor, x_target: Tensor | None, value: Tensor, num_targets: int
@@ -150,15 +189,15 @@ class AttentionHop(WeightedSum):
             target = self.target_score(x_target)
         return self.source_score(x_source), target, self.negative_slope
 
-    def _normalize(
+    def _logit_terms(
         self,
         source_score: Tensor,
         target: Tensor | None,
         slope: float,
         prior: Tensor | None,
         entries: Entries,
-        num_targets: int,
-    ) -> Tensor:
+    ) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
+        """The source, target and edge scores of :func:`pyg_stc.ops.attend`."""
         source: Tensor | None = source_score
         edge = None if prior is None else prior.unsqueeze(1).expand(-1, self.heads)
         if self.training and self.logit_dropout > 0.0:
@@ -169,6 +208,18 @@ class AttentionHop(WeightedSum):
             logit = F.dropout(F.leaky_relu(logit, slope), self.logit_dropout)
             source, target = None, None
             edge = logit if edge is None else logit + edge
+        return source, target, edge
+
+    def _normalize(
+        self,
+        source_score: Tensor,
+        target_score: Tensor | None,
+        slope: float,
+        prior: Tensor | None,
+        entries: Entries,
+        num_targets: int,
+    ) -> Tensor:
+        source, target, edge = self._logit_terms(source_score, target_score, slope, prior, entries)
         if not torch.jit.is_scripting():  # noqa: SIM102
             if isinstance(entries, Incidence):
                 return attention_weights(

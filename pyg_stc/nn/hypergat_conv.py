@@ -116,7 +116,12 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
             hyperedge_attr: Hyperedge features, for a layer built with ``hyperedge_dim``.
             prior: ``[E]`` numbers added to the logits of the first hop.
         """
-        return self._run(x, hyperedge_index, num_hyperedges, hyperedge_attr, prior)[0]
+        entries, size = self._prepare(x, hyperedge_index, num_hyperedges, hyperedge_attr)
+        hyperedges = self._between_hops(
+            self.node_attention((x, None), entries, size, prior), hyperedge_attr
+        )
+        out: Tensor = self.hyperedge_attention((hyperedges, x), self._reverse(entries))
+        return out
 
     def attention(
         self,
@@ -130,23 +135,21 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
 
         ``alpha`` sums to 1 over a hyperedge's nodes, and ``beta`` over a node's hyperedges.
         """
-        _, alpha, beta = self._run(x, hyperedge_index, num_hyperedges, hyperedge_attr, prior)
+        entries, size = self._prepare(x, hyperedge_index, num_hyperedges, hyperedge_attr)
+        summed, alpha = self.node_attention.forward_with_attention((x, None), entries, size, prior)
+        inputs = (self._between_hops(summed, hyperedge_attr), x)
+        _, beta = self.hyperedge_attention.forward_with_attention(inputs, self._reverse(entries))
         return alpha, beta
 
-    def _run(
-        self,
-        x: Tensor,
-        hyperedge_index: Entries,
-        num_hyperedges: int | None,
-        hyperedge_attr: Tensor | None,
-        prior: Tensor | None,
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    def _prepare(
+        self, x: Tensor, entries: Entries, num_hyperedges: int | None, hyperedge_attr: Tensor | None
+    ) -> tuple[Entries, tuple[int, int]]:
         first = self.node_attention
         if num_hyperedges is None:
-            num_hyperedges = first.count_targets(hyperedge_index, hyperedge_attr, None)
-        entries = first.prepare(hyperedge_index, x.size(0), num_hyperedges)
-        size = (x.size(0), num_hyperedges)
-        hyperedges, alpha = first.forward_with_attention((x, None), entries, size, prior)
+            num_hyperedges = first.count_targets(entries, hyperedge_attr, None)
+        return first.prepare(entries, x.size(0), num_hyperedges), (x.size(0), num_hyperedges)
+
+    def _between_hops(self, hyperedges: Tensor, hyperedge_attr: Tensor | None) -> Tensor:
         if hyperedge_attr is not None:
             if self.lin_hyperedge is None:
                 raise ValueError(
@@ -155,11 +158,7 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
                 )
             else:  # noqa: RET506 (TorchScript drops this branch for a layer without the weights)
                 hyperedges = hyperedges + self.lin_hyperedge(hyperedge_attr)
-        hyperedges = F.dropout(self.act(hyperedges), self.hyperedge_dropout, self.training)
-        out, beta = self.hyperedge_attention.forward_with_attention(
-            (hyperedges, x), self._reverse(entries)
-        )
-        return out, alpha, beta
+        return F.dropout(self.act(hyperedges), self.hyperedge_dropout, self.training)
 
     def _reverse(self, entries: Entries) -> Entries:
         if not torch.jit.is_scripting():  # noqa: SIM102

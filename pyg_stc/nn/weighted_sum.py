@@ -8,9 +8,8 @@ from torch_geometric import EdgeIndex
 from torch_geometric.nn import MessagePassing
 from torch_geometric.typing import Adj
 
-from pyg_stc.ops import Incidence, spmm
+from pyg_stc.ops import Incidence, sparse, spmm
 from pyg_stc.ops.backends import check_backend
-from pyg_stc.ops.sparse import is_sparse, unpack
 
 # TorchScript reads these at run time, and in a script the entries are always a plain tensor.
 if TYPE_CHECKING:
@@ -24,8 +23,9 @@ else:
 class WeightedSum(MessagePassing):  # type: ignore[misc]
     """Sums each target's sources under per-entry weights ``alpha``.
 
-    The fused route calls :func:`pyg_stc.ops.spmm`. Under an explainer, a message hook or
-    TorchScript, or with ``fuse = False``, PyG runs :meth:`message` on the caller's entries instead.
+    The fused route calls :func:`pyg_stc.ops.spmm`, by way of ``propagate`` if a hook waits there.
+    Under an explainer, a message hook or TorchScript, or with ``fuse = False``, PyG runs
+    :meth:`message` on the caller's entries instead.
     """
 
     SUPPORTS_FUSED_EDGE_INDEX = True
@@ -38,7 +38,7 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
     def prepare(self, entries: Entries, num_sources: int, num_targets: int) -> Entries:
         """An ``Incidence`` for the fused route, or else a plain tensor in the caller's order."""
         if not torch.jit.is_scripting():
-            if is_sparse(entries):
+            if sparse.is_matrix(entries):
                 entries = self._unpack(entries, num_sources, num_targets)[0]
             if isinstance(entries, Incidence) and entries.size != (num_sources, num_targets):
                 raise ValueError(
@@ -73,7 +73,7 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
         if not torch.jit.is_scripting():
             if isinstance(entries, Incidence):
                 return entries.num_targets
-            if is_sparse(entries):
+            if sparse.is_matrix(entries):
                 return entries.size(0)
         assert isinstance(entries, Tensor)
         return int(entries[1].max()) + 1 if entries.numel() > 0 else 0
@@ -83,7 +83,7 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
     ) -> Tensor:
         """:meth:`prepare` and :meth:`weighted_sum`. Weights default to a matrix's values, or 1."""
         if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only this exact test)
-            if is_sparse(entries):
+            if sparse.is_matrix(entries):
                 entries, values = self._unpack(entries, x.size(0), num_targets)
                 if weight is None and values is not None:
                     weight = values if values.is_floating_point() else values.to(x.dtype)
@@ -105,7 +105,7 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
         incidence: Entries | None = None
         if not torch.jit.is_scripting():  # noqa: SIM102
             if isinstance(entries, Incidence):
-                if torch.compiler.is_compiling():  # hooks do not run there, so skip the dispatch
+                if self._skips_propagate():
                     return spmm(x, alpha, entries, backend=self.backend)
                 incidence, entries = entries, entries._as_sorted_edge_index()
         # propagate_type: (x: Tensor, alpha: Tensor, incidence: Optional[Tensor])
@@ -125,7 +125,7 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
     def _unpack(
         self, matrix: Entries, num_sources: int, num_targets: int
     ) -> tuple[Tensor, Tensor | None]:
-        edge_index, values, size = unpack(matrix)
+        edge_index, values, size = sparse.unpack(matrix)
         if size != (num_sources, num_targets):
             raise ValueError(
                 f"The sparse matrix is {size[1]} by {size[0]}, but the inputs have {num_targets} "
@@ -133,6 +133,15 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
                 "for a hypergraph a row per hyperedge: transpose it with .t()."
             )
         return edge_index, values
+
+    def _skips_propagate(self) -> bool:
+        """On the fused route only hooks need it, and those do not run in compiled code."""
+        return torch.compiler.is_compiling() or not (
+            self._propagate_forward_pre_hooks
+            or self._propagate_forward_hooks
+            or self._message_and_aggregate_forward_pre_hooks
+            or self._message_and_aggregate_forward_hooks
+        )
 
     def _takes_fused_route(self) -> bool:
         watched = (

@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 
 import torch
+from torch import Tensor
 
 BACKENDS = ("numba", "triton", "torch", "torch_scatter")
 FUSED_BACKENDS = ("numba", "triton")
@@ -16,7 +17,7 @@ def default_backend(device: torch.device | str) -> str:
     That is ``"numba"`` on CPU, ``"triton"`` on CUDA where Triton is installed, and ``"torch"``
     elsewhere.
     """
-    kind = torch.device(device).type
+    kind = (device if isinstance(device, torch.device) else torch.device(device)).type
     if kind == "cpu":
         return "numba"
     return "triton" if kind == "cuda" and _HAS_TRITON else "torch"
@@ -40,8 +41,8 @@ def resolve_backend(backend: str | None, device: torch.device) -> str:
         )
     if backend == "torch_scatter" and not _HAS_TORCH_SCATTER:
         raise ValueError(
-            "backend='torch_scatter' needs torch-scatter, which is not installed. Install the build "
-            "for your torch, as docs/kernels.md describes, or use backend=None."
+            "backend='torch_scatter' needs torch-scatter, which is not installed. Install the "
+            "build for your torch, as docs/kernels.md describes, or use backend=None."
         )
     return backend or default_backend(device)
 
@@ -49,3 +50,8 @@ def resolve_backend(backend: str | None, device: torch.device) -> str:
 def wide(dtype: torch.dtype) -> torch.dtype:
     """The type in which values of ``dtype`` are accumulated."""
     return torch.float64 if dtype == torch.float64 else torch.float32
+
+
+def cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """``tensor.to(dtype)``, which takes microseconds even when it has nothing to do."""
+    return tensor if tensor.dtype == dtype else tensor.to(dtype)

@@ -1,11 +1,13 @@
 """The public operations over an ``Incidence``: they check arguments and pick a back end."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pyg_stc.ops import fused, plain
-from pyg_stc.ops.backends import FUSED_BACKENDS, resolve_backend, wide
+from pyg_stc.ops import fused, plain, shortcuts
+from pyg_stc.ops.backends import FUSED_BACKENDS, cast, resolve_backend, wide
 from pyg_stc.ops.incidence import Incidence
 
 
@@ -47,8 +49,15 @@ def attend(
     if not 0.0 <= dropout <= 1.0:
         raise ValueError(f"dropout={dropout} is not a probability. Use a value from 0 to 1.")
     backend = resolve_backend(backend, inc.device)
-    scores = (source_score, target_score, edge_score)
-    weight = _softmax(scores, inc, value.shape[1:-1], wide(value.dtype), negative_slope, backend)
+    heads, dtype = value.shape[1:-1], wide(value.dtype)
+    scores = _checked_scores((source_score, target_score, edge_score), inc, heads, dtype)
+    # Under fixed weights the general route is linear, so its backward pass is cheaper.
+    fixed = value.requires_grad and not any(x is not None and x.requires_grad for x in scores)
+    if backend == "numba" and edge_score is None and dropout == 0.0 and not fixed:
+        segments = (*inc._by_target, *inc._by_source)
+        out, _ = shortcuts.attend(cast(value, dtype), *scores[:2], *segments, float(negative_slope))
+        return cast(out, value.dtype)
+    weight = _softmax(scores, inc, heads, dtype, negative_slope, backend)
     if dropout > 0.0:
         weight = F.dropout(weight, dropout)
     return _weighted_sum(value, weight, inc, backend)
@@ -71,8 +80,9 @@ def attention_weights(
     dtype = given[0].dtype if given else torch.get_default_dtype()
     for score in given[1:]:
         dtype = torch.promote_types(dtype, score.dtype)
-    weight = _softmax(scores, inc, heads, wide(dtype), negative_slope, backend)
-    return (weight if heads else weight.squeeze(1)).to(dtype)
+    checked = _checked_scores(scores, inc, heads, wide(dtype))
+    weight = _softmax(checked, inc, heads, wide(dtype), negative_slope, backend)
+    return cast(weight if heads else weight.squeeze(1), dtype)
 
 
 def spmm(
@@ -94,27 +104,34 @@ def spmm(
     heads = value.shape[1:-1]
     if weight is None:
         weight = value.new_ones(inc.num_entries, *heads)
-    weight = _with_heads(weight, "weight", "entry", inc.num_entries, heads, inc)
-    return _weighted_sum(value, weight.to(wide(value.dtype)), inc, backend)
+    _check_numbers(weight, "weight", "entry", inc.num_entries, heads, inc)
+    weight = cast(weight if heads else weight.unsqueeze(1), wide(value.dtype))
+    return _weighted_sum(value, weight, inc, backend)
+
+
+def _checked_scores(
+    scores: Sequence[Tensor | None], inc: Incidence, heads: torch.Size, dtype: torch.dtype
+) -> list[Tensor | None]:
+    roles = (
+        ("source_score", "source", inc.num_sources),
+        ("target_score", "target", inc.num_targets),
+        ("edge_score", "entry", inc.num_entries),
+    )
+    for score, role in zip(scores, roles, strict=True):
+        if score is not None:
+            _check_numbers(score, *role, heads, inc)
+    return [None if score is None else cast(score, dtype) for score in scores]
 
 
 def _softmax(
-    scores: tuple[Tensor | None, Tensor | None, Tensor | None],
+    scores: Sequence[Tensor | None],
     inc: Incidence,
     heads: torch.Size,
     dtype: torch.dtype,
     slope: float,
     backend: str,
 ) -> Tensor:
-    roles = (
-        ("source_score", "source", inc.num_sources),
-        ("target_score", "target", inc.num_targets),
-        ("edge_score", "entry", inc.num_entries),
-    )
-    source, target, edge = (
-        None if score is None else _with_heads(score, *role, heads, inc).to(dtype)
-        for score, role in zip(scores, roles, strict=True)
-    )
+    source, target, edge = (x if heads or x is None else x.unsqueeze(1) for x in scores)
     if source is None and target is None and edge is None:
         edge = torch.zeros(inc.num_entries, heads.numel(), dtype=dtype, device=inc.device)
     if backend in FUSED_BACKENDS:
@@ -166,17 +183,16 @@ def _check_value(value: Tensor, inc: Incidence) -> None:
     _check_kind(value, "value", inc)
 
 
-def _with_heads(
+def _check_numbers(
     tensor: Tensor, name: str, unit: str, rows: int, heads: torch.Size, inc: Incidence
-) -> Tensor:
-    """Check a tensor of one number per ``unit`` and head, and return it as ``[rows, H]``."""
+) -> None:
+    """Check a tensor of one number per ``unit`` and head."""
     if tensor.shape != (rows, *heads):
         raise ValueError(
             f"{name} has shape {list(tensor.shape)}. Pass {[rows, *heads]}: one number per "
             f"{unit}{' and head' if heads else ''}."
         )
     _check_kind(tensor, name, inc)
-    return tensor if heads else tensor.unsqueeze(1)
 
 
 def _check_kind(tensor: Tensor, name: str, inc: Incidence) -> None:

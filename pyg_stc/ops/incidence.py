@@ -64,15 +64,15 @@ class Incidence:
 
     @property
     def num_sources(self) -> int:
-        return self._by_source.num_rows
+        return self._by_source.ptr.shape[0] - 1
 
     @property
     def num_targets(self) -> int:
-        return self._by_target.num_rows
+        return self._by_target.ptr.shape[0] - 1
 
     @property
     def num_entries(self) -> int:
-        return self._by_target.table.size(1)
+        return self._by_target.table.shape[1]
 
     @property
     def size(self) -> tuple[int, int]:

@@ -53,13 +53,14 @@ def grouped_softmax(logit: Tensor, group: Tensor, num_groups: int) -> Tensor:
 def spmm(value: Tensor, weight: Tensor, segments: Segments) -> Tensor:
     """``[T, H, C]`` sums, from one bag per head and target."""
     num_sources, heads, channels = value.shape
+    ptr, (neighbor, _, entry) = segments
     head = torch.arange(heads, device=value.device).unsqueeze(1)
     out = F.embedding_bag(
-        (segments.neighbor.long() * heads + head).flatten(),
+        (neighbor.long() * heads + head).flatten(),
         value.reshape(num_sources * heads, channels).to(weight.dtype),
-        (segments.ptr[:-1] + head * weight.size(0)).flatten(),
+        (ptr[:-1] + head * weight.size(0)).flatten(),
         mode="sum",
-        per_sample_weights=weight.index_select(0, segments.entry).t().flatten(),
+        per_sample_weights=weight.index_select(0, entry).t().flatten(),
     )
-    out = out.view(heads, segments.num_rows, channels)
+    out = out.view(heads, ptr.size(0) - 1, channels)
     return out.transpose(0, 1).to(value.dtype).contiguous()

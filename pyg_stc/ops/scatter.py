@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from pyg_stc.ops import fused, unsorted
-from pyg_stc.ops.backends import FUSED_BACKENDS, resolve_backend, wide
+from pyg_stc.ops import fused, shortcuts
+from pyg_stc.ops.backends import FUSED_BACKENDS, cast, resolve_backend, wide
 from pyg_stc.ops.functional import attention_weights, unfused_softmax
 from pyg_stc.ops.incidence import Incidence
 from pyg_stc.ops.segments import check_integer, check_range, group
@@ -37,51 +37,61 @@ def scatter_softmax(
     """
     if not src.is_floating_point():
         raise ValueError(f"src has dtype {src.dtype}, not a float type. Use src.float().")
-    entries = src.movedim(dim, 0)
-    logits = entries.reshape(entries.size(0), math.prod(entries.shape[1:]))
-    if not isinstance(index, Incidence):
+    if isinstance(index, Tensor):
         check_integer(index, "index")
         if dim_size is None:
             dim_size = int(index.max()) + 1 if index.numel() else 0
-        if index.dim() != 1 or index.size(0) == 1:
-            # Each column gets groups of its own, which could hide an index out of range.
-            if not torch.compiler.is_compiling():
-                check_range(index.flatten(), dim_size, "group")
-            columns = torch.arange(logits.size(1), device=index.device)
-            groups = _broadcast(index, src, dim).movedim(dim, 0).reshape(logits.shape)
-            index, dim_size = (groups + columns * dim_size).flatten(), dim_size * logits.size(1)
-            logits = logits.reshape(-1, 1)
-    count = index.num_entries if isinstance(index, Incidence) else index.size(0)
-    if count != logits.size(0):
+        if index.dim() != 1 or index.shape[0] == 1:
+            return _by_columns(src, index, dim, dim_size, backend)
+    if src.dim() in (1, 2) and dim in (0, -src.dim()):  # as the kernels take it
+        return _by_rows(src, index, dim, dim_size, backend)
+    entries = src.movedim(dim, 0)
+    logits = entries.reshape(entries.size(0), math.prod(entries.shape[1:]))
+    return _by_rows(logits, index, dim, dim_size, backend).view(entries.shape).movedim(0, dim)
+
+
+def _by_columns(src: Tensor, index: Tensor, dim: int, dim_size: int, backend: str | None) -> Tensor:
+    """Each column gets groups of its own, which could hide an index out of range."""
+    if not torch.compiler.is_compiling():
+        check_range(index.flatten(), dim_size, "group")
+    groups = _broadcast(index, src, dim).movedim(dim, 0)
+    count = math.prod(groups.shape[1:])
+    columns = torch.arange(count, device=index.device).view(groups.shape[1:])
+    logits, flat = src.movedim(dim, 0).flatten(), (groups + columns * dim_size).flatten()
+    return _by_rows(logits, flat, dim, dim_size * count, backend).view(groups.shape).movedim(0, dim)
+
+
+def _by_rows(
+    logits: Tensor, index: Tensor | Incidence, dim: int, num_groups: int | None, backend: str | None
+) -> Tensor:
+    """For ``[E]`` or ``[E, H]`` logits."""
+    count = index.num_entries if isinstance(index, Incidence) else index.shape[0]
+    if count != logits.shape[0]:
         raise ValueError(
             f"index has {count} entries, but src has {logits.size(0)} along dim={dim}. "
             "Pass one index per entry, or another dim."
         )
-    if index.device != src.device:
+    if index.device != logits.device:
         raise ValueError(
-            f"src is on {src.device}, but index is on {index.device}. Move one with .to(device)."
+            f"src is on {logits.device}, but index is on {index.device}. Move one with .to(device)."
         )
     if isinstance(index, Incidence):
-        weight = attention_weights(None, index, edge_score=logits, backend=backend)
-    else:
-        assert dim_size is not None
-        weight = _by_index(logits.to(wide(src.dtype)), index, dim_size, backend).to(src.dtype)
-    return weight.view(entries.shape).movedim(0, dim)
-
-
-def _by_index(logits: Tensor, index: Tensor, num_groups: int, backend: str | None) -> Tensor:
-    backend = resolve_backend(backend, logits.device)
-    if backend == "numba" and logits.size(1) <= _MOST_UNSORTED_COLUMNS:
-        weight: Tensor = unsorted.softmax(logits, index.long(), num_groups)
-    elif backend in FUSED_BACKENDS:
+        return attention_weights(None, index, edge_score=logits, backend=backend)
+    assert num_groups is not None
+    backend, given = resolve_backend(backend, index.device), logits
+    logits, index = cast(logits, wide(given.dtype)), cast(index, torch.int64)
+    if backend == "numba" and (given.dim() == 1 or given.shape[1] <= _MOST_UNSORTED_COLUMNS):
+        return cast(shortcuts.unsorted_softmax(logits, index, num_groups), given.dtype)
+    logits = logits if given.dim() == 2 else logits.unsqueeze(1)
+    if backend in FUSED_BACKENDS:
         groups = group(index, index, num_groups, num_groups, "group")
         # With no source scores, the second ordering is never read.
         weight = fused.softmax(None, None, logits, *groups, *groups, 1.0, backend)
     else:
         if not torch.compiler.is_compiling():
             check_range(index, num_groups, "group")
-        weight = unfused_softmax(logits, index.long(), num_groups, backend)
-    return weight
+        weight = unfused_softmax(logits, index, num_groups, backend)
+    return cast(weight.view(given.shape), given.dtype)
 
 
 def _broadcast(index: Tensor, src: Tensor, dim: int) -> Tensor:

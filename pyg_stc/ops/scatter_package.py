@@ -6,7 +6,7 @@ from torch_scatter import scatter_max, scatter_sum
 
 def grouped_softmax(logit: Tensor, group: Tensor, num_groups: int) -> Tensor:
     """torch-scatter's own softmax gives NaN for a fully masked group, where ours gives zeros."""
-    peak = scatter_max(logit.detach(), group, dim=0, dim_size=num_groups)[0]
+    peak: Tensor = scatter_max(logit.detach(), group, dim=0, dim_size=num_groups)[0]
     peak = peak.masked_fill(peak == float("-inf"), 0.0)
     weight = (logit - peak.index_select(0, group)).exp()
     total: Tensor = scatter_sum(weight, group, dim=0, dim_size=num_groups)

@@ -19,7 +19,7 @@ class Segments(NamedTuple):
 
     @property
     def num_rows(self) -> int:
-        return self.ptr.size(0) - 1
+        return self.ptr.shape[0] - 1
 
     @property
     def neighbor(self) -> Tensor:
@@ -49,7 +49,7 @@ def check_range(index: Tensor, size: int, name: str) -> None:
     if index.numel() == 0:
         return
     low, high = torch.aminmax(index)
-    if int(low) < 0 or int(high) >= size:
+    if low.item() < 0 or high.item() >= size:
         entry = int(((index < 0) | (index >= size)).nonzero()[0])
         raise ValueError(
             f"Entry {entry} has {name} index {int(index[entry])}, which is out of range for "

@@ -13,7 +13,7 @@ class SparseEntries(NamedTuple):
     size: tuple[int, int]  # sources, targets
 
 
-def is_sparse(entries: object) -> bool:
+def is_matrix(entries: object) -> bool:
     if isinstance(entries, Tensor):
         return entries.layout != torch.strided
     return isinstance(entries, SparseTensor)

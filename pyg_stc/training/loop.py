@@ -113,7 +113,7 @@ class Trainer:
         return record["validation_accuracy"], -record["validation_loss"]
 
     def _train(self, epoch: int, reporter: Reporter) -> float:
-        plan, total = self.plan, 0.0
+        plan, losses = self.plan, []
         batches = self.sampler.shuffled(plan.seed, epoch)
         self.model.train()
         with seeded(next(self.model.parameters()).device, plan.seed, epoch), torch.enable_grad():
@@ -121,16 +121,20 @@ class Trainer:
                 done = epoch - 1 + step / len(batches)
                 self.model.zero_grad()
                 loss = self.loss(batch)
-                value = loss.item()
-                _check_finite(value, f"in epoch {epoch}, batch {step + 1}")
+                losses.append(loss.detach())
+                if loss.is_cpu and not math.isfinite(loss.item()):  # a GPU is read once an epoch
+                    break
                 loss.backward()
                 for optimizer in self.optimizers:
                     for group in optimizer.param_groups:
                         first = group.setdefault("initial_lr", group["lr"])
                         group["lr"] = first * SCHEDULES[plan.schedule](done, plan.epochs)
                     optimizer.step()
-                total += value * len(batch)
                 reporter.advance_to(done / plan.epochs)
+        total = 0.0
+        for step, value in enumerate(torch.stack(losses).tolist()):
+            _check_finite(value, f"in epoch {epoch}, batch {step + 1}")
+            total += value * len(batches[step])
         return total / len(self.sampler.sizes)
 
     def state_dict(self) -> dict[str, Any]:

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pyg_stc.ops import Incidence, spmm
+
 
 def adam(
     parameters: Iterable[Any], lr: float, weight_decay: float, device: torch.device
@@ -29,13 +31,25 @@ class RowSGD(torch.optim.Optimizer):
         for group in self.param_groups:
             for table in group["params"]:
                 if table.grad is not None and table.grad._nnz():
-                    self._update(table, table.grad.coalesce(), group["lr"], group["beta"])
+                    rows, values = table.grad._indices()[0], table.grad._values()
+                    self._update(table, rows, values, group["lr"], group["beta"])
 
-    def _update(self, table: Tensor, grad: Tensor, lr: float, beta: float) -> None:
-        rows, values = grad.indices()[0], grad.values()
+    def _update(self, table: Tensor, rows: Tensor, values: Tensor, lr: float, beta: float) -> None:
+        rows, values, num_distinct = _sum_repeats(rows, values)
         state: dict[str, Any] = self.state[table]
         state["step"] = state.get("step", 0) + 1
-        square = torch.linalg.vector_norm(values).square() / values.numel()
+        square = torch.linalg.vector_norm(values).square() / (num_distinct * values.size(1))
         state["mean_square"] = beta * state.get("mean_square", 0.0) + (1 - beta) * square
         scale = (state["mean_square"] / (1 - beta ** state["step"])).sqrt() + 1e-12
-        table.index_add_(0, rows, values * (-lr / scale))
+        table.index_add_(0, rows, values.mul_(-lr / scale))
+
+
+def _sum_repeats(rows: Tensor, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Like ``coalesce``, but a GPU pads the result with zeros, so as not to read its size back."""
+    ordered, order = rows.sort()
+    ranks = (ordered.diff(prepend=ordered[:1]) != 0).cumsum(0)
+    num_distinct = ranks[-1] + 1
+    size = int(num_distinct) if rows.is_cpu else len(rows)
+    places = torch.empty_like(ranks).scatter_(0, order, ranks)
+    sums = spmm(values, None, Incidence._of_groups(places, size, "row"))
+    return rows.new_zeros(size).scatter_(0, ranks, ordered), sums, num_distinct

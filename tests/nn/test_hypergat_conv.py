@@ -9,7 +9,6 @@ from torch_geometric.data import Batch
 from torch_geometric.explain.algorithm.utils import clear_masks, set_masks
 
 from pyg_stc.nn import HyperedgeAttention, HyperGATConv, NodeAttention
-from pyg_stc.ops.cpu import launch
 from tests import dense
 from tests.hypergraphs import awkward_hypergraphs, random_hypergraph
 
@@ -97,15 +96,25 @@ def test_hops_compose_to_the_layer(scoring):
     torch.testing.assert_close(out, dense_layer(conv, graph.x, graph)[0])
 
 
-def test_default_route_is_the_fused_kernel(monkeypatch):
-    calls, kernel = [], launch.spmm
-    monkeypatch.setattr(launch, "spmm", lambda *args: calls.append(1) or kernel(*args))
+def test_default_route_is_the_fused_kernel():
     graph, conv = random_hypergraph(9, 5), HyperGATConv(6, 4)
     conv.node_attention.message = conv.hyperedge_attention.message = None
     with profile(activities=[ProfilerActivity.CPU]) as run:
         conv(graph.x, graph.hyperedge_index)
-    assert len(calls) == 2
-    assert sum(event.name == "pyg_stc::group" for event in run.events()) == 2  # one Incidence
+    names = [event.name for event in run.events()]
+    assert (names.count("attend"), names.count("group")) == (2, 2)  # two hops, one Incidence
+
+
+@pytest.mark.parametrize("kind", ["propagate", "message_and_aggregate"])
+@pytest.mark.parametrize("scoring", ["paper", "gat"])
+def test_hooks_around_the_fused_kernel_run(kind, scoring):
+    graph, conv, seen = random_hypergraph(12, 3), HyperGATConv(6, 4, scoring=scoring), []
+    expected = conv(graph.x, graph.hyperedge_index)
+    conv.node_attention.message = None
+    register = getattr(conv.node_attention, f"register_{kind}_forward_hook")
+    register(lambda module, inputs, out: seen.append(out))
+    torch.testing.assert_close(conv(graph.x, graph.hyperedge_index), expected)
+    assert len(seen) == 1
 
 
 @pytest.mark.parametrize("built", [False, True])

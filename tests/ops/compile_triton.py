@@ -4,7 +4,10 @@ Run as a script, outside Triton's interpreter. Prints one JSON line per compiled
 """
 
 import json
+import re
+import subprocess
 import sys
+import tempfile
 
 import torch
 import triton
@@ -12,12 +15,26 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
 from pyg_stc.ops import Incidence, attend
-from pyg_stc.ops.cuda import launch
+from pyg_stc.ops.cuda import launch, tiles
+from pyg_stc.ops.segments import Segments
 
 TYPES = {
     torch.float16: "fp16", torch.bfloat16: "bf16", torch.float32: "fp32", torch.float64: "fp64",
     torch.int32: "i32", torch.int64: "i64",
 }  # fmt: skip
+
+
+def call_attend(size, dtype, heads, channels, index=torch.int32, scores=(True, True, True)):
+    inc = Incidence(torch.stack([torch.arange(400) % rows for rows in size]), size)
+    parts = (Segments(*(x.to(index) for x in part)) for part in (inc._by_target, inc._by_source))
+    value = torch.ones(size[0], heads, channels, dtype=dtype, requires_grad=True)
+    source, target, edge = (
+        torch.ones(rows, heads, dtype=dtype, requires_grad=True) if given else None
+        for rows, given in zip((*size, 400), scores, strict=True)
+    )
+    options = {"target_score": target, "edge_score": edge, "negative_slope": 0.2}
+    inc = Incidence._from_segments(*parts)
+    attend(value, source, inc, backend="triton", **options).sum().backward()
 
 
 def record_launches():
@@ -38,32 +55,37 @@ def record_launches():
         launches[key] = ASTSource(kernel, signature, constants, aligned), num_warps, constants
 
     launch.launch = record
-    cases = [(torch.float32, 1, channels) for channels in (25, 64, 300)]
-    cases += [(torch.bfloat16, 4, 100), (torch.float16, 1, 64), (torch.float64, 1, 300)]
-    for dtype, heads, channels in cases:
-        for size in ((400, 40), (40, 4)):  # mean lengths that call for each tile
-            inc = Incidence(torch.stack([torch.arange(400) % rows for rows in size]), size)
-            shapes = [(size[0], heads, channels), *((rows, heads) for rows in (*size, 400))]
-            value, source, target, edge = (
-                torch.ones(s, dtype=dtype, requires_grad=True) for s in shapes
-            )
-            options = {"target_score": target, "edge_score": edge, "negative_slope": 0.2}
-            attend(value, source, inc, backend="triton", **options).sum().backward()
-    attend(value, source, inc, backend="triton").sum().backward()
-    attend(value, None, inc, edge_score=edge, backend="triton").sum().backward()
+    for size in ((400, 100), (40, 40), (4, 4)):  # mean lengths that call for each tile
+        for channels in (25, 64, 300):
+            call_attend(size, torch.float32, 1, channels)
+    size = (400, 40)
+    call_attend(size, torch.bfloat16, 4, 75)
+    call_attend(size, torch.float16, 1, 64, scores=(True, False, False))
+    call_attend(size, torch.float64, 1, 300, torch.int64, scores=(False, False, True))
     return launches.values()
+
+
+def spilled_bytes(cubin):
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(cubin)
+        file.flush()
+        command = [triton.knobs.nvidia.cuobjdump.path, "-res-usage", file.name]
+        usage = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return sum(map(int, re.search(r"STACK:(\d+).*LOCAL:(\d+)", usage).groups()))
 
 
 if __name__ == "__main__":
     target = GPUTarget("cuda", int(sys.argv[1]), 32)
     for source, warps, constants in record_launches():
-        compiled = triton.compile(source, target=target, options={"num_warps": warps})
+        options = {"num_warps": warps, "maxnreg": tiles.MAX_REGISTERS}
+        compiled = triton.compile(source, target=target, options=options)
         ptx = compiled.asm["ptx"]
         facts = {
             "kernel": source.name,
             "constants": constants,
+            "warps": warps,
             "out": source.signature.get("out"),
-            "cubin_bytes": len(compiled.asm["cubin"]),
+            "spilled_bytes": spilled_bytes(compiled.asm["cubin"]),
             "atomics": "atom." in ptx or "red.global" in ptx,
             "wide_loads": "ld.global.v4" in ptx,
         }

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.profiler import ProfilerActivity, profile
 
-from pyg_stc.ops import Incidence, attend, attention_weights, default_backend, spmm
+from pyg_stc.ops import Incidence, attend, attention_weights, backends, default_backend, spmm
 from tests import dense
 from tests.ops.structures import LENGTHS, leaves, present, structure
 
@@ -76,7 +76,15 @@ def test_several_blocks_of_channels(backend, device):
 @pytest.mark.parametrize("name", ["mixed", "hubs"])
 def test_masked_and_huge_logits(name, backend, device):
     edge_index, size = structure(name)
-    value, _, _, edge = random_inputs(edge_index, size, heads=1)
+    value, source, _, edge = random_inputs(edge_index, size, heads=1)
+    source[:4] = torch.tensor([[1e4], [-1e4], [float("-inf")], [1e4 + 1]])
+    inc = Incidence(edge_index.to(device), size)
+    ours, oracle = leaves([value, source], torch.float32, device)
+    weight = dense.weights(None, None, oracle[1][edge_index[0]], edge_index, size, 1.0)
+    expected = dense.weighted_sum(oracle[0], weight, edge_index, size)
+    dense.assert_same_with_gradients(
+        attend(*ours, inc, backend=backend), expected, ours, oracle, 1e-4
+    )
     edge += torch.where(torch.rand_like(edge) < 0.5, 1e4, -1e4)
     edge[edge_index[1] == 4] = -1e4 + torch.randn_like(edge)[edge_index[1] == 4]
     edge[::5] = float("-inf")
@@ -109,6 +117,17 @@ def test_very_long_segment(backend):
     expected = score.double().softmax(0) @ value.double()
     out = attend(value, score, inc, backend=backend)[0]
     torch.testing.assert_close(out.double(), expected, rtol=1e-4, atol=0)
+
+
+def test_missing_back_end_is_named(monkeypatch):
+    monkeypatch.setattr(backends, "_HAS_TORCH_SCATTER", False)
+    with pytest.raises(ValueError, match="needs torch-scatter, which is not installed"):
+        spmm(
+            torch.ones(1, 1),
+            None,
+            Incidence(torch.zeros(2, 1).long(), (1, 1)),
+            backend="torch_scatter",
+        )
 
 
 def test_weights_come_in_the_callers_order(backend, device):

@@ -56,3 +56,29 @@ def test_index_is_broadcast(shape, dim):
 def test_mismatched_index_is_named(index, message):
     with pytest.raises(ValueError, match=message):
         scatter_softmax(torch.ones(2, 3), torch.tensor(index), dim_size=2)
+
+
+@pytest.mark.parametrize("columns", [1, 4, 11, 19])
+def test_any_number_of_columns(columns):
+    edge_index, size = structure("hubs")
+    ours, oracle = leaves([torch.randn(edge_index.size(1), columns)], torch.float32, "cpu")
+    expected = dense.weights(None, None, oracle[0], edge_index, size, 1.0)
+    out = scatter_softmax(ours[0], edge_index[1], 0)
+    dense.assert_same_with_gradients(out, expected, ours, oracle, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("shape", "index_shape", "dim"),
+    [
+        ((9,), (9,), -1), ((9, 3), (9,), 0), ((3, 9), (9,), -1), ((2, 9, 3), (9,), 1),
+        ((2, 9, 3), (9,), -2), ((2, 9, 3), (2, 9), 1), ((2, 9, 3), (2, 9, 3), 2),
+        ((2, 9, 3), (1, 9, 1), 1), ((9, 3), (9, 1), 0), ((4, 3), (1,), 0), ((0, 3), (0,), 0),
+    ],
+)  # fmt: skip
+@pytest.mark.parametrize("dim_size", [None, 6])
+@pytest.mark.parametrize("backend", ["numba", "torch", "torch_scatter"], indirect=True)
+def test_is_a_drop_in_for_torch_scatter(shape, index_shape, dim, dim_size, backend):
+    theirs = pytest.importorskip("torch_scatter").scatter_softmax
+    src, index = torch.randn(shape).double().requires_grad_(), torch.randint(4, index_shape)
+    out = scatter_softmax(src, index, dim, dim_size, backend=backend)
+    dense.assert_same_with_gradients(out, theirs(src, index, dim, dim_size), [src], [src], 1e-12)

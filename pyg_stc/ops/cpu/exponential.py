@@ -45,6 +45,8 @@ def exp(_: Any, vector: Any) -> Any:
             series = product_plus(series, r, every(1 / math.factorial(power)))
         bits = builder.shl(builder.bitcast(rounded, integers), every(form.mantissa_bits, integers))
         result = builder.fmul(series, builder.bitcast(bits, x.type))
-        return builder.select(builder.fcmp_ordered("<", x, every(form.smallest)), every(0.0), result)
+        return builder.select(
+            builder.fcmp_ordered("<", x, every(form.smallest)), every(0.0), result
+        )
 
     return vector(vector), generate

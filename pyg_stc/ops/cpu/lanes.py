@@ -1,15 +1,10 @@
-"""Explicit vectors for numba kernels.
-
-LLVM splits a vector of any width over the processor's registers. A running sum held in one never
-goes through memory, which an auto-vectorised loop over channels cannot achieve.
-"""
+"""Explicit vectors for numba kernels, whose loops over heads are too short to vectorise alone."""
 
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 _INT = ir.IntType(32)
@@ -34,16 +29,22 @@ def _address(context: Any, builder: Any, array_type: Any, args: Any, to: Any) ->
     return builder.bitcast(builder.gep(data, [offset]), to.as_pointer())
 
 
-def _pick(builder: Any, vector: Any, lanes: list[int]) -> Any:
+def pick(builder: Any, vector: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, len(lanes))(lanes))
 
 
-def _spread(builder: Any, operand: Any, like: Any) -> Any:
+def spread(builder: Any, operand: Any, like: Any) -> Any:
     """A vector as it is, or one number in every lane."""
     if isinstance(operand.type, ir.VectorType):
         return operand
     first = builder.insert_element(like.type(ir.Undefined), operand, _INT(0))
-    return _pick(builder, first, [0] * like.type.count)
+    return pick(builder, first, [0] * like.type.count)
+
+
+def sum_lanes(builder: Any, vector: Any) -> Any:
+    while (half := vector.type.count // 2) > 0:
+        vector = builder.fadd(*(pick(builder, vector, [*range(at, at + half)]) for at in (0, half)))
+    return builder.extract_element(vector, _INT(0))
 
 
 def lanewise(emit: Callable[[Any, Any, Any], Any]) -> Any:
@@ -51,7 +52,7 @@ def lanewise(emit: Callable[[Any, Any, Any], Any]) -> Any:
 
     def typed(_: Any, left: Any, right: Any) -> Any:
         def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-            return emit(builder, args[0], _spread(builder, args[1], args[0]))
+            return emit(builder, args[0], spread(builder, args[1], args[0]))
 
         return left(left, right if isinstance(right, Lanes) else left.dtype), generate
 
@@ -107,42 +108,3 @@ def store(_: Any, vector: Any, array: Any, offset: Any) -> Any:
         builder.store(args[0], _address(context, builder, array, args, args[0].type), align=1)
 
     return types.void(vector, array, types.intp), generate
-
-
-@intrinsic
-def add_product(_: Any, total: Any, factor: Any, vector: Any) -> Any:
-    """``total + factor * vector``, where ``factor`` is a vector or one number."""
-
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        running, scale, values = args
-        product = builder.fmul(_spread(builder, scale, values), values, flags=["contract"])
-        return builder.fadd(running, product, flags=["contract"])
-
-    return total(total, factor if isinstance(factor, Lanes) else total.dtype, vector), generate
-
-
-@intrinsic
-def sum_lanes(_: Any, vector: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        (rest,) = args
-        while (half := rest.type.count // 2) > 0:
-            low, high = (_pick(builder, rest, [*range(at, at + half)]) for at in (0, half))
-            rest = builder.fadd(low, high)
-        return builder.extract_element(rest, _INT(0))
-
-    return vector.dtype(vector), generate
-
-
-@intrinsic
-def prefetch(_: Any, like: Any, array: Any, offset: Any) -> Any:
-    """Start fetching what ``load`` would read."""
-
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
-        start = _address(context, builder, array, args, ir.IntType(8))
-        signature = ir.FunctionType(ir.VoidType(), [start.type, _INT, _INT, _INT])
-        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-        for line in range(0, like.width * like.dtype.bitwidth // 8, 64):
-            # For reading, into the second cache, as data.
-            builder.call(function, [builder.gep(start, [_INT(line)]), _INT(0), _INT(2), _INT(1)])
-
-    return types.void(like, array, types.intp), generate

@@ -1,18 +1,22 @@
-"""Tensors in, numba kernels run: the CPU side of ``fused.Kernels``."""
+"""Tensors in, numba kernels run: the CPU side of ``fused.Kernels``, and the unsorted softmax."""
 
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_stc.ops.backends import cast
 from pyg_stc.ops.cpu import softmax as scalars
 from pyg_stc.ops.cpu import spmm as vectors
 from pyg_stc.ops.cpu.memory import empty
-from pyg_stc.ops.cpu.threads import Array, run
+from pyg_stc.ops.cpu.threads import SCALAR_COST, Array, run
 from pyg_stc.ops.segments import Segments, Unsorted
 
-_SCALAR_COST = 16  # multiply-adds that take as long as one entry of a scalar kernel
+# A large table whose rows are each read many times, as in a word graph, goes through the cache in
+# slabs of channels.
+_SLAB, _SLAB_TABLE, _SLAB_REUSE = 64, 1 << 21, 32
 
 
 def _arrays(like: Array, *tensors: Tensor | None) -> list[Array]:
@@ -20,8 +24,9 @@ def _arrays(like: Array, *tensors: Tensor | None) -> list[Array]:
     return [like[:0] if tensor is None else tensor.numpy(force=True) for tensor in tensors]
 
 
-def _room(groups: Segments | Unsorted, like: Tensor, dtype: torch.dtype) -> Tensor:
-    return empty(groups.num_rows, like.shape[1], dtype=dtype)
+def _columns(tensor: Tensor) -> Array:
+    array = tensor.numpy(force=True)
+    return array if array.ndim == 2 else array.reshape(-1, 1)
 
 
 def _run_scalar(
@@ -33,7 +38,7 @@ def _run_scalar(
         serial(0, groups.num_rows, row[:0], row, row[:0], row[:0], *args)
     else:
         table = groups.table.numpy()
-        work = table.shape[1] * heads * _SCALAR_COST
+        work = table.shape[1] * heads * SCALAR_COST
         run(serial, parallel, work, groups.ptr.numpy(), table[1], table[2], table[0], *args)
 
 
@@ -45,11 +50,12 @@ def softmax(
     by_target: Segments | Unsorted,
     weight: Tensor,
 ) -> None:
-    out = weight.numpy()
-    peak, total = _room(by_target, weight, weight.dtype), _room(by_target, weight, torch.float64)
+    out = _columns(weight)
+    per_row = (by_target.num_rows, out.shape[1])
     _run_scalar(
         scalars.softmax, scalars.softmax_threaded, by_target, out.shape[1],
-        *_arrays(out, source, target, edge), out.dtype.type(slope), peak.numpy(), total.numpy(), out,
+        *_arrays(out, source, target), out[:0] if edge is None else _columns(edge),
+        out.dtype.type(slope), np.empty((2, *per_row), out.dtype), np.empty(per_row), out,
     )  # fmt: skip
 
 
@@ -63,43 +69,48 @@ def softmax_backward(
     grad_logit: Tensor,
     grad_pair: Tensor | None,
 ) -> None:
-    out, expected = grad_logit.numpy(), _room(by_target, weight, torch.float64)
+    out = _columns(grad_logit)
     _run_scalar(
         scalars.softmax_backward, scalars.softmax_backward_threaded, by_target, out.shape[1],
-        *_arrays(out, grad, weight, source, target), out.dtype.type(slope), expected.numpy(), out,
-        *_arrays(out, grad_pair),
+        _columns(grad), _columns(weight), *_arrays(out, source, target), out.dtype.type(slope),
+        np.empty((by_target.num_rows, out.shape[1])), out, *_arrays(out, grad_pair),
     )  # fmt: skip
 
 
 def segment_sum(values: Tensor, segments: Segments) -> Tensor:
-    total = _room(segments, values, torch.float64)
+    array = values.numpy(force=True)
+    total = np.empty((segments.num_rows, array.shape[1]))
     _run_scalar(
-        scalars.segment_sum, scalars.segment_sum_threaded, segments, values.shape[1],
-        values.numpy(force=True), total.numpy(),
-    )  # fmt: skip
-    return total.to(values.dtype)
+        scalars.segment_sum, scalars.segment_sum_threaded, segments, array.shape[1], array, total
+    )
+    return torch.from_numpy(total.astype(array.dtype))
 
 
 def spmm(value: Tensor, weight: Tensor, segments: Segments) -> Tensor:
-    return _spmm(value, weight, None, segments, None)
+    sources, heads, channels = value.shape
+    reread = len(weight) >= _SLAB_REUSE * (sources + segments.num_rows)
+    if heads > 1 or channels < 2 * _SLAB or value.numel() < _SLAB_TABLE or not reread:
+        return _spmm(value, weight, None, segments, None)
+    slabs = value.tensor_split(list(range(_SLAB, channels - _SLAB // 2, _SLAB)), dim=2)
+    return torch.cat([_spmm(slab.contiguous(), weight, None, segments, None) for slab in slabs], 2)
 
 
 def spmm_with_dots(
     value: Tensor, weight: Tensor, row_value: Tensor, segments: Segments
 ) -> tuple[Tensor, Tensor]:
     dots = empty(*weight.shape, dtype=weight.dtype)
-    return _spmm(value, weight, row_value.to(weight.dtype), segments, dots), dots
+    return _spmm(value, weight, cast(row_value, weight.dtype), segments, dots), dots
 
 
 def _spmm(
     value: Tensor, weight: Tensor, row_value: Tensor | None, segments: Segments, dots: Tensor | None
 ) -> Tensor:
-    _, heads, channels = value.shape
-    out = empty(segments.num_rows, heads, channels, dtype=weight.dtype)
-    values, weights = value.to(weight.dtype).numpy(force=True), weight.numpy(force=True)
+    values, weights = cast(value, weight.dtype).numpy(force=True), weight.numpy(force=True)
+    ptr, table, (_, heads, channels) = segments.ptr.numpy(), segments.table.numpy(), values.shape
+    out = empty(len(ptr) - 1, heads, channels, dtype=weight.dtype)
     run(
-        vectors.spmm, vectors.spmm_threaded, weights.size * channels, segments.ptr.numpy(),
-        segments.table.numpy(), values, weights, *_arrays(values, row_value), out.numpy(),
-        *_arrays(weights, dots),
+        vectors.spmm, vectors.spmm_threaded, weights.size * channels, ptr,
+        vectors.address_for(values, ptr, dots is not None), table, True, values, weights,
+        *_arrays(values, row_value), out.numpy(), *_arrays(weights, dots),
     )  # fmt: skip
-    return out.to(value.dtype)
+    return cast(out, value.dtype)

@@ -1,8 +1,7 @@
-"""Softmax kernels: one number per entry and head. An absent array has no rows.
+"""Softmax kernels over the rows ``start:stop``: one number per entry and head.
 
-They loop over entries and add into their rows, since a loop per short row would mispredict at each
-row's end. So they serve unsorted entries too. ``row``, ``neighbor`` and ``entry`` give each slot's
-row, neighbour and place in the caller's order; without ``entry``, the slot is that place.
+``row``, ``entry`` and ``neighbor`` describe each slot. Unsorted entries have no ``ptr``, and are
+all taken at once. Totals are float64, and the caller provides the room for them.
 """
 
 from typing import Any
@@ -10,133 +9,38 @@ from typing import Any
 import numpy as np
 from numba import prange
 
-from pyg_stc.ops.cpu.exponential import exp
-from pyg_stc.ops.cpu.lanes import (
-    add,
-    convert,
-    load,
-    maximum,
-    multiply,
-    one_if_positive,
-    store,
-    subtract,
-    zeros,
-)
+from pyg_stc.ops.cpu import passes
 from pyg_stc.ops.cpu.threads import Array, first_row, inlined, kernel, threaded
 
 
-def _for_each_slot(step: Any) -> Any:
-    """A pass that calls ``step`` for each slot and each vector of heads."""
-
-    def sweep(slots: Any, like: Array, *args: Any) -> None:
-        first, last, row, entry = slots
-        heads = like.shape[1]
-        if heads == 1:
-            for slot in range(np.uint64(first), np.uint64(last)):
-                place = entry[slot] if len(entry) else np.int64(slot)
-                step(zeros(like, 1), slot, 0, row[slot], place, 1, args)
-        elif heads == 4:
-            for slot in range(np.uint64(first), np.uint64(last)):
-                place = entry[slot] if len(entry) else np.int64(slot)
-                step(zeros(like, 4), slot, 0, row[slot] * 4, place * 4, 4, args)
-        else:
-            for slot in range(np.uint64(first), np.uint64(last)):
-                place = (entry[slot] if len(entry) else np.int64(slot)) * heads
-                own, whole = row[slot] * heads, heads - heads % 8
-                for head in range(0, whole, 8):
-                    step(zeros(like, 8), slot, head, own + head, place + head, heads, args)
-                for head in range(whole, heads):
-                    step(zeros(like, 1), slot, head, own + head, place + head, heads, args)
-
-    sweep.__name__ = sweep.__qualname__ = step.__name__
-    step = inlined(step)
-    return inlined(sweep)
-
-
 @inlined
-def _pair_score(zero: Any, slot: int, head: int, row: int, heads: int, pair: Any) -> Any:
-    neighbor, source, target = pair
-    score = zero
-    if len(source):
-        score = load(zero, source, neighbor[slot] * heads + head)
-    if len(target):
-        score = add(score, load(zero, target, row))
-    return score
-
-
-@_for_each_slot
-def _find_peaks(zero: Any, slot: int, head: int, row: int, at: int, heads: int, args: Any) -> None:
-    pair, slope, edge, peak, weight = args
-    logit = _pair_score(zero, slot, head, row, heads, pair)
-    if slope != 1:
-        logit = multiply(logit, one_if_positive(logit, slope))
-    if len(edge):
-        logit = add(logit, load(zero, edge, at))
-    store(logit, weight, at)
-    store(maximum(logit, load(zero, peak, row)), peak, row)
-
-
-@inlined
-def _accumulate(term: Any, total: Array, row: int) -> None:
-    wide = convert(term, total)
-    store(add(load(wide, total, row), wide), total, row)
-
-
-@_for_each_slot
-def _sum_shares(zero: Any, slot: int, head: int, row: int, at: int, heads: int, args: Any) -> None:
-    peak, total, weight = args
-    share = exp(subtract(load(zero, weight, at), load(zero, peak, row)))
-    store(share, weight, at)
-    _accumulate(share, total, row)
-
-
-@_for_each_slot
-def _rescale(zero: Any, slot: int, head: int, row: int, at: int, heads: int, args: Any) -> None:
-    scale, weight = args
-    store(multiply(load(zero, weight, at), load(zero, scale, row)), weight, at)
-
-
-@inlined
-def _fill(array: Array, start: int, stop: int, number: Any) -> None:
-    flat = array.flat
-    for i in range(start * array.shape[1], stop * array.shape[1]):
-        flat[i] = number
+def slots_of(start: int, stop: int, ptr: Array, row: Array, entry: Array, neighbor: Array) -> Any:
+    if len(ptr):
+        return np.int64(ptr[start]), np.int64(ptr[stop]), row, entry, neighbor
+    return np.int64(0), np.int64(len(row)), row, entry, neighbor
 
 
 @kernel
 def softmax(
     start: int, stop: int, ptr: Array, row: Array, entry: Array, neighbor: Array, source: Array,
-    target: Array, edge: Array, slope: Any, peak: Array, total: Array, weight: Array,
+    target: Array, edge: Array, slope: Any, statistics: Array, total: Array, weight: Array,
 ) -> None:  # fmt: skip
-    """``peak`` and the float64 ``total`` are room for one number per row and head."""
-    slots, heads = _slots(start, stop, ptr, row, entry), weight.shape[1]
-    _fill(peak, start, stop, np.finfo(peak.dtype).min)  # finite, so that masked rows give zeros
-    _fill(total, start, stop, 0.0)
-    _find_peaks(slots, weight, (neighbor, source, target), slope, edge, peak, weight)
-    _sum_shares(slots, weight, peak, total, weight)
-    scale, sums = peak.flat, total.flat
+    """``statistics`` gets each row's largest logit, and the inverse of its total."""
+    slots, heads = slots_of(start, stop, ptr, row, entry, neighbor), weight.shape[1]
+    peak, scale = statistics[0], statistics[1]
+    passes.fill(peak, start, stop, np.finfo(peak.dtype).min)  # finite, so masked rows give zeros
+    passes.fill(total, start, stop, 0.0)
+    passes.find_peaks(slots, weight, source, target, edge, slope, peak, weight)
+    if len(entry) or heads >= 8:
+        passes.sum_shares(slots, weight, peak, total, weight)
+    else:
+        passes.subtract_peaks(slots, weight, peak, weight)
+        passes.exponentiate(slots, weight)
+        passes.sum_values(slots, weight, weight, total)
+    scales, totals = scale.flat, total.flat
     for i in range(start * heads, stop * heads):
-        scale[i] = 1.0 / sums[i] if sums[i] != 0 else 0.0
-    _rescale(slots, weight, peak, weight)
-
-
-@_for_each_slot
-def _sum_products(zero: Any, slot: int, head: int, row: int, at: int, heads: int, args: Any) -> None:
-    grad, weight, expected = args
-    _accumulate(multiply(load(zero, grad, at), load(zero, weight, at)), expected, row)
-
-
-@_for_each_slot
-def _subtract_expected(
-    zero: Any, slot: int, head: int, row: int, at: int, heads: int, args: Any
-) -> None:
-    grad, weight, expected, pair, slope, grad_logit, grad_pair = args
-    mean = convert(load(convert(zero, expected), expected, row), grad)
-    change = multiply(load(zero, weight, at), subtract(load(zero, grad, at), mean))
-    store(change, grad_logit, at)
-    if len(grad_pair):
-        bend = one_if_positive(_pair_score(zero, slot, head, row, heads, pair), slope)
-        store(multiply(change, bend), grad_pair, at)
+        scales[i] = 1.0 / totals[i] if totals[i] != 0 else 0.0
+    passes.rescale(slots, weight, scale, weight)
 
 
 @kernel
@@ -145,16 +49,12 @@ def softmax_backward(
     weight: Array, source: Array, target: Array, slope: Any, expected: Array, grad_logit: Array,
     grad_pair: Array,
 ) -> None:  # fmt: skip
-    slots, pair = _slots(start, stop, ptr, row, entry), (neighbor, source, target)
-    _fill(expected, start, stop, 0.0)
-    _sum_products(slots, weight, grad, weight, expected)
-    _subtract_expected(slots, weight, grad, weight, expected, pair, slope, grad_logit, grad_pair)
-
-
-@_for_each_slot
-def _sum_values(zero: Any, slot: int, head: int, row: int, at: int, heads: int, args: Any) -> None:
-    values, total = args
-    _accumulate(load(zero, values, at), total, row)
+    slots = slots_of(start, stop, ptr, row, entry, neighbor)
+    passes.fill(expected, start, stop, 0.0)
+    passes.sum_products(slots, weight, grad, weight, expected)
+    passes.write_gradients(
+        slots, weight, grad, weight, expected, source, target, slope, grad_logit, grad_pair
+    )
 
 
 @kernel
@@ -162,16 +62,8 @@ def segment_sum(
     start: int, stop: int, ptr: Array, row: Array, entry: Array, neighbor: Array, values: Array,
     total: Array,
 ) -> None:  # fmt: skip
-    _fill(total, start, stop, 0.0)
-    _sum_values(_slots(start, stop, ptr, row, entry), values, values, total)
-
-
-@inlined
-def _slots(start: int, stop: int, ptr: Array, row: Array, entry: Array) -> Any:
-    """Unsorted entries have no ``ptr``, and are all taken at once."""
-    if len(ptr):
-        return np.int64(ptr[start]), np.int64(ptr[stop]), row, entry
-    return np.int64(0), np.int64(len(row)), row, entry
+    passes.fill(total, start, stop, 0.0)
+    passes.sum_values(slots_of(start, stop, ptr, row, entry, neighbor), values, values, total)
 
 
 # Each kernel has its own wrapper, as numba cannot cache one that takes the kernel as an argument.

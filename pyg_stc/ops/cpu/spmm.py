@@ -1,106 +1,84 @@
-"""The weighted-sum kernel, which holds a block of a row's channels in vector registers."""
+"""The weighted-sum kernel. Its inner part is compiled for each width, and called by address."""
 
+from functools import cache
 from typing import Any
 
+import numba
 import numpy as np
-from numba import prange
+from llvmlite import ir
+from numba import prange, types
+from numba.extending import intrinsic
 
-from pyg_stc.ops.cpu.lanes import add_product, load, prefetch, store, sum_lanes, zeros
-from pyg_stc.ops.cpu.threads import Array, first_row, inlined, kernel, threaded
+from pyg_stc.ops.cpu.row_sums import Pointers, RowSums
+from pyg_stc.ops.cpu.threads import Array, first_row, kernel, threaded
 
-# Neighbours summed at a time. Their values fit in the first cache for all passes over the
-# channels, while those of the next run are fetched.
-_RUN = 16
 _CACHED_ELEMENTS = 1 << 17  # a smaller table is not worth prefetching
 
 
-@inlined
-def _sum_block(
-    total: Any, channel: int, row: int, head: int, first: int, last: int, resume: bool,
-    table: Array, value: Array, weight: Array, out: Array,
-) -> None:  # fmt: skip
-    """Add the entries ``first:last`` to as many channels as the zeros in ``total``."""
-    heads, channels = value.shape[1:]
-    place = (row * heads + head) * channels + channel
-    if resume:
-        total = load(total, out, place)
-    ahead = _RUN if value.size > _CACHED_ELEMENTS and last + _RUN <= table.shape[1] else 0
-    for slot in range(np.uint64(first), np.uint64(last)):
-        if ahead:
-            coming = table[0, slot + np.uint64(_RUN)]
-            prefetch(total, value, (coming * heads + head) * channels + channel)
-        source = (table[0, slot] * heads + head) * channels + channel
-        share = weight[np.uint64(table[2, slot]), np.uint64(head)]
-        total = add_product(total, share, load(total, value, source))
-    store(total, out, place)
+@intrinsic(prefer_literal=True)
+def _sum_rows(_: Any, heads: Any, channels: Any, with_dots: Any, numbers: Any, arrays: Any) -> Any:
+    widths = {"heads": heads.literal_value, "channels": channels.literal_value}
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        start, stop, permuted, ahead_limit = (builder.extract_value(args[3], i) for i in range(4))
+        RowSums(
+            builder,
+            Pointers(*(builder.extract_value(args[4], i) for i in range(len(arrays)))),
+            builder.trunc(permuted, ir.IntType(1)),
+            ahead_limit,
+            itemsize=arrays[-1].dtype.bitwidth // 8,
+            with_dots=bool(with_dots.literal_value),
+            **widths,
+        ).emit(start, stop)
+
+    return types.void(heads, channels, with_dots, numbers, arrays), generate
 
 
-@inlined
-def _sum_run(
-    row: int, head: int, first: int, last: int, resume: bool, table: Array, value: Array,
-    weight: Array, out: Array,
-) -> None:  # fmt: skip
-    rest = (row, head, first, last, resume, table, value, weight, out)
-    channels, done = value.shape[2], 0
-    while done + 64 <= channels:
-        _sum_block(zeros(out, 64), done, *rest)
-        done += 64
-    if done + 32 <= channels:
-        _sum_block(zeros(out, 32), done, *rest)
-        done += 32
-    if done + 16 <= channels:
-        _sum_block(zeros(out, 16), done, *rest)
-        done += 16
-    if done + 8 <= channels:
-        _sum_block(zeros(out, 8), done, *rest)
-        done += 8
-    if done + 4 <= channels:
-        _sum_block(zeros(out, 4), done, *rest)
-        done += 4
-    for channel in range(done, channels):
-        _sum_block(zeros(out, 1), channel, *rest)
+def address_for(value: Array, ptr: Array, with_dots: bool) -> int:
+    """Where the inner part for these widths and types lies, for :func:`spmm`."""
+    _, heads, channels = value.shape
+    return int(_compile(heads, channels, value.dtype, ptr.dtype, int(with_dots)).address)
 
 
-@inlined
-def _dot_blocks(
-    total: Any, width: int, done: int, left: Array, i: int, right: Array, j: int
-) -> Any:
-    """The dot product of the whole blocks from channel ``done`` on, and the channel after them."""
-    while done + width <= left.shape[2]:
-        total = add_product(total, load(total, left, i + done), load(total, right, j + done))
-        done += width
-    return sum_lanes(total), done
+@cache
+def _compile(heads: int, channels: int, number: Any, index: Any, with_dots: int) -> Any:
+    indices, numbers = (types.CPointer(numba.from_dtype(dtype)) for dtype in (index, number))
+
+    def sum_rows(
+        start: int, stop: int, permuted: int, ahead_limit: int, ptr: Any, neighbor: Any, entry: Any,
+        value: Any, weight: Any, row_value: Any, out: Any, dots: Any,
+    ) -> None:  # fmt: skip
+        arrays = (ptr, neighbor, entry, value, weight, row_value, out, dots)
+        _sum_rows(heads, channels, with_dots, (start, stop, permuted, ahead_limit), arrays)
+
+    signature = types.void(*[types.int64] * 4, *[indices] * 3, *[numbers] * 5)
+    # A name of its own gives each width its own symbol and cache file.
+    sum_rows.__qualname__ = f"sum_rows_{heads}_{channels}_{number}_{index}_{with_dots}"
+    return numba.cfunc(signature, cache=True)(sum_rows)
 
 
-@inlined
-def _dot(left: Array, i: int, right: Array, j: int) -> Any:
-    wide, done = _dot_blocks(zeros(left, 32), 32, 0, left, i, right, j)
-    narrow, done = _dot_blocks(zeros(left, 4), 4, done, left, i, right, j)
-    single, done = _dot_blocks(zeros(left, 1), 1, done, left, i, right, j)
-    return wide + narrow + single
+@intrinsic
+def _call(_: Any, address: Any, numbers: Any, arrays: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        values = [builder.extract_value(args[1], i) for i in range(len(numbers))]
+        for i, kind in enumerate(arrays):
+            array = context.make_array(kind)(context, builder, builder.extract_value(args[2], i))
+            values.append(array.data)
+        function = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        builder.call(builder.inttoptr(args[0], function.as_pointer()), values)
+
+    return types.void(types.int64, types.UniTuple(types.int64, len(numbers)), arrays), generate
 
 
 @kernel
 def spmm(
-    start: int, stop: int, ptr: Array, table: Array, value: Array, weight: Array,
-    row_value: Array, out: Array, dots: Array,
+    start: int, stop: int, ptr: Array, address: int, table: Array, permuted: bool, value: Array,
+    weight: Array, row_value: Array, out: Array, dots: Array,
 ) -> None:  # fmt: skip
-    """Unless ``dots`` is empty, also fill it, while the neighbours are in the cache."""
-    heads, channels = value.shape[1:]
-    for row in range(start, stop):
-        begin, end = int(ptr[row]), int(ptr[row + 1])
-        for first in range(begin, max(end, begin + 1), _RUN):  # an empty run writes the zeros
-            last = min(first + _RUN, end)
-            if weight.size > _CACHED_ELEMENTS and last + 2 * _RUN <= table.shape[1]:
-                for slot in range(np.uint64(first + 2 * _RUN), np.uint64(last + 2 * _RUN)):
-                    prefetch(zeros(out, 1), weight, table[2, slot] * heads)
-            for head in range(heads):
-                _sum_run(row, head, first, last, first > begin, table, value, weight, out)
-                if len(dots):
-                    own = (row * heads + head) * channels
-                    for slot in range(np.uint64(first), np.uint64(last)):
-                        source = (table[0, slot] * heads + head) * channels
-                        dots[table[2, slot], head] = _dot(value, source, row_value, own)
+    """``weight`` and ``dots`` are in the caller's order if ``permuted``, and else the table's."""
+    ahead_limit = table.shape[1] - 1 if value.size + weight.size > _CACHED_ELEMENTS else 0
+    arrays = (ptr, table[0], table[2], value, weight, row_value, out, dots)
+    _call(address, (np.int64(start), np.int64(stop), np.int64(permuted), ahead_limit), arrays)
 
 
 @threaded

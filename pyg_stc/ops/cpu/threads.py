@@ -12,15 +12,13 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-# Sums may be reordered into vector lanes, while infinities and NaN keep their meaning.
 # Kernels allocate nothing, so they run without reference counting.
-kernel = numba.njit(
-    cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy", _nrt=False
-)
+kernel = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
 inlined = numba.njit(forceinline=True, error_model="numpy", _nrt=False)
 threaded = numba.njit(cache=True, nogil=True, parallel=True)
 
-_MIN_WORK_PER_THREAD = 1 << 17  # multiply-adds; below this, waking a thread costs more
+SCALAR_COST = 64  # multiply-adds that take as long as one entry and head of a softmax
+_MIN_WORK_PER_THREAD = 1 << 19  # multiply-adds; below this, waking a thread costs more
 
 # numba's pool is not re-entrant everywhere, and does not survive a fork.
 _pool = threading.Lock()
@@ -52,10 +50,12 @@ def run(
         serial(0, len(ptr) - 1, ptr, *args)
         return
     try:
-        numba_threads = numba.get_num_threads()
-        numba.set_num_threads(min(torch_threads, numba.config.NUMBA_NUM_THREADS))
+        before, wanted = numba.get_num_threads(), min(torch_threads, numba.config.NUMBA_NUM_THREADS)
+        if before != wanted:
+            numba.set_num_threads(wanted)
         parallel(parts, ptr, args)
-        numba.set_num_threads(numba_threads)
+        if before != wanted:
+            numba.set_num_threads(before)
     finally:
         _pool.release()
         if torch.get_num_threads() != torch_threads:  # starting numba's pool resets OpenMP

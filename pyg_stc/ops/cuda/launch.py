@@ -22,7 +22,7 @@ def launch(kernel: Any, grid: tuple[int, ...], first: Tensor, *args: Any, **cons
             "backend=None, or set TRITON_INTERPRET=1 before starting Python to interpret it."
         )
     with torch.cuda.device_of(first):
-        kernel[grid](first, *args, **constants)
+        kernel[grid](first, *args, **constants, maxnreg=tiles.MAX_REGISTERS)
 
 
 def _reduce_rows(

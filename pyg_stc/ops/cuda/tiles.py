@@ -1,9 +1,11 @@
 """Tile sizes, chosen from shapes alone so that no launch waits for the device."""
 
+from math import inf
 from typing import NamedTuple
 
 CHUNK = 256  # rows with more entries than this are cut up
 ENTRY_BLOCK = 512  # entries per program in the kernels that do not reduce
+MAX_REGISTERS = 168  # a thread; left to itself, the assembler spills a few to fit more threads
 
 
 class Tile(NamedTuple):
@@ -13,14 +15,19 @@ class Tile(NamedTuple):
     warps: int = 4
 
 
+# Each is keyed by the longest mean row that it serves: many short rows, or a few long ones.
+SCALAR_TILES = {4: Tile(128, 4), 32: Tile(32, 16), inf: Tile(8, 64)}
+VECTOR_TILES = {  # first by the most channels
+    32: {4: Tile(32, 2, 32), inf: Tile(16, 4, 32)},
+    64: {4: Tile(16, 2, 64), inf: Tile(8, 4, 64)},
+    inf: {4: Tile(8, 2, 128), inf: Tile(4, 4, 128)},
+}
+
+
 def scalar_tile(mean_length: float) -> Tile:
-    """Many short rows or a few long ones, in 512 lanes."""
-    entries = 4 if mean_length <= 4 else 16 if mean_length <= 32 else 64
-    return Tile(512 // entries, entries)
+    return next(tile for most, tile in SCALAR_TILES.items() if mean_length <= most)
 
 
 def vector_tile(mean_length: float, channels: int) -> Tile:
-    block = 32 if channels <= 32 else 64 if channels <= 64 else 128
-    if mean_length <= 4:
-        return Tile(1024 // block, 2, block)
-    return Tile(512 // block, 4, block)
+    by_length = next(tiles for most, tiles in VECTOR_TILES.items() if channels <= most)
+    return next(tile for most, tile in by_length.items() if mean_length <= most)

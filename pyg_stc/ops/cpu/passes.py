@@ -1,0 +1,171 @@
+"""The passes that make up the softmax kernels. An absent array has no rows.
+
+A pass loops over entries and adds into their rows, since a loop per short row would mispredict at
+each row's end. So it serves unsorted entries too. It takes ``slots``: a range, each slot's row, and
+each slot's place in the per-entry arrays, which is the slot itself if absent.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from pyg_stc.ops.cpu.exponential import exp
+from pyg_stc.ops.cpu.lanes import (
+    add,
+    convert,
+    load,
+    maximum,
+    multiply,
+    one_if_positive,
+    store,
+    subtract,
+    zeros,
+)
+from pyg_stc.ops.cpu.threads import Array, inlined
+
+
+def _for_each_slot(step: Any) -> Any:
+    """Calls ``step(zero, place, args)`` for each slot and vector of heads.
+
+    ``place`` holds flat offsets: of the entry, of its row, and of its neighbour.
+    """
+
+    def sweep(slots: Any, like: Array, *args: Any) -> None:
+        first, last, heads = np.uint64(slots[0]), np.uint64(slots[1]), like.shape[1]
+        if heads == 1:
+            for slot in range(first, last):
+                step(zeros(like, 1), _place(slots, slot, 1, 0), args)
+        elif heads == 4:
+            for slot in range(first, last):
+                step(zeros(like, 4), _place(slots, slot, 4, 0), args)
+        else:
+            whole = heads - heads % 8
+            for slot in range(first, last):
+                for head in range(0, whole, 8):
+                    step(zeros(like, 8), _place(slots, slot, heads, head), args)
+                for head in range(whole, heads):
+                    step(zeros(like, 1), _place(slots, slot, heads, head), args)
+
+    sweep.__name__ = sweep.__qualname__ = step.__name__
+    step = inlined(step)
+    return inlined(sweep)
+
+
+@inlined
+def _place(slots: Any, slot: Any, heads: int, head: int) -> Any:
+    _, _, row, entry, neighbor = slots
+    at = entry[slot] if len(entry) else np.int64(slot)
+    other = neighbor[slot] if len(neighbor) else 0
+    return at * heads + head, row[slot] * heads + head, other * heads + head
+
+
+@inlined
+def _pair_score(zero: Any, place: Any, source: Array, target: Array) -> Any:
+    score = load(zero, source, place[2]) if len(source) else zero
+    return add(score, load(zero, target, place[1])) if len(target) else score
+
+
+@inlined
+def _bent(score: Any, slope: Any) -> Any:
+    return score if slope == 1 else multiply(score, one_if_positive(score, slope))
+
+
+@inlined
+def _accumulate(term: Any, total: Array, at: int) -> None:
+    wide = convert(term, total)
+    store(add(load(wide, total, at), wide), total, at)
+
+
+@_for_each_slot
+def find_peaks(zero: Any, place: Any, args: Any) -> None:
+    """Writes the logits to ``weight``."""
+    (at, row, _), (source, target, edge, slope, peak, weight) = place, args
+    logit = _bent(_pair_score(zero, place, source, target), slope)
+    if len(edge):
+        logit = add(logit, load(zero, edge, at))
+    store(logit, weight, at)
+    store(maximum(logit, load(zero, peak, row)), peak, row)
+
+
+@_for_each_slot
+def sum_shares(zero: Any, place: Any, args: Any) -> None:
+    (at, row, _), (peak, total, weight) = place, args
+    share = exp(subtract(load(zero, weight, at), load(zero, peak, row)))
+    store(share, weight, at)
+    _accumulate(share, total, row)
+
+
+@_for_each_slot
+def subtract_peaks(zero: Any, place: Any, args: Any) -> None:
+    (at, row, _), (peak, weight) = place, args
+    store(subtract(load(zero, weight, at), load(zero, peak, row)), weight, at)
+
+
+@_for_each_slot
+def write_shifted_logits(zero: Any, place: Any, args: Any) -> None:
+    (at, row, _), (source, target, slope, peak, weight) = place, args
+    logit = _bent(_pair_score(zero, place, source, target), slope)
+    store(subtract(logit, load(zero, peak, row)), weight, at)
+
+
+@inlined
+def exponentiate(slots: Any, weight: Array) -> None:
+    """For slots that are their own places, so that vectors can span entries."""
+    first, last = slots[0] * weight.shape[1], slots[1] * weight.shape[1]
+    whole = last - (last - first) % 8
+    for at in range(first, whole, 8):
+        store(exp(load(zeros(weight, 8), weight, at)), weight, at)
+    for at in range(whole, last):
+        store(exp(load(zeros(weight, 1), weight, at)), weight, at)
+
+
+@_for_each_slot
+def sum_values(zero: Any, place: Any, args: Any) -> None:
+    (at, row, _), (values, total) = place, args
+    _accumulate(load(zero, values, at), total, row)
+
+
+@_for_each_slot
+def rescale(zero: Any, place: Any, args: Any) -> None:
+    (at, row, _), (scale, weight) = place, args
+    store(multiply(load(zero, weight, at), load(zero, scale, row)), weight, at)
+
+
+@_for_each_slot
+def sum_products(zero: Any, place: Any, args: Any) -> None:
+    (at, row, _), (grad, weight, expected) = place, args
+    _accumulate(multiply(load(zero, grad, at), load(zero, weight, at)), expected, row)
+
+
+@inlined
+def _logit_gradient(zero: Any, place: Any, grad: Array, weight: Array, expected: Array) -> Any:
+    mean = convert(load(convert(zero, expected), expected, place[1]), grad)
+    return multiply(load(zero, weight, place[0]), subtract(load(zero, grad, place[0]), mean))
+
+
+@_for_each_slot
+def write_gradients(zero: Any, place: Any, args: Any) -> None:
+    grad, weight, expected, source, target, slope, grad_logit, grad_pair = args
+    change = _logit_gradient(zero, place, grad, weight, expected)
+    store(change, grad_logit, place[0])
+    if len(grad_pair):
+        bend = one_if_positive(_pair_score(zero, place, source, target), slope)
+        store(multiply(change, bend), grad_pair, place[0])
+
+
+@_for_each_slot
+def sum_gradients(zero: Any, place: Any, args: Any) -> None:
+    grad, weight, expected, source, target, slope, by_source, by_target = args
+    bend = one_if_positive(_pair_score(zero, place, source, target), slope)
+    change = multiply(_logit_gradient(zero, place, grad, weight, expected), bend)
+    if len(source):
+        _accumulate(change, by_source, place[2])
+    if len(target):
+        _accumulate(change, by_target, place[1])
+
+
+@inlined
+def fill(array: Array, start: int, stop: int, number: Any) -> None:
+    flat = array.flat
+    for i in range(start * array.shape[1], stop * array.shape[1]):
+        flat[i] = number

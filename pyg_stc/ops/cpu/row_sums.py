@@ -1,0 +1,174 @@
+"""Emits the LLVM code of the weighted sum for one number of heads and channels.
+
+With the widths fixed, a row's running sums stay in vector registers, and no loop over channels is
+left to mispredict. A row too wide for the registers takes several passes over a run of entries.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from pyg_stc.ops.cpu.lanes import pick, spread, sum_lanes
+
+_VECTOR_BYTES = 32
+_REGISTERS = 13  # for sums; x86 has three more, for a weight, a value and a dot product
+_RUN = 16  # entries whose values stay in the first cache for all passes
+_LINE_BYTES = 64
+_LONG, _INT = ir.IntType(64), ir.IntType(32)
+
+
+class Pointers(NamedTuple):
+    ptr: Any
+    neighbor: Any
+    entry: Any
+    value: Any
+    weight: Any
+    row_value: Any
+    out: Any
+    dots: Any
+
+
+class _Pass(NamedTuple):
+    """Entries ``first:last`` of a row, for some channels of some heads."""
+
+    row: Any
+    first: Any
+    last: Any
+    resume: Any  # whether earlier entries of the row are already in its sums
+    head: Any
+    heads: int
+    channel: Any
+    channels: int
+
+
+class RowSums:
+    """``ahead_limit`` is the last slot that may be prefetched, or 0 for no prefetching."""
+
+    def __init__(
+        self, builder: Any, arrays: Pointers, permuted: Any, ahead_limit: Any, *, heads: int,
+        channels: int, itemsize: int, with_dots: bool,
+    ) -> None:  # fmt: skip
+        self.b, self.arrays, self.permuted, self.ahead_limit = (
+            builder,
+            arrays,
+            permuted,
+            ahead_limit,
+        )
+        self.heads, self.channels, self.with_dots = heads, channels, with_dots
+        self.number = ir.FloatType() if itemsize == 4 else ir.DoubleType()
+        self.itemsize, self.lanes = itemsize, _VECTOR_BYTES // itemsize
+        self.zero = ir.VectorType(self.number, self.lanes)(None)
+
+    def emit(self, start: Any, stop: Any) -> None:
+        b, vectors = self.b, max(-(-self.channels // self.lanes), 1)
+        fitting = [n for n in range(1, _REGISTERS // vectors + 1) if self.heads % n == 0]
+        together, blocks = max(fitting, default=1), -(-vectors // _REGISTERS)
+        block = -(-vectors // blocks) * self.lanes
+        whole = max(self.channels - 1, 0) // block * block
+        run = _LONG(_RUN if blocks > 1 or together < self.heads else 1 << 40)
+        with self._loop(start, stop) as row:
+            begin, end = (self._index(self.arrays.ptr, b.add(row, _LONG(i))) for i in (0, 1))
+            # An empty row has one run too, which writes its zeros.
+            until = b.select(b.icmp_signed(">", end, begin), end, b.add(begin, _LONG(1)))
+            with self._loop(begin, until, run) as first:
+                entries = (row, first, self._least(b.add(first, run), end))
+                resume = b.icmp_signed(">", first, begin)
+                with self._loop(_LONG(0), _LONG(self.heads), _LONG(together)) as head:
+                    if whole:
+                        with self._loop(_LONG(0), _LONG(whole), _LONG(block)) as channel:
+                            self._pass(_Pass(*entries, resume, head, 1, channel, block))
+                    rest = self.channels - whole
+                    self._pass(_Pass(*entries, resume, head, together, _LONG(whole), rest))
+
+    def _pass(self, part: _Pass) -> None:
+        b, arrays = self.b, self.arrays
+        own = self._offset(part.row, part)
+        pieces = [
+            (head, head * self.channels + channel, min(self.lanes, part.channels - channel))
+            for head in range(part.heads)
+            for channel in range(0, part.channels, self.lanes)
+        ]
+        sums = [cgutils.alloca_once_value(b, self.zero) for _ in pieces]
+        with b.if_then(part.resume):
+            for total, (_, at, width) in zip(sums, pieces, strict=True):
+                b.store(self._load(arrays.out, own, at, width), total)
+        with self._loop(part.first, part.last) as slot:
+            self._prefetch(slot, part)
+            source = self._offset(self._index(arrays.neighbor, slot), part)
+            place = self._place(slot, part)
+            shares = [
+                spread(b, b.load(b.gep(arrays.weight, [b.add(place, _LONG(head))])), self.zero)
+                for head in range(part.heads)
+            ]
+            dots = [self.zero] * part.heads
+            for total, (head, at, width) in zip(sums, pieces, strict=True):
+                values = self._load(arrays.value, source, at, width)
+                b.store(self._add_product(b.load(total), shares[head], values), total)
+                if self.with_dots:
+                    row_values = self._load(arrays.row_value, own, at, width)
+                    dots[head] = self._add_product(dots[head], row_values, values)
+            for head, dot in enumerate(dots if self.with_dots else []):
+                self._add_dot(b.gep(arrays.dots, [b.add(place, _LONG(head))]), dot, part)
+        for total, (_, at, width) in zip(sums, pieces, strict=True):
+            kept = pick(b, b.load(total), [*range(width)])
+            b.store(kept, self._address(arrays.out, own, at, kept.type), align=1)
+
+    def _add_dot(self, address: Any, lanes: Any, part: _Pass) -> None:
+        b, dot = self.b, sum_lanes(self.b, lanes)
+        if part.channels < self.channels:
+            later = b.icmp_signed(">", part.channel, _LONG(0))
+            dot = b.select(later, b.fadd(b.load(address), dot), dot)
+        b.store(dot, address)
+
+    def _prefetch(self, slot: Any, part: _Pass) -> None:
+        b, arrays = self.b, self.arrays
+        with b.if_then(b.icmp_signed(">", self.ahead_limit, _LONG(0))):
+            coming = self._least(b.add(slot, _LONG(_RUN)), self.ahead_limit)
+            source = self._offset(self._index(arrays.neighbor, coming), part)
+            for at in range(0, part.heads * part.channels, _LINE_BYTES // self.itemsize):
+                self._fetch(arrays.value, source, at)
+            with b.if_then(self.permuted):
+                place = self._place(coming, part)
+                for array in (arrays.weight, arrays.dots)[: 1 + self.with_dots]:
+                    self._fetch(array, place, 0)
+
+    def _fetch(self, array: Any, offset: Any, at: int) -> None:
+        address = self._address(array, offset, at, ir.IntType(8))
+        signature = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(self.b.module, signature, "llvm.prefetch.p0")
+        self.b.call(function, [address, _INT(0), _INT(2), _INT(1)])  # to read, second cache, data
+
+    def _offset(self, row: Any, part: _Pass) -> Any:
+        head = self.b.add(self.b.mul(row, _LONG(self.heads)), part.head)
+        return self.b.add(self.b.mul(head, _LONG(self.channels)), part.channel)
+
+    def _place(self, slot: Any, part: _Pass) -> Any:
+        entry = self.b.select(self.permuted, self._index(self.arrays.entry, slot), slot)
+        return self.b.add(self.b.mul(entry, _LONG(self.heads)), part.head)
+
+    def _index(self, array: Any, position: Any) -> Any:
+        return self.b.sext(self.b.load(self.b.gep(array, [position])), _LONG)
+
+    def _address(self, array: Any, offset: Any, at: int, kind: Any) -> Any:
+        return self.b.bitcast(self.b.gep(array, [self.b.add(offset, _LONG(at))]), kind.as_pointer())
+
+    def _load(self, array: Any, offset: Any, at: int, width: int) -> Any:
+        """``width`` numbers, and zeros in the other lanes."""
+        kind = ir.VectorType(self.number, width)
+        loaded = self.b.load(self._address(array, offset, at, kind), align=1)
+        lanes = ir.VectorType(_INT, self.lanes)([min(lane, width) for lane in range(self.lanes)])
+        return self.b.shuffle_vector(loaded, kind(None), lanes)
+
+    def _add_product(self, total: Any, left: Any, right: Any) -> Any:
+        return self.b.fadd(total, self.b.fmul(left, right, flags=["contract"]), flags=["contract"])
+
+    def _least(self, left: Any, right: Any) -> Any:
+        return self.b.select(self.b.icmp_signed("<", left, right), left, right)
+
+    @contextmanager
+    def _loop(self, start: Any, stop: Any, step: Any = None) -> Iterator[Any]:
+        with cgutils.for_range_slice(self.b, start, stop, step or _LONG(1)) as (position, _):
+            yield position

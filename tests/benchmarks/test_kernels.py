@@ -1,0 +1,144 @@
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import pytest
+import torch
+
+from benchmarks.kernels import cases, grid, measure, report, structures, sweep
+
+CPU = torch.device("cpu")
+EXAMPLE = "benchmarks/kernels/example_contender.py:attend"
+# Runs the command where the packages that a GPU machine may lack cannot be imported.
+BARE = """
+import runpy, sys
+sys.modules.update(dict.fromkeys(sys.argv.pop(1).split()))
+runpy.run_module("benchmarks.kernels", run_name="__main__")
+"""
+
+
+def command(*arguments, without="gensim nltk regex rich safetensors stopwordsiso typer chardet"):
+    return subprocess.run(
+        [sys.executable, "-c", BARE, without, *map(str, arguments)], capture_output=True, text=True
+    )
+
+
+def test_quick_run_checks_and_times_every_case(tmp_path):
+    run = command("--quick", "--out", tmp_path)
+    assert run.returncode == 0, run.stderr
+    rows = report.read(tmp_path / "kernels.csv")
+    assert {row["case"] for row in rows} == set(cases.CASES)
+    absent = {
+        name for name in ("torch-scatter", "torch-sparse") if not find_spec(name.replace("-", "_"))
+    }
+    for row in rows:
+        assert row["status"] == ("not installed" if row["contender"] in absent else "ok"), row
+        assert f"torch {torch.__version__[:3]}" in row["versions"]
+        if row["total_ms"]:
+            assert 0 < float(row["forward_ms"]) < float(row["total_ms"])
+    assert {row["contender"] for row in rows} >= {report.BUILD, cases.PUBLISHED, cases.PTR}
+    assert report.summary(rows) in run.stdout
+    assert (tmp_path / "kernels.png").read_bytes().startswith(b"\x89PNG")
+
+
+def options(*arguments):
+    parsed = grid.make_parser().parse_args(arguments)
+    grid.complete(parsed)
+    return parsed
+
+
+def race(case, kernels, keep, heads=2):
+    shape = cases.Shape(structures.build("power-law", 4000, CPU), 64, heads, torch.float32)
+    problem = case(shape, kernels)
+    expected = problem.results(problem.contenders[problem.reference]())
+    problem.contenders = {name: problem.contenders[name] for name in (*kernels, *keep)}
+    return measure.race(problem, expected, CPU, rounds=1)
+
+
+def test_bad_contenders_get_a_row_and_the_run_goes_on():
+    ((example, own_cases),) = options("--contender", EXAMPLE).kernels.values()
+    kernels = {
+        "example": example,
+        "scaled": lambda *args, **scores: 1.01 * example(*args, **scores),
+        "detached": lambda value, score, *args, **scores: (
+            example(value, score.detach(), *args, **scores) + 0 * score.sum()
+        ),
+        "flat": lambda *args, **scores: example(*args, **scores).flatten(1),
+        "greedy": lambda *args, **scores: torch.empty(1 << 58),
+        "broken": lambda *args, **scores: 1 / 0,
+    }
+    outcomes = race(cases.attend, kernels, [cases.OURS, cases.PADDED, cases.EAGER, cases.COMPILED])
+    assert own_cases == ["attend"]
+    assert {name: outcome.status.split(" is off")[0] for name, outcome in outcomes.items()} == {
+        "example": "ok",
+        "scaled": "disagrees: the output",
+        "detached": "disagrees: gradient 2",
+        "flat": "disagrees: shape [250, 64], not [250, 2, 32]",
+        "greedy": "out of memory",
+        "broken": "failed: ZeroDivisionError('division by zero')",
+        cases.OURS: "ok",
+        cases.PADDED: "does not apply: no documents to pad",
+        cases.EAGER: "ok",
+        cases.COMPILED: "ok",
+    }
+    messages = 4000 * 64 * 4
+    assert (
+        outcomes[cases.OURS].peak_bytes
+        < messages / 2
+        < 2 * messages
+        < outcomes[cases.EAGER].peak_bytes
+    )
+
+
+def test_peak_memory_counts_torch_and_numpy():
+    def allocate():
+        for _ in range(3):
+            held = torch.ones(250_000)
+            held.numpy().repeat(2)
+            del held
+
+    assert measure.peak_bytes(allocate, CPU) == pytest.approx(3e6, rel=0.02)
+
+
+def test_summary_shows_a_baseline_that_wins():
+    shape = dict.fromkeys(report.SHAPE, "") | {"case": "spmm", "size": "1000", "dtype": "float32"}
+    times = [("64", cases.EAGER, "4"), ("64", cases.BAG, "0.5"), ("300", cases.EAGER, "8")]
+    times += [("300", cases.BAG, "1.5"), ("300", "mine", "0.1"), ("300", cases.SCATTER, "")]
+    rows = [shape | {"channels": c, "contender": name, "times_ours": t} for c, name, t in times]
+    assert report.summary(rows).splitlines()[-1] == (
+        "| `spmm` | 1,000 | 2 | 6.0 (4.0 to 8.0) | 1.0 (0.5 to 1.5) | embedding_bag |  | 1 |"
+    )
+
+
+def test_flags_narrow_the_grid():
+    points = list(
+        grid.points(options("--case", "attend", "--entries", "32k", "--dtype", "float16"))
+    )
+    assert {(point.case, point.size, point.dtype) for point in points} == {
+        ("attend", 32_000, "float16")
+    }
+    assert len(points) == 3 * 3 * 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--contender", "nowhere.py:f"], "names no file and function"),
+        (["--contender", EXAMPLE + "s"], "has no function 'attends'"),
+        (["--contender", "benchmarks/kernels/grid.py:points"], "Pass --case"),
+        (["--structure", "ohsumed"], "Pass --data"),
+        (["--channels", "10"], "10 channels cannot be cut into 4 heads"),
+    ],
+)
+def test_bad_options_are_named(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        options(*arguments)
+
+
+def test_tile_sweep_checks_each_tile(tmp_path):
+    pytest.importorskip("triton")
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    sweep.main(f"--device {device} --entries 16 --channels 8 --rounds 1 --out {tmp_path}".split())
+    rows = report.read(tmp_path / "tiles.csv")
+    assert {row["status"] for row in rows} == {"ok"}
+    assert [row["shipped"] for row in rows].count("True") == 4 < len(rows)
