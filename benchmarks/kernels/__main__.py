@@ -111,7 +111,7 @@ def main() -> None:
     try:
         grid.complete(options)
         options.out.mkdir(parents=True, exist_ok=True)
-        rows = report.read(*options.report) if options.report else run(options)
+        rows = report.read(options.report) if options.report else run(options)
     except (ValueError, OSError) as error:
         parser.exit(2, f"error: {error}\n")
     summarise(rows, options.out)

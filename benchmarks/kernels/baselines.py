@@ -4,6 +4,7 @@ Each class prepares a structure once, as an ``Incidence`` does. Values are ``[S,
 whatever is per entry is ``[E, H]``, sorted by target.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
@@ -76,11 +77,11 @@ class _FixedProduct(torch.autograd.Function):
         return None, None, ctx.transposed(grad)
 
 
-class _RowProducts(PyG):
+class _RowProducts(PyG, ABC):
     """A library that multiplies by one matrix at a time, given in compressed rows."""
 
-    def matrix(self, ptr: Tensor, column: Tensor, weight: Tensor, columns: int) -> Product:
-        raise NotImplementedError
+    @abstractmethod
+    def matrix(self, ptr: Tensor, column: Tensor, weight: Tensor, columns: int) -> Product: ...
 
     def with_fixed(self, weight: Tensor) -> Product:
         ptr, target, order = self.transposed

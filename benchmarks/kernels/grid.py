@@ -59,7 +59,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--threads", type=_count, help="for every contender; by default torch's")
     add("--memory", type=float, help="GB allowed on CPU; by default half of what is free")
     add("--out", type=Path, default=Path("results"), help="for kernels.csv and kernels.png")
-    add_many("--report", type=Path, metavar="CSV", help="only summarise and plot earlier runs")
+    add("--report", type=Path, metavar="CSV", help="only summarise and plot an earlier run")
     return parser
 
 

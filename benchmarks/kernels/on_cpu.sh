@@ -14,4 +14,6 @@ run --out "$out/spmm" --case spmm --structure power-law --channels 100
 run --out "$out/word-graph" --case spmm --structure word-graph --data "$data"
 run --out "$out/conv" --case conv --structure documents --entries 1k 32k --channels 100
 run --out "$out/step" --case step --structure ohsumed --data "$data" --rounds 7
-run --out "$out" --report "$out"/{scatter_softmax,attend,spmm,word-graph,conv,step}/kernels.csv
+awk 'NR == 1 || FNR > 1' "$out"/{scatter_softmax,attend,spmm,word-graph,conv,step}/kernels.csv \
+    >"$out/kernels-cpu.csv"
+run --out "$out" --report "$out/kernels-cpu.csv"

@@ -21,7 +21,7 @@ class _Padding:
 
     def pad(self, rows: Tensor) -> Tensor:
         padded = rows.new_zeros(self.real.numel(), *rows.shape[1:])
-        return padded.index_copy_(0, self.flat, rows).unflatten(0, self.real.shape)
+        return padded.index_copy_(0, self.flat, rows).view(*self.real.shape, *rows.shape[1:])
 
     def strip(self, padded: Tensor) -> Tensor:
         return padded.flatten(0, 1).index_select(0, self.flat)

@@ -89,17 +89,12 @@ def write(path: Path, rows: list[Row]) -> None:
         writer.writerows(rows)
 
 
-def read(*paths: Path) -> list[Row]:
-    rows: list[Row] = []
-    for path in paths:
-        with path.open(newline="", encoding="utf-8-sig") as file:
-            reader = csv.DictReader(file, restval="")
-            if missing := {*SHAPE, *_FIGURES} - set(reader.fieldnames or []):
-                raise ValueError(
-                    f"{path} has no column {min(missing)!r}. Pass a kernels.csv as a run wrote it."
-                )
-            rows += reader
-    return rows
+def read(path: Path) -> list[Row]:
+    with path.open(newline="", encoding="utf-8") as file:
+        reader = csv.DictReader(file, restval="")
+        if missing := {*SHAPE, *_FIGURES, "contender", "status"} - set(reader.fieldnames or []):
+            raise ValueError(f"{path} has no column {min(missing)!r}. Pass it as a run wrote it.")
+        return list(reader)
 
 
 def grouped(rows: Iterable[Row], *keys: str) -> dict[tuple[str, ...], list[Row]]:

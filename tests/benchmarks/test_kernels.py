@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 import torch
@@ -142,3 +143,11 @@ def test_tile_sweep_checks_each_tile(tmp_path):
     rows = report.read(tmp_path / "tiles.csv")
     assert {row["status"] for row in rows} == {"ok"}
     assert [row["shipped"] for row in rows].count("True") == 4 < len(rows)
+
+
+def test_performance_page_shows_the_committed_rows():
+    root = Path(__file__).parents[2]
+    rows = report.read(root / "benchmarks" / "results" / "kernels-cpu.csv")
+    page = (root / "docs" / "performance.md").read_text(encoding="utf-8")
+    assert report.summary(rows) in page
+    assert report.memory_summary(rows) in page
