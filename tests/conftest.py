@@ -14,6 +14,11 @@ def _seed():
     torch.manual_seed(0)
 
 
+@pytest.fixture(autouse=True)
+def _own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("PYG_STC_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
 @pytest.fixture(params=["numba", "torch", "triton", "torch_scatter"])
 def backend(request):
     if request.param in ("triton", "torch_scatter"):

@@ -21,7 +21,7 @@ from pyg_stc import storage
 from pyg_stc.classifiers import settings, targets
 from pyg_stc.classifiers.scores import score_labels
 from pyg_stc.data.ragged import Ints
-from pyg_stc.datasets.labels import as_labels
+from pyg_stc.datasets.labels import as_labels, class_ids
 from pyg_stc.datasets.splits import fingerprints, holdout_split
 from pyg_stc.text.inputs import as_texts, check_choice, check_count, check_number, seed_from
 from pyg_stc.training.loop import MONITORS, SCHEDULES, Plan, Trainer, seeded
@@ -200,7 +200,7 @@ class GraphClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):  #
         labels = as_labels(y, len(texts))
         self.classes_ = targets.find_classes(labels)
         self._fitted_settings = settings.to_json(self.get_params(deep=False))
-        ids, seed = targets.encode(labels, self.classes_), seed_from(self.random_state)
+        ids, seed = class_ids(labels, self.classes_), seed_from(self.random_state)
         if validation is None:
             kept, held = holdout_split(texts, ids, self.validation_fraction, seed)
             held_texts, held_ids = [texts[row] for row in held], ids[held]
@@ -208,7 +208,7 @@ class GraphClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):  #
         elif isinstance(validation, Sequence) and len(validation) == 2:
             held_texts = as_texts(validation[0], "validation texts")
             held_labels = as_labels(validation[1], len(held_texts), "validation labels")
-            held_ids = targets.encode(held_labels, self.classes_, "validation labels")
+            held_ids = class_ids(held_labels, self.classes_, "validation labels")
         else:
             raise ValueError(
                 f"validation is {validation!r:.60}. Pass a pair (texts, labels), or set "

@@ -4,19 +4,18 @@ import math
 import warnings
 from collections.abc import Iterable
 from itertools import chain
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch_geometric.data import HeteroData
 
 from pyg_stc.classifiers import presets
 from pyg_stc.classifiers.base import GraphClassifier, Inference, Job
 from pyg_stc.classifiers.targets import ClassWeight
 from pyg_stc.graphs import TextGraphBuilder, WordGraph, WordGraphBuilder
 from pyg_stc.graphs.tfidf import tfidf_matrix, to_edges
-from pyg_stc.graphs.word_graph_builder import Pool, stream_pool
+from pyg_stc.graphs.word_graph_builder import Pool, open_pool, stream_pool
 from pyg_stc.models import SimpleSTC
 from pyg_stc.models.folded import FoldedSimpleSTC
 from pyg_stc.models.text_network import TextNetwork
@@ -178,12 +177,7 @@ class SimpleSTCClassifier(GraphClassifier):
         builder._move_words(job.device)
         tfidf = builder._tfidf(job.texts)
         data, held_out = builder._to_data(tfidf), builder.transform(job.validation_texts)
-        model = SimpleSTC(
-            builder.num_words_,
-            len(self.classes_),
-            vector_dim=data["word"].x.size(1),
-            **self._pick(_MODEL_SETTINGS),
-        ).to(job.device)
+        model = self._new_model(builder.num_words_, data).to(job.device)
         sizes = tfidf.getnnz(axis=1)
         sampler = BatchSampler(sizes, self.batch_size)
         self._train(
@@ -199,6 +193,12 @@ class SimpleSTCClassifier(GraphClassifier):
         self.model_, self.vocabulary_ = model.fold(data), builder.vocabulary_
         self._weighting = self._pick(["idf_power", "norm"])
         return int(np.sum(sizes == 0))
+
+    def _new_model(self, num_words: int, data: HeteroData, **extras: Any) -> SimpleSTC:
+        settings = self._pick(_MODEL_SETTINGS) | extras
+        return SimpleSTC(
+            num_words, len(self.classes_), vector_dim=data["word"].x.size(1), **settings
+        )
 
     def _optimizer(self, model: SimpleSTC, job: Job) -> torch.optim.Optimizer:
         shares: list[tuple[list[torch.nn.Module], float]] = [
@@ -234,8 +234,7 @@ class SimpleSTCClassifier(GraphClassifier):
         if pool is None:  # a count meant for a large pool would leave few words
             builder.min_count = "auto"
             return builder.build(job.texts + job.unlabeled)
-        if isinstance(pool, (str, PathLike)) and Path(pool).is_dir():
-            pool = WordGraph.load(pool, tokenizer=self.tokenizer)
+        pool = open_pool(pool, self.tokenizer)
         if not isinstance(pool, WordGraph):
             job.reporter.say("Building the word graph from the pool")
             return builder.build(chain(stream_pool(pool), job.unlabeled))

@@ -23,17 +23,6 @@ def find_classes(labels: Labels) -> Labels:
     return classes
 
 
-def encode(labels: Labels, classes: Labels, name: str = "y") -> Ints:
-    index = {label: position for position, label in enumerate(classes.tolist())}
-    for position, label in enumerate(labels.tolist()):
-        if label not in index:
-            raise ValueError(
-                f"{name}[{position}] is {label!r:.60}, a class with no training text. Add one, or "
-                "remove that row."
-            )
-    return np.array([index[label] for label in labels.tolist()], dtype=np.int64)
-
-
 def class_weights(class_weight: ClassWeight, classes: Labels, targets: Ints) -> NDArray[np.float32]:
     """A weight per class, scaled so that the mean over ``targets`` is 1."""
     counts = np.bincount(targets, minlength=len(classes))

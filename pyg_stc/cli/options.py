@@ -6,7 +6,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 Data = Annotated[
-    Path, Argument(metavar="DATA", help="A CSV, TSV or JSON Lines file, gzipped or not.")
+    Path,
+    Argument(
+        metavar="DATA",
+        help="A CSV, TSV or JSON Lines file, gzipped or not; or a dataset's name, such as mr.",
+    ),
 ]
 ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder that `train` wrote.")]
 TextColumns = Annotated[

@@ -6,6 +6,7 @@ from typing import Any
 
 from pyg_stc.io import TextTable
 from pyg_stc.io.columns import LABEL_NAMES, find_column, require_column
+from pyg_stc.io.formats import Rows
 from pyg_stc.io.texts import read_rows, to_table
 
 _SPLITS = {
@@ -26,7 +27,7 @@ def read_table(
     old_texts = remembered["text"] if remembered else []
     old_label = remembered["label"] if remembered else None
     names = [*(text_columns or old_texts), *filter(None, [label_column or old_label])]
-    rows = read_rows(path, names, encoding)
+    rows = _dataset_rows(path) or read_rows(path, names, encoding)
 
     def present(name: str) -> bool:
         return find_column(rows.columns, [name], path) is not None
@@ -42,6 +43,23 @@ def read_table(
     if labelled and not table.texts:
         raise ValueError(f"{path} has a header but no rows. Give a file with labelled texts.")
     return table
+
+
+def _dataset_rows(path: Path) -> Rows | None:
+    """The dataset that ``path`` names, unless it names a file."""
+    if path.is_file() or path.suffix or len(path.parts) != 1:
+        return None
+    from pyg_stc.datasets import _BY_NAME
+
+    if path.name.lower() not in _BY_NAME:
+        if path.exists():
+            return None
+        raise FileNotFoundError(
+            f"{path} is neither a file nor a dataset's name. Give a file, or one of "
+            f"{', '.join(_BY_NAME)}."
+        )
+    cells = [list(row) for row in zip(*_BY_NAME[path.name.lower()].read(), strict=True)]
+    return Rows(["text", "label", "split"], cells, list(range(1, len(cells) + 1)))
 
 
 def rows_of(table: TextTable, split: str, path: Path) -> list[int]:

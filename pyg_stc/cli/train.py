@@ -36,10 +36,11 @@ def train(
         float | None, Option(help="Hold out this share of the rows, and report the score on them.")
     ] = None,
     vectors: Annotated[
-        Path | None, Option(help="Word vectors: a GloVe, word2vec or fastText file.")
+        Path | None, Option(help="Word vectors: a GloVe, word2vec or fastText file, or glove-6b.")
     ] = None,
     pool: Annotated[
-        Path | None, Option(help="For simplestc: a file of texts, or a saved word graph.")
+        Path | None,
+        Option(help="For simplestc: a file of texts, a saved word graph, or wikitext-103."),
     ] = None,
     unlabeled: Annotated[
         Path | None, Option(help="Further texts without labels. Never give test texts.")

@@ -13,7 +13,9 @@ from pyg_stc.io.pool import read_pool
 def word_graph(
     pool: Annotated[
         Path,
-        Argument(metavar="POOL", help="One text a line, or a table of texts; gzipped or not."),
+        Argument(
+            metavar="POOL", help="One text a line or a table, gzipped or not; or wikitext-103."
+        ),
     ],
     out: Annotated[Path, Option(help="The folder to save the word graph in.")],
     window: Annotated[int, Option(min=2, help="Words in a sliding window.")] = 5,

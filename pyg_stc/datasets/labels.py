@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Labels = NDArray[Any]
 
@@ -29,6 +29,19 @@ def as_labels(y: Any, num_texts: int, name: str = "y") -> Labels:
         if fault := _fault(label, labels[0]):
             raise ValueError(f"{name}[{position}] is {label!r:.60}: {fault}.")
     return np.array(labels)
+
+
+def class_ids(labels: ArrayLike, classes: ArrayLike, name: str = "y") -> NDArray[np.int64]:
+    """Each label's place in ``classes``."""
+    index = {label: position for position, label in enumerate(np.asarray(classes).tolist())}
+    given = np.asarray(labels).tolist()
+    for position, label in enumerate(given):
+        if label not in index:
+            raise ValueError(
+                f"{name}[{position}] is {label!r:.60}, a class with no training text. Add one, or "
+                "remove that row."
+            )
+    return np.array([index[label] for label in given], dtype=np.int64)
 
 
 def _fault(label: Any, first: Any) -> str | None:

@@ -60,7 +60,8 @@ class WordGraphBuilder(BaseEstimator):  # type: ignore[misc]
     def build(self, pool: Pool) -> WordGraph:
         """Read ``pool`` once, keeping only word ids.
 
-        It is any iterable of texts, or a file: one text a line, or a CSV or JSON Lines table.
+        It is any iterable of texts, or a file: one text a line, or a CSV or JSON Lines table. The
+        name ``"wikitext-103"`` downloads the paper's pool the first time.
         """
         check_count(2, window=self.window)
         check_count(1, chunk_size=self.chunk_size)
@@ -93,6 +94,13 @@ class WordGraphBuilder(BaseEstimator):  # type: ignore[misc]
         if self.max_neighbors is not None:
             matrix = pmi.keep_strongest(matrix, self.max_neighbors)
         return WordGraph._from_matrix(matrix, vocabulary)
+
+
+def open_pool(pool: Pool | WordGraph, tokenizer: Tokenizer | None = None) -> Pool | WordGraph:
+    """The word graph that a folder holds, or any other pool as it is."""
+    if isinstance(pool, (str, PathLike)) and Path(pool).is_dir():
+        return WordGraph.load(pool, tokenizer=tokenizer)
+    return pool
 
 
 def stream_pool(pool: Pool) -> Iterable[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pyg_stc.io.decoding import file_format, open_text
+from pyg_stc.io.resources import WIKITEXT_NAME, is_name, wikitext_leads
 from pyg_stc.io.texts import CSV_FORMATS, JSON_LINES_FORMATS, read_rows, to_table
 
 
@@ -11,6 +12,8 @@ def read_pool(
     path: Path, text_columns: list[str] | None = None, encoding: str | None = None
 ) -> Iterator[str]:
     """The texts of a table, or else a file's lines as they are read. Blank ones are skipped."""
+    if is_name(path, WIKITEXT_NAME):
+        path, encoding = wikitext_leads(), "utf-8"
     if file_format(path) in CSV_FORMATS + JSON_LINES_FORMATS:
         rows = read_rows(path, text_columns or [], encoding)
         table = to_table(rows, path, text_columns or [], None, labelled=False)

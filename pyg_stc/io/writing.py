@@ -6,9 +6,10 @@ import io
 import json
 import re
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from pyg_stc.io.columns import fold
 from pyg_stc.io.decoding import file_format
@@ -61,14 +62,23 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]
     else:
         text = format_csv(columns, rows, "\t" if file_format(path) == ".tsv" else ",")
     data = text.encode("utf-8", "backslashreplace")
+    with replacing(path) as file:
+        file.write(gzip.compress(data) if path.suffix.lower() == ".gz" else data)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of ``path`` once it is whole."""
     staging = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        staging.write_bytes(gzip.compress(data) if path.suffix.lower() == ".gz" else data)
+        with staging.open("wb") as file:
+            yield file
         staging.replace(path)
     except OSError as error:
-        if staging.exists():
-            staging.unlink()
         raise OSError(
             f"Cannot write {path}: {error.strerror}. Free some space or choose another place."
         ) from error
+    finally:
+        if staging.exists():
+            staging.unlink()

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pyg_stc.io.decoding import open_binary
+from pyg_stc.io.resources import GLOVE_NAME, glove_6b, is_name
 from pyg_stc.text.rules import TextRules
 from pyg_stc.text.tokenizer import normalize
 from pyg_stc.text.vocabulary import UNKNOWN, Vocabulary
@@ -30,6 +31,7 @@ def load_vectors(source: VectorSource) -> "KeyedVectors":
 
     Text files may be GloVe's (no header) or word2vec's and fastText's (a line of two counts first).
     Names ending in ``.bin`` are binary word2vec or fastText files. Any of them may be gzipped.
+    The name ``"glove-6b"`` downloads those vectors the first time.
     """
     from gensim.models import KeyedVectors
 
@@ -40,7 +42,7 @@ def load_vectors(source: VectorSource) -> "KeyedVectors":
             f"vectors is a {type(source).__name__}. Pass a file name or gensim KeyedVectors, such "
             "as model.wv."
         )
-    path = Path(source)
+    path = glove_6b() if is_name(Path(source), GLOVE_NAME) else Path(source)
     if not path.is_file():
         raise FileNotFoundError(f"The vector file {path} does not exist. Check its name.")
     try:

@@ -1,0 +1,102 @@
+"""Texts as a PyG dataset of hypergraphs."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Dataset
+
+from pyg_stc.data import Hypergraph
+from pyg_stc.datasets import cache
+from pyg_stc.datasets.labels import as_labels, class_ids
+from pyg_stc.graphs import HypergraphBuilder
+from pyg_stc.io.download import Root
+from pyg_stc.text.inputs import as_texts
+
+Transform = Callable[[Hypergraph], Any] | None
+
+
+class TextDataset(Dataset):  # type: ignore[misc]
+    """Your own texts as one :class:`~pyg_stc.data.Hypergraph` each, for PyG's ``DataLoader``.
+
+    Args:
+        texts: Raw strings.
+        labels: One per text, or ``None``. A graph's ``y`` is its label's place in ``classes``.
+        train: For validation or test texts, the training dataset, whose fitted builder and classes
+            they share. Without it, these are the training texts.
+        builder: Settings for the graphs. A copy of it is fitted on the training texts.
+        root: A folder in which to keep the graphs for next time.
+        transform: Applied to each graph as it is read.
+
+    Attributes:
+        builder: The fitted :class:`~pyg_stc.graphs.HypergraphBuilder`.
+        classes: The labels, sorted.
+    """
+
+    def __init__(
+        self,
+        texts: Iterable[str],
+        labels: Iterable[Any] | None = None,
+        *,
+        train: "TextDataset | None" = None,
+        builder: HypergraphBuilder | None = None,
+        root: Root = None,
+        transform: Transform = None,
+    ) -> None:
+        if train is not None and builder is not None:
+            raise ValueError(
+                "builder and train were both given, but these texts must share the builder of "
+                "train. Pass builder to the training dataset only."
+            )
+        texts = as_texts(texts, "texts")
+        checked = None if labels is None else as_labels(labels, len(texts), "labels").tolist()
+        folder = None if root is None else Path(root).expanduser() / "processed"
+        if train is None:
+            builder = cache.fitted(builder or HypergraphBuilder(), texts, folder)
+            self._set(texts, checked, builder, sorted(set(checked or [])), folder, transform)
+        else:
+            self._set(texts, checked, train.builder, train.classes, folder, transform)
+
+    def _set(
+        self, texts: list[str], labels: list[Any] | None, builder: HypergraphBuilder,
+        classes: list[Any], folder: Path | None, transform: Transform,
+    ) -> None:  # fmt: skip
+        super().__init__(None if folder is None else str(folder.parent), transform)
+        self.builder: HypergraphBuilder = builder
+        self.classes: list[Any] = classes
+        self._texts, self._labels = texts, labels
+        self._y = None if labels is None else torch.from_numpy(class_ids(labels, classes, "labels"))
+        self._graphs = cache.built(builder, texts, folder)
+
+    @property
+    def texts(self) -> list[str]:
+        """The raw strings, in the order of the graphs, also after slicing or shuffling."""
+        return [self._texts[row] for row in self.indices()]
+
+    @property
+    def labels(self) -> list[Any] | None:
+        return None if self._labels is None else [self._labels[row] for row in self.indices()]
+
+    @property
+    def y(self) -> Tensor | None:
+        return None if self._y is None else self._y[np.asarray(self.indices(), dtype=np.int64)]
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.classes)
+
+    @property
+    def num_words(self) -> int:
+        return len(self.builder.words_)
+
+    def len(self) -> int:
+        return len(self._texts)
+
+    def get(self, idx: int) -> Hypergraph:
+        graph = self._graphs._make(int(idx))
+        if self._y is not None:
+            graph.y = self._y[idx].reshape(1).clone()
+        return graph
