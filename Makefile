@@ -5,19 +5,24 @@ PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 CONDA ?= micromamba
 SCATTER := .venv-scatter
 
-.PHONY: demo test test-scatter lint
+.PHONY: demo test test-scatter test-reproduce lint
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
 
 test: .venv/installed-test
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --quiet --numprocesses 2 --dist loadfile \
+		--ignore tests/reproduce
 
 # The real torch-scatter and torch-sparse, on the oldest torch that we support.
 test-scatter: $(SCATTER)/installed
 	$(SCATTER)/bin/python -c 'import torch_scatter, torch_sparse'
 	OMP_NUM_THREADS=1 $(SCATTER)/bin/python -m pytest --quiet --numprocesses 2 --dist loadfile \
 		tests/ops tests/nn tests/data tests/models tests/benchmarks/test_kernels.py
+
+# Every experiment of both papers at toy size. It downloads two pretrained models.
+test-reproduce: .venv/installed-test .venv/installed-baselines
+	$(BIN)/python -m pytest --quiet tests/reproduce
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .

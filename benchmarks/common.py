@@ -20,11 +20,14 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
+from pyg_stc.datasets import _BY_NAME
+from pyg_stc.datasets.twitter import remove_emoticons
 from pyg_stc.io import read_texts
 
 T = TypeVar("T")
 POOL = "pool/wikipedia_leads.txt.gz"
 VECTORS = "vectors/english-300d.txt.gz"
+TUNING_ROWS = 2000  # of each few-shot corpus; our defaults were chosen on them
 
 
 class Corpus(NamedTuple):
@@ -33,10 +36,23 @@ class Corpus(NamedTuple):
     is_test: NDArray[np.bool_]
 
 
-def read_corpus(data: Path, name: str) -> Corpus:
-    table = read_texts(data / "corpora" / f"{name}.jsonl.gz", encoding="utf-8")
-    splits = np.array(table.splits or ["train"] * len(table.texts))
-    return Corpus(np.array(table.texts, dtype=object), np.array(table.labels), splits == "test")
+def read_corpus(data: Path | None, name: str) -> Corpus:
+    """From the folder ``data``, or else from the dataset class. Twitter loses its emoticons."""
+    table: Any = (
+        _BY_NAME[name].read()
+        if data is None
+        else read_texts(data / "corpora" / f"{name}.jsonl.gz", encoding="utf-8")
+    )
+    texts = [*map(remove_emoticons, table.texts)] if name == "twitter" else table.texts
+    splits = np.array(table.splits or ["train"] * len(texts))
+    return Corpus(np.array(texts, dtype=object), np.array(table.labels), splits == "test")
+
+
+def few_shot_rows(corpus: Corpus, tuning_rows: int, tune: bool = False) -> Corpus:
+    """The rows reserved for choosing settings or, without ``tune``, all the others."""
+    order = np.random.default_rng(0).permutation(len(corpus.texts))
+    rows = order[:tuning_rows] if tune else np.sort(order[tuning_rows:])
+    return Corpus(corpus.texts[rows], corpus.labels[rows], corpus.is_test[rows])
 
 
 def argument_parser(description: str | None) -> argparse.ArgumentParser:

@@ -1,14 +1,11 @@
 """SimpleSTCClassifier's accuracy with 20 labels a class."""
 
 import argparse
-import re
 import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from benchmarks import common
 from pyg_stc import SimpleSTCClassifier
@@ -19,17 +16,6 @@ from pyg_stc.text import load_vectors
 CORPORA = ("twitter", "mr", "snippets", "tagmynews")
 SHOTS = 20
 _POOL_SETTINGS = ("stop_words", "min_count", "window")
-_EMOTICON = re.compile(r"[<>]?[:;=][-o*']?\s?[()\[\]DPpd]+(?!\w)|[()][-']?[:;=]")
-
-
-def few_shot_corpus(data: Path, name: str, tuning_rows: int, tune: bool) -> common.Corpus:
-    """The rows reserved for choosing settings or, without ``tune``, all the others."""
-    corpus = common.read_corpus(data, name)
-    if name == "twitter":  # its labels were made from its emoticons
-        corpus.texts[:] = [_EMOTICON.sub(" ", text) for text in corpus.texts]
-    order = np.random.default_rng(0).permutation(len(corpus.texts))
-    rows = order[:tuning_rows] if tune else np.sort(order[tuning_rows:])
-    return common.Corpus(corpus.texts[rows], corpus.labels[rows], corpus.is_test[rows])
 
 
 def accuracy(classifier: Any, corpus: common.Corpus, draw: int) -> float:
@@ -64,7 +50,7 @@ def main(arguments: list[str] | None = None) -> None:
     )
     parser.add_argument("--svm", action="store_true", help="score TF-IDF and a linear SVM instead")
     parser.add_argument(
-        "--tuning-rows", type=int, default=2000, help="rows kept out of the results"
+        "--tuning-rows", type=int, default=common.TUNING_ROWS, help="rows kept out of the results"
     )
     parser.add_argument("--tune", action="store_true", help="draw from and score those rows only")
     options = parser.parse_args(arguments)
@@ -74,7 +60,8 @@ def main(arguments: list[str] | None = None) -> None:
     print(common.describe_machine(), options.preset or "defaults", dict(options.set) or "")
     common.print_row(["Corpus", "Tuning rows" if options.tune else "Test"], header=True)
     for name in options.corpora:
-        corpus = few_shot_corpus(options.data, name, options.tuning_rows, options.tune)
+        whole = common.read_corpus(options.data, name)
+        corpus = common.few_shot_rows(whole, options.tuning_rows, options.tune)
         scores = [accuracy(make(random_state=draw), corpus, draw) for draw in range(options.draws)]
         common.print_row([name, common.mean_and_spread(scores)])
 

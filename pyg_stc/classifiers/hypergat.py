@@ -29,7 +29,7 @@ _BUILDER_SETTINGS = (
 _DROPOUTS = ("dropout", "layer_dropout", "hyperedge_dropout", "logit_dropout", "word_dropout")
 _MODEL_SETTINGS = (
     "num_layers", "out_channels", "heads", "scoring", "act", "hyperedge_act", "project_hyperedges",
-    "residual", "pooling", "layer_norm", "init_std", *_DROPOUTS,
+    "residual", "pooling", "layer_norm", "norm_init", "init_std", *_DROPOUTS,
 )  # fmt: skip
 
 
@@ -77,6 +77,7 @@ class HyperGATClassifier(GraphClassifier):
     _saved_as = "hypergat"
     _presets = presets.HYPERGAT
     _auto_steps = 400
+    _model_class = HyperGAT
 
     def __init__(
         self,
@@ -104,6 +105,7 @@ class HyperGATClassifier(GraphClassifier):
         residual: bool = True,
         pooling: str = "weighted",
         layer_norm: bool = False,
+        norm_init: float | None = None,
         dropout: float = 0.3,
         layer_dropout: float = 0.0,
         hyperedge_dropout: float = 0.0,
@@ -148,6 +150,7 @@ class HyperGATClassifier(GraphClassifier):
         self.residual = residual
         self.pooling = pooling
         self.layer_norm = layer_norm
+        self.norm_init = norm_init
         self.dropout = dropout
         self.layer_dropout = layer_dropout
         self.hyperedge_dropout = hyperedge_dropout
@@ -177,6 +180,8 @@ class HyperGATClassifier(GraphClassifier):
             check_count(1, out_channels=self.out_channels)
         check_number(1, **self._pick(_DROPOUTS))
         check_number(init_std=self.init_std, weight_decay=self.weight_decay)
+        if self.norm_init is not None:
+            check_number(norm_init=self.norm_init)
         check_choice(("sparse", "adam"), optimizer=self.optimizer)
 
     def _new_builder(self, seed: int) -> HypergraphBuilder:
@@ -186,7 +191,7 @@ class HyperGATClassifier(GraphClassifier):
 
     def _new_model(self, embedding_dim: int) -> HyperGAT:
         vocabulary = self.builder_.vocabulary_
-        return HyperGAT(
+        return self._model_class(
             len(vocabulary),
             len(self.classes_),
             embedding_dim=embedding_dim,

@@ -38,6 +38,7 @@ class HyperGAT(nn.Module):
         pooling: ``"mean"``, as in the paper. Or ``"weighted"``: a word's TF-IDF is its prior in
             node attention and, times a learned gate, its weight in the document.
         layer_norm: Normalise the document vector.
+        norm_init: Start that norm's gain and bias uniform within this bound, and not at 1 and 0.
         dropout: Dropout on the document vector.
         layer_dropout: Dropout between layers.
         hyperedge_dropout: Dropout between a layer's hops.
@@ -67,6 +68,7 @@ class HyperGAT(nn.Module):
         residual: bool = True,
         pooling: str = "weighted",
         layer_norm: bool = False,
+        norm_init: float | None = None,
         dropout: float = 0.3,
         layer_dropout: float = 0.0,
         hyperedge_dropout: float = 0.0,
@@ -89,6 +91,7 @@ class HyperGAT(nn.Module):
             )
         self.residual, self.init_std, self.backend = residual, init_std, backend
         self.dropout, self.layer_dropout, self.word_dropout = dropout, layer_dropout, word_dropout
+        self.norm_init = norm_init
         self.embedding = nn.Embedding(num_words, embedding_dim, sparse=sparse)
         self.register_buffer("idf", torch.ones(num_words) if idf is None else idf.float())
         self.convs = nn.ModuleList(
@@ -119,6 +122,9 @@ class HyperGAT(nn.Module):
             nn.init.zeros_(self.gate)
         for part in (self.convs, self.act, self.norm, self.classifier):
             reset(part)
+        if self.norm_init is not None:
+            for parameter in self.norm.parameters():
+                nn.init.uniform_(parameter, -self.norm_init, self.norm_init)
 
     def forward(
         self,

@@ -64,3 +64,9 @@ def test_every_parameter_gets_a_gradient(options):
 def test_unknown_word_id_is_named():
     with pytest.raises(ValueError, match="word index 20, which is out of range for 20 words"):
         small_model()(torch.tensor([3, 20]), torch.tensor([[0, 1], [0, 0]]))
+
+
+def test_norm_may_start_small():
+    gains = [HyperGAT(5, 2, layer_norm=True, norm_init=bound).norm.weight for bound in (None, 0.1)]
+    assert gains[0].eq(1).all()
+    assert -0.1 <= gains[1].min() < -0.09 < 0.09 < gains[1].max() <= 0.1

@@ -1,0 +1,36 @@
+"""Our default recipe with PyG's ``HypergraphConv`` in place of ``HyperGATConv``."""
+
+from typing import Any
+
+from torch import Tensor
+from torch_geometric.nn import HypergraphConv
+
+from benchmarks.baselines.tuning import Fitted, Task, best
+from pyg_stc import HyperGATClassifier
+from pyg_stc.models import HyperGAT
+
+
+class _Model(HyperGAT):
+    conv: HypergraphConv
+
+    def _convolve(self, h: Tensor, entries: Any, num_hyperedges: int | None, _: object) -> Tensor:
+        return h.add(self.conv(h, entries, num_edges=num_hyperedges), alpha=0.2)
+
+
+class _Classifier(HyperGATClassifier):
+    _model_class = _Model
+
+    def _new_model(self, embedding_dim: int) -> HyperGAT:
+        model = super()._new_model(embedding_dim)
+        model.conv = HypergraphConv(embedding_dim, embedding_dim)
+        return model
+
+
+def hypergraph_conv(task: Task, **settings: Any) -> Fitted:
+    def candidate(rate: float) -> Fitted:
+        classifier = _Classifier(learning_rate=rate, random_state=task.seed, **settings)
+        classifier.fit(*task.train, validation=task.validation)
+        score = task.score(classifier.predict(task.validation.texts))
+        return Fitted(classifier.predict, {"learning_rate": rate}, score)
+
+    return best(map(candidate, (1e-3, 2e-3)))

@@ -1,0 +1,160 @@
+"""HyperGAT's experiments. Published figures are from Ding et al., EMNLP 2020."""
+
+from dataclasses import replace
+from typing import Any
+
+from benchmarks.reproduce import figures
+from benchmarks.reproduce.runs import Run
+from benchmarks.reproduce.tables import Cell, Table
+
+CORPORA = {"20ng": "20NG", "r8": "R8", "r52": "R52", "ohsumed": "Ohsumed", "mr": "MR"}
+BASELINES = {
+    "svm": "TF-IDF and SVM",
+    "character-svm": "The same with character n-grams",
+    "lda-svm": "LDA and SVM",
+    "wide-mlp": "Wide MLP",
+    "fasttext": "fastText",
+    "mean-vectors": "Mean word vector and logistic regression (vectors)",
+    "hypergraph-conv": "PyG's `HypergraphConv` in our default recipe",
+    "minilm": "all-MiniLM-L6-v2 and logistic regression (encoder)",
+}
+_SEEDS = {"reference": 3, "paper": 1, None: 3}
+_SHARES = (0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1.0)
+
+
+def _options(preset: str | None, corpus: str) -> dict[str, Any]:
+    if preset is None:
+        return {}
+    if corpus != "mr":
+        return {"preset": preset}
+    for_mr = {"stop_words": False, "min_count": 1, "learning_rate": 5e-4}
+    return {"preset": preset, **for_mr, "vectors": preset == "reference"}
+
+
+def _runs(preset: str | None, corpus: str, seeds: int = 0, **changes: Any) -> list[Run]:
+    options = _options(preset, corpus) | changes
+    return [
+        Run("hypergat", corpus, seed, options=options) for seed in range(seeds or _SEEDS[preset])
+    ]
+
+
+def _line(
+    preset: str | None, field: str = "accuracy", digits: int = 2, **changes: Any
+) -> list[Cell]:
+    return [Cell(_runs(preset, corpus, **changes), field, digits) for corpus in CORPORA]
+
+
+def _accuracy() -> list[Table]:
+    lines: dict[str, Any] = {
+        "Published HyperGAT": [
+            "86.62 ± 0.16", "97.97 ± 0.23", "94.98 ± 0.27", "69.90 ± 0.34", "78.32 ± 0.27",
+        ],
+        "`reference` (vectors for MR)": _line("reference"),
+        "`paper`": _line("paper"),
+        "Defaults": _line(None),
+        "Defaults (vectors)": _line(None, vectors=True),
+    }  # fmt: skip
+    for method, name in BASELINES.items():
+        lines[name] = [Cell([Run(method, corpus)]) for corpus in CORPORA]
+    lines["Published fastText"] = ["79.38", "96.13", "92.81", "57.70", "75.14"]
+    return [Table("hypergat-accuracy", "Test accuracy", [*CORPORA.values()], lines)]
+
+
+def _memory() -> list[Table]:
+    runs = [
+        Run("hypergat-memory", corpus, options=_options("reference", corpus)) for corpus in CORPORA
+    ]
+    lines: dict[str, Any] = {
+        "Published TextGCN, on a GPU": ["14,479", "932", "1,289", "1,823", "3,338"],
+        "Published HyperGAT, on a GPU": ["180", "42", "47", "63", "81"],
+        "`reference`, in all": [Cell([run], "total_mb", 0) for run in runs],
+        "Its weights": [Cell([run], "weights_mb", 0) for run in runs],
+        "Its largest batch": [Cell([run], "batch_mb", 0) for run in runs],
+    }
+    return [Table("hypergat-memory", "Memory in training, MB", [*CORPORA.values()], lines)]
+
+
+def _ablations() -> list[Table]:
+    variants: dict[str, tuple[str, dict[str, Any]]] = {
+        "Whole": ("69.90", {}),
+        "Without attention": ("66.11", {"attention": False}),
+        "Without sentence hyperedges": ("56.64", {"sentences": False}),
+        "Without topic hyperedges": ("68.48", {"num_topics": 0}),
+        "One layer": ("69.13", {"num_layers": 1}),
+    }
+    lines: dict[str, Any] = {
+        name: [published, Cell(_runs("reference", "ohsumed", 2, **changes))]
+        for name, (published, changes) in variants.items()
+    }
+    return [Table("hypergat-ablations", "Ohsumed", ["Published", "`reference`"], lines)]
+
+
+def _gap() -> list[Table]:
+    """Which of the released code's departures from the print matter."""
+    changes: dict[str, dict[str, Any]] = {
+        "`paper`": {},
+        "With the released LayerNorm": {"layer_norm": True, "norm_init": 0.1},
+        "With the released layers: their scores, ELU, and no `W2`": {
+            "scoring": "gat", "act": "elu", "hyperedge_act": None, "project_hyperedges": False,
+        },
+    }  # fmt: skip
+    lines: dict[str, Any] = {
+        name: [Cell(_runs("paper", "ohsumed", **change))] for name, change in changes.items()
+    }
+    return [Table("hypergat-gap", "Test accuracy", ["Ohsumed"], lines)]
+
+
+def _sweeps() -> list[Table]:
+    sizes = (50, 100, 200, 300, 400)
+    by_size = [
+        Cell(_runs("reference", "ohsumed", 1, **({} if size == 300 else {"embedding_dim": size})))
+        for size in sizes
+    ]
+    whole = {
+        "`reference`": _runs("reference", "ohsumed")[0],
+        BASELINES["svm"]: Run("svm", "ohsumed"),
+    }
+    by_share: dict[str, Any] = {
+        name: [Cell([replace(run, share=share)]) for share in _SHARES]
+        for name, run in whole.items()
+    }
+    shares = [f"{100 * share:g}%" for share in _SHARES]
+    return [
+        Table(
+            "hypergat-size",
+            "Embedding size",
+            [*map(str, sizes)],
+            {"`reference`": by_size},
+            figures.sweep,
+        ),
+        Table("hypergat-share", "Share of the training split", shares, by_share, figures.sweep),
+    ]
+
+
+def _embedding() -> list[Table]:
+    runs = [Run("embedding", "ohsumed", options=_options("reference", "ohsumed"))]
+    cells = [Cell(runs, f"{name}_silhouette", 3) for name in ("tfidf", "hypergat")]
+    columns, lines = ["TF-IDF and SVD", "`reference`"], {"Silhouette of the classes": cells}
+    return [
+        Table("hypergat-tsne", "Ohsumed's test documents", columns, {**lines}, figures.embedding)
+    ]
+
+
+def _convergence() -> list[Table]:
+    lines: dict[str, Any] = {}
+    for preset, name in (("reference", "`reference`"), ("paper", "`paper`"), (None, "Defaults")):
+        lines[f"{name}: best epoch"] = _line(preset, "best_epoch", 0, seeds=1)
+        lines[f"{name}: epochs run"] = _line(preset, "epochs", 0, seeds=1)
+        lines[f"{name}: seconds"] = _line(preset, "fit_seconds", 0, seeds=1)
+    return [Table("hypergat-time", "Convergence", [*CORPORA.values()], lines, figures.convergence)]
+
+
+EXPERIMENTS = {
+    "hypergat-accuracy": _accuracy(),
+    "hypergat-memory": _memory(),
+    "hypergat-ablations": _ablations(),
+    "hypergat-sweeps": _sweeps(),
+    "hypergat-tsne": _embedding(),
+    "hypergat-time": _convergence(),
+    "hypergat-gap": _gap(),
+}

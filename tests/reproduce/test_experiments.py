@@ -1,0 +1,76 @@
+"""Every experiment at toy size. `make test-reproduce` runs them: they download two models."""
+
+import gzip
+import json
+import pickle
+
+import numpy as np
+import pytest
+from nltk.tag import PerceptronTagger
+
+from benchmarks import common
+from benchmarks.reproduce import word_levels
+from benchmarks.reproduce.__main__ import EXPERIMENTS, main
+from benchmarks.reproduce.runs import Results
+from pyg_stc.io.writing import write_table
+from tests.corpus import FILLER, THEMES, make_corpus, theme_vectors
+
+PLACES = ["Paris", "London", "Berlin"]
+
+
+def sample(size, seed=0):
+    texts, labels = make_corpus(size, seed)
+    places = np.random.default_rng(seed).choice(PLACES, (size, 2))
+    return [f"{text} From {a} to {b}." for text, (a, b) in zip(texts, places, strict=True)], labels
+
+
+@pytest.fixture
+def inputs(tmp_path):
+    rows = list(zip(*sample(180), ["train"] * 120 + ["test"] * 60, strict=True))
+    for name in ("20ng", "r8", "r52", "ohsumed", "mr", "twitter", "snippets", "tagmynews"):
+        write_table(tmp_path / "corpora" / f"{name}.jsonl.gz", ["text", "label", "split"], rows)
+    for name in (common.POOL, common.VECTORS):
+        (tmp_path / name).parent.mkdir()
+    (tmp_path / common.POOL).write_bytes(gzip.compress("\n".join(sample(300, 1)[0]).encode()))
+    theme_vectors().save_word2vec_format(str(tmp_path / common.VECTORS), write_header=False)
+    tagger = PerceptronTagger(load=False)
+    tagger.train([[(word, "NN") for word in THEMES["food"]] + [(word, "DT") for word in FILLER]])
+    saved = (tagger.model.weights, tagger.tagdict, tagger.classes)
+    (tmp_path / "tagger.pickle").write_bytes(pickle.dumps(saved, protocol=2))
+    return ["--data", str(tmp_path), "--tagger", str(tmp_path / "tagger.pickle"), "--toy"]
+
+
+def test_every_experiment_runs_and_resumes(inputs, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(common, "in_new_process", lambda function, *arguments: function(*arguments))
+    path, corpora = tmp_path / "runs.jsonl", ["ohsumed", "twitter", "snippets"]
+    arguments = [*inputs, "--rows", str(path), "--corpora", *corpora]
+    main(arguments)
+    tables = [table for group in EXPERIMENTS.values() for table in group]
+    wanted = {run.key for t in tables for run in t.runs() if run.corpus in corpora and not run.seed}
+    rows = Results(path).rows
+    assert set(rows) == wanted
+    figures = {figure.stem for figure in (tmp_path / "figures").iterdir()}
+    assert figures == {table.name for table in tables if table.draw}
+
+    # The classes follow from the words, so what trains to its end on the whole split finds them.
+    learned = {"svm", "character-svm", "fasttext", "mean-vectors", "minilm"}
+    for row in rows.values():
+        assert row["versions"]["torch"]
+        if row["run"]["method"] in learned and not row["run"]["shots"] and row["run"]["share"] == 1:
+            assert row["accuracy"] > 0.9, row["run"]
+
+    lines, first = path.read_text().splitlines(), capsys.readouterr().out
+    assert len(lines) == len(wanted)
+    path.write_text("\n".join(lines[1:]))
+    main(arguments)
+    again, lost = json.loads(path.read_text().splitlines()[-1]), json.loads(lines[0])
+    assert (again["run"], again["accuracy"]) == (lost["run"], lost["accuracy"])
+    output = capsys.readouterr()
+    assert output.err.count("seed 0") == 1
+    assert output.out.split("\n\n")[0] == first.split("\n\n")[0]
+
+
+def test_tagger_file_runs_no_code(tmp_path):
+    (tmp_path / "tagger.pickle").write_bytes(pickle.dumps(print))
+    with pytest.raises(ValueError, match=r"builtins\.print, so it is no tagger"):
+        word_levels._tagger(tmp_path / "tagger.pickle")
