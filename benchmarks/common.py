@@ -27,6 +27,7 @@ from pyg_stc.io import read_texts
 T = TypeVar("T")
 POOL = "pool/wikipedia_leads.txt.gz"
 VECTORS = "vectors/english-300d.txt.gz"
+REUTERS = "upstream/reuters/reuters21578.repacked.tar.gz"
 TUNING_ROWS = 2000  # of each few-shot corpus; our defaults were chosen on them
 
 

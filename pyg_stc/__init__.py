@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pyg_stc.classifiers import HyperGATClassifier, SimpleSTCClassifier, load
+    from pyg_stc.classifiers import HyperGATClassifier, SimpleSTCClassifier, TextClassifier, load
 
-__all__ = ["HyperGATClassifier", "SimpleSTCClassifier", "load"]
+__all__ = ["HyperGATClassifier", "SimpleSTCClassifier", "TextClassifier", "load"]
 
 
 def __getattr__(name: str) -> Any:

@@ -22,6 +22,14 @@ def make_corpus(size, seed=0):
     return [" ".join(sentence(label) for _ in range(rng.randint(1, 3))) for label in labels], labels
 
 
+def make_mixed_corpus(size, seed=0):
+    """Texts on one theme or two, with a sorted list of labels each."""
+    rng = random.Random(seed)
+    labels = [sorted(rng.sample(list(THEMES), rng.randint(1, 2))) for _ in range(size)]
+    words = [[word for theme in row for word in rng.sample(THEMES[theme], 4)] for row in labels]
+    return [" ".join(row + rng.choices(FILLER, k=3)) for row in words], labels
+
+
 def theme_vectors(width=12):
     """gensim vectors in which the words of a theme lie close together."""
     import numpy as np

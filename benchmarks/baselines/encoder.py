@@ -4,55 +4,57 @@ import hashlib
 import sqlite3
 import tempfile
 from contextlib import closing
-from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from benchmarks.baselines.linear import logistic
 from benchmarks.baselines.tuning import Fitted, Task, best
+from pyg_stc.text.encoder import Encoder
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-_CHUNK = 512  # texts encoded between writes to the cache
 
 
-@cache
-def _model() -> Any:
-    from sentence_transformers import SentenceTransformer
+def accelerate(model: Any) -> None:
+    """Puts ``model`` under bfloat16 autocast, on processors where that halves its time."""
+    if torch.cpu._is_avx512_bf16_supported():
+        model[0].forward = torch.autocast("cpu", torch.bfloat16)(model[0].forward)
 
-    return SentenceTransformer(MODEL, device="cpu")
+
+class StoredEncoder(Encoder):
+    """Encodes each text once, and then reads it from a database in ``folder``."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(MODEL)
+        accelerate(self.model)
+        folder.mkdir(parents=True, exist_ok=True)
+        self._path = folder / f"{Path(MODEL).name}.sqlite"
+
+    def _encode(self, texts: list[str]) -> list[NDArray[np.float32]]:
+        with closing(sqlite3.connect(self._path, timeout=120)) as database:
+            database.execute("CREATE TABLE IF NOT EXISTS texts (key BLOB PRIMARY KEY, rows BLOB)")
+
+            def stored(text: str) -> Any:
+                query = "SELECT rows FROM texts WHERE key = ?"
+                return database.execute(query, [_key(text)]).fetchone()
+
+            if new := [text for text in texts if not stored(text)]:
+                rows = zip(map(_key, new), map(bytes, super()._encode(new)), strict=True)
+                with database:
+                    database.executemany("INSERT OR REPLACE INTO texts VALUES (?, ?)", rows)
+            flat = (np.frombuffer(stored(text)[0], np.float32) for text in texts)
+            return [numbers.reshape(-1, self.width) for numbers in flat]
 
 
 def _key(text: str) -> bytes:
     return hashlib.sha256(text.encode()).digest()
 
 
-def encode(folder: Path, texts: list[str]) -> NDArray[np.float32]:
-    """Each text is encoded once, and then read from a database in ``folder``."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with closing(sqlite3.connect(folder / f"{Path(MODEL).name}.sqlite", timeout=120)) as database:
-        database.execute(
-            "CREATE TABLE IF NOT EXISTS encodings (text BLOB PRIMARY KEY, vector BLOB)"
-        )
-
-        def stored(text: str) -> Any:
-            query = "SELECT vector FROM encodings WHERE text = ?"
-            return database.execute(query, [_key(text)]).fetchone()
-
-        new = sorted({text for text in texts if not stored(text)}, key=len)
-        for start in range(0, len(new), _CHUNK):
-            chunk = new[start : start + _CHUNK]
-            vectors = _model().encode(chunk, batch_size=8 if len(chunk[0]) > 300 else 64)
-            with database:
-                rows = zip(map(_key, chunk), map(np.ndarray.tobytes, vectors), strict=True)
-                database.executemany("INSERT OR REPLACE INTO encodings VALUES (?, ?)", rows)
-        return np.stack([np.frombuffer(stored(text)[0], np.float32) for text in texts])
-
-
-def frozen(task: Task, folder: Path) -> Fitted:
-    return best(logistic(task, partial(encode, folder), model=MODEL))
+def frozen(task: Task, encoder: Encoder) -> Fitted:
+    return best(logistic(task, encoder.text_vectors, model=MODEL))
 
 
 def set_fit(task: Task, num_iterations: int = 20) -> Fitted:
@@ -61,6 +63,7 @@ def set_fit(task: Task, num_iterations: int = 20) -> Fitted:
     from setfit import SetFitModel, Trainer, TrainingArguments
 
     model = SetFitModel.from_pretrained(MODEL, device="cpu")
+    accelerate(model.model_body)
     ids = np.unique(task.train.labels, return_inverse=True)[1]
     with tempfile.TemporaryDirectory() as folder:
         arguments = TrainingArguments(

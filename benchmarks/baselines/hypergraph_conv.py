@@ -13,7 +13,7 @@ from pyg_stc.models import HyperGAT
 class _Model(HyperGAT):
     conv: HypergraphConv
 
-    def _convolve(self, h: Tensor, entries: Any, num_hyperedges: int | None, _: object) -> Tensor:
+    def _convolve(self, h: Tensor, entries: Any, num_hyperedges: int | None, *_: object) -> Tensor:
         return h.add(self.conv(h, entries, num_edges=num_hyperedges), alpha=0.2)
 
 

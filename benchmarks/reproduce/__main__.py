@@ -8,7 +8,7 @@ from contextlib import redirect_stdout
 from importlib.util import find_spec
 from pathlib import Path
 
-from benchmarks.reproduce import hypergat_tables, simplestc_tables
+from benchmarks.reproduce import classifier_tables, hypergat_tables, simplestc_tables
 from benchmarks.reproduce.inputs import Inputs
 from benchmarks.reproduce.measurements import MEASUREMENTS, carry_out
 from benchmarks.reproduce.methods import BASELINES
@@ -16,7 +16,9 @@ from benchmarks.reproduce.runs import Results, Run
 from benchmarks.reproduce.tables import Table, fill_page
 from pyg_stc.io.writing import printable, replacing
 
-EXPERIMENTS = hypergat_tables.EXPERIMENTS | simplestc_tables.EXPERIMENTS
+EXPERIMENTS = (
+    hypergat_tables.EXPERIMENTS | simplestc_tables.EXPERIMENTS | classifier_tables.EXPERIMENTS
+)
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -26,8 +28,17 @@ def make_parser() -> argparse.ArgumentParser:
     add("--data", type=Path, help="corpora, pool and vectors; by default they are downloaded")
     add("--rows", type=Path, default=Path("results/runs.jsonl"), help="one row per run")
     add("--page", type=Path, help="a Markdown page whose marked tables to rewrite")
-    add("--methods", nargs="+", choices=[*MEASUREMENTS, *BASELINES], help="run only these")
-    add("--corpora", nargs="+", choices=[*hypergat_tables.CORPORA | simplestc_tables.CORPORA])
+    add(
+        "--methods",
+        nargs="+",
+        choices=[*MEASUREMENTS, *BASELINES, "multi-label"],
+        help="run only these",
+    )
+    add(
+        "--corpora",
+        nargs="+",
+        choices=[*hypergat_tables.CORPORA | simplestc_tables.CORPORA, "reuters"],
+    )
     add("--tagger", type=Path, help="NLTK's averaged_perceptron_tagger.pickle, for the tag graph")
     add("--toy", action="store_true", help="a few texts and epochs, and one seed")
     add("--report", action="store_true", help="run nothing, and show the rows that there are")

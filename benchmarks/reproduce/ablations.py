@@ -11,7 +11,7 @@ from torch_geometric.nn import LabelPropagation
 
 from benchmarks.baselines.tuning import Fitted, Task, best
 from pyg_stc import HyperGATClassifier, SimpleSTCClassifier
-from pyg_stc.classifiers.base import Inference, Job
+from pyg_stc.classifiers.job import Job
 from pyg_stc.graphs import TextGraphBuilder, WordGraph
 from pyg_stc.models import HyperGAT, SimpleSTC
 from pyg_stc.nn import TfidfPooling, cosine_graph
@@ -69,9 +69,9 @@ class RewiredSimpleSTC(SimpleSTCClassifier):
             data[name, "in", "text"].update(own["word", "in", "text"].to_dict())
         return data
 
-    def _infer(self, texts: list[str]) -> Inference:
+    def _read(self, texts: list[str]) -> tuple[Tensor, Tensor, Any]:
         logits = self._logits(self._graphs(texts))
-        return Inference(logits, logits, 0)
+        return logits, logits, np.zeros(len(texts), bool)
 
 
 def features_only(task: Task, graph: WordGraph, vectors: Any) -> Fitted:

@@ -11,12 +11,14 @@ import numpy as np
 from filelock import FileLock
 
 from benchmarks import common
+from benchmarks.baselines.encoder import StoredEncoder
 from benchmarks.baselines.tuning import Examples, Task
 from benchmarks.reproduce.runs import Run
 from pyg_stc import datasets
+from pyg_stc.datasets.reuters import stories
 from pyg_stc.datasets.splits import holdout_split
 from pyg_stc.graphs import WordGraph, WordGraphBuilder
-from pyg_stc.io.download import cache_folder
+from pyg_stc.io.download import cache_folder, fetch
 from pyg_stc.io.pool import read_pool
 from pyg_stc.text import load_vectors
 
@@ -53,6 +55,10 @@ class Inputs:
         return load_vectors(self.folder / common.VECTORS if self.folder else datasets.glove_6b())
 
     @cached_property
+    def encoder(self) -> StoredEncoder:
+        return StoredEncoder(self.cache)
+
+    @cached_property
     def pool(self) -> list[str]:
         texts = list(
             read_pool(self.folder / common.POOL if self.folder else datasets.wikitext_leads())
@@ -73,6 +79,22 @@ class Inputs:
         if name not in self._corpora:
             self._corpora[name] = common.read_corpus(self.folder, name)
         return self._corpora[name]
+
+    def reuters(self) -> list[tuple[list[str], list[list[str]]]]:
+        """Texts and topics of the ModApte split, for the topics that both its parts have."""
+        if self.folder is None:
+            archive = fetch(datasets.R8._sources[0], cache_folder() / "reuters" / "raw")
+        else:
+            archive = self.folder / common.REUTERS
+        found = list(stories(archive))
+        parts = [[story for story in found if story.split == split] for split in ("train", "test")]
+        parts = [part[:_TOY_TEXTS] for part in parts] if self.toy else parts
+        shared = set.intersection(*({t for story in part for t in story.topics} for part in parts))
+        parts = [[story for story in part if shared.intersection(story.topics)] for part in parts]
+        return [
+            ([s.text for s in part], [sorted(shared.intersection(s.topics)) for s in part])
+            for part in parts
+        ]
 
     def split(self, run: Run) -> tuple[Task, Examples]:
         """The same for every method, given the corpus, the seed and the number of labels."""

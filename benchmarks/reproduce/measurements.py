@@ -19,10 +19,11 @@ from sklearn.preprocessing import normalize
 from benchmarks import common
 from benchmarks.baselines.tuning import Examples, Fitted, Task
 from benchmarks.kernels.measure import peak_bytes
-from benchmarks.reproduce import methods
+from benchmarks.reproduce import classifier_runs, methods
 from benchmarks.reproduce.inputs import Inputs
 from benchmarks.reproduce.runs import Row, Run
 from pyg_stc import SimpleSTCClassifier
+from pyg_stc.classifiers.documents import Documents
 from pyg_stc.classifiers.scores import score_labels
 from pyg_stc.graphs.tfidf import tfidf_matrix
 
@@ -90,7 +91,7 @@ def _edges_per_text(classifier: SimpleSTCClassifier, texts: list[str]) -> Row:
 def _hypergat_memory(task: Task, test: Examples, inputs: Inputs, **options: Any) -> Row:
     """What a training step holds: weights, their gradients and Adam's state, and the rest."""
     classifier = methods.new_hypergat(task, inputs, **options)
-    classifier.classes_ = np.unique(task.train.labels)
+    classifier.classes_, classifier._encoder = np.unique(task.train.labels), None
     classifier.builder_ = classifier._new_builder(task.seed)
     graphs = classifier.builder_.fit_transform(task.train.texts)
     classifier.model_ = model = classifier._new_model(classifier.embedding_dim)
@@ -98,7 +99,7 @@ def _hypergat_memory(task: Task, test: Examples, inputs: Inputs, **options: Any)
     order = np.random.default_rng(task.seed).permutation(len(graphs))
 
     def step(rows: Any) -> None:
-        logits = model(**classifier._inputs(graphs, rows))
+        logits = model(**Documents(graphs, len(graphs)).inputs(rows, torch.device("cpu")))
         F.cross_entropy(logits, torch.zeros(len(rows), dtype=torch.long)).backward()
         model.zero_grad()
 
@@ -158,6 +159,7 @@ MEASUREMENTS: dict[str, Callable[..., Row]] = {
     "simplestc": _simplestc,
     "hypergat-memory": _hypergat_memory,
     "simplestc-cost": _simplestc_cost,
+    "text": classifier_runs.text_classifier,
     "coverage": _coverage,
     "embedding": _embedding,
 }
@@ -174,9 +176,11 @@ def _versions() -> dict[str, str]:
 
 
 def carry_out(run: Run, inputs: Inputs) -> Row:
-    task, test = inputs.split(run)
-    if run.method in methods.BASELINES:
+    if run.method == "multi-label":
+        row = classifier_runs.multi_label(inputs, run.seed, **run.options)
+    elif run.method in methods.BASELINES:
+        task, test = inputs.split(run)
         row = _scored(partial(methods.BASELINES[run.method], task, inputs), test)
     else:
-        row = MEASUREMENTS[run.method](task, test, inputs, **run.options)
+        row = MEASUREMENTS[run.method](*inputs.split(run), inputs, **run.options)
     return {**row, "threads": torch.get_num_threads(), "versions": _versions()}

@@ -11,7 +11,7 @@ from benchmarks.baselines.wide_mlp import wide_mlp
 from benchmarks.reproduce import ablations, word_levels
 from benchmarks.reproduce.inputs import Inputs
 from pyg_stc import HyperGATClassifier, SimpleSTCClassifier
-from pyg_stc.classifiers.base import GraphClassifier
+from pyg_stc.classifiers.graph_classifier import GraphClassifier
 
 
 def _make(
@@ -68,7 +68,7 @@ BASELINES: dict[str, Callable[[Task, Inputs], Fitted]] = {
     "hypergraph-conv": lambda task, inputs: hypergraph_conv(
         task, epochs=1 if inputs.toy else "auto", verbose=False, device="cpu"
     ),
-    "minilm": lambda task, inputs: encoder.frozen(task, inputs.cache),
+    "minilm": lambda task, inputs: encoder.frozen(task, inputs.encoder),
     "setfit": lambda task, inputs: encoder.set_fit(task, 1 if inputs.toy else 20),
     "features-only": lambda task, inputs: ablations.features_only(
         task, inputs.word_graph(), inputs.vectors

@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.reproduce.runs import Results, Run
 
 MISSING = "not run"
-_SHARES = ("accuracy", "macro_f1", "validation_accuracy", "covered_share")
+_SHARES = ("accuracy", "_f1", "_share")  # how the names of fields shown in per cent end
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Cell:
     digits: int = 2
 
     def values(self, results: Results) -> list[float]:
-        scale = 100 if self.field in _SHARES else 1
+        scale = 100 if self.field.endswith(_SHARES) else 1
         return [scale * row[self.field] for run in self.runs if (row := results.get(run))]
 
     def text(self, results: Results) -> str:

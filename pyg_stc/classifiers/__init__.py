@@ -3,5 +3,6 @@
 from pyg_stc.classifiers.hypergat import HyperGATClassifier
 from pyg_stc.classifiers.loading import load
 from pyg_stc.classifiers.simplestc import SimpleSTCClassifier
+from pyg_stc.classifiers.text_classifier import TextClassifier
 
-__all__ = ["HyperGATClassifier", "SimpleSTCClassifier", "load"]
+__all__ = ["HyperGATClassifier", "SimpleSTCClassifier", "TextClassifier", "load"]

@@ -6,16 +6,19 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from pyg_stc.classifiers import presets
-from pyg_stc.classifiers.base import GraphClassifier, Inference, Job
+from pyg_stc.classifiers.documents import Documents
+from pyg_stc.classifiers.graph_classifier import GraphClassifier
+from pyg_stc.classifiers.job import Job
 from pyg_stc.classifiers.targets import ClassWeight
 from pyg_stc.data.packed import PackedHypergraphs
-from pyg_stc.data.ragged import Ints
 from pyg_stc.graphs import HypergraphBuilder
 from pyg_stc.graphs.hypergraph_builder import CustomHyperedges
 from pyg_stc.models import HyperGAT
+from pyg_stc.text.encoder import EncoderSource
 from pyg_stc.text.inputs import check_choice, check_count, check_number
 from pyg_stc.text.rules import Tokenizer
 from pyg_stc.text.vectors import VectorSource, load_vectors, standardize, word_table
@@ -42,6 +45,10 @@ class HyperGATClassifier(GraphClassifier):
         vectors: Word vectors to start from: a GloVe, word2vec or fastText file, or gensim
             ``KeyedVectors``. Their width replaces ``embedding_dim``.
         standardize_vectors: Centre them, and give each length 1.
+        encoder: The name or folder of a sentence-transformers model. It stays frozen, and its
+            vectors become the features of the sentence hyperedges.
+        lead_weight: Added to the logarithmic count of each word in a text's first sentence, which
+            is often a title, unless that is its only sentence. For ``pooling="weighted"``.
         device: ``"auto"`` takes CUDA where there is one.
         random_state: Seeds the split, the topics and training.
         verbose: Show progress on standard error. ``None`` does so in a terminal or notebook.
@@ -59,6 +66,7 @@ class HyperGATClassifier(GraphClassifier):
         validation_fraction: Share of the texts set aside for that. With 0, the last epoch is kept.
         class_weight: ``None``, ``"balanced"``, or a dict from label to weight.
         label_smoothing: Share of each target spread over all classes.
+        calibrate: Scale the logits so that the probabilities hold on the validation texts.
 
     The settings from ``language`` to ``hyperedges`` are those of
     :class:`~pyg_stc.graphs.HypergraphBuilder`, and those from ``embedding_dim`` to ``init_std``
@@ -84,6 +92,8 @@ class HyperGATClassifier(GraphClassifier):
         *,
         vectors: "VectorSource | None" = None,
         standardize_vectors: bool = True,
+        encoder: "EncoderSource | None" = None,
+        lead_weight: float = 0.0,
         language: str | None = "english",
         tokenizer: Tokenizer | None = None,
         stop_words: bool | Iterable[str] = False,
@@ -123,12 +133,15 @@ class HyperGATClassifier(GraphClassifier):
         validation_fraction: float = 0.1,
         class_weight: ClassWeight = None,
         label_smoothing: float = 0.1,
+        calibrate: bool = True,
         device: str = "auto",
         random_state: int | None = 0,
         verbose: bool | None = None,
     ) -> None:
         self.vectors = vectors
         self.standardize_vectors = standardize_vectors
+        self.encoder = encoder
+        self.lead_weight = lead_weight
         self.language = language
         self.tokenizer = tokenizer
         self.stop_words = stop_words
@@ -168,6 +181,7 @@ class HyperGATClassifier(GraphClassifier):
         self.validation_fraction = validation_fraction
         self.class_weight = class_weight
         self.label_smoothing = label_smoothing
+        self.calibrate = calibrate
         self.device = device
         self.random_state = random_state
         self.verbose = verbose
@@ -180,6 +194,12 @@ class HyperGATClassifier(GraphClassifier):
             check_count(1, out_channels=self.out_channels)
         check_number(1, **self._pick(_DROPOUTS))
         check_number(init_std=self.init_std, weight_decay=self.weight_decay)
+        check_number(lead_weight=self.lead_weight)
+        if self.encoder is not None and not (self.sentences and self.num_layers):
+            raise ValueError(
+                f"encoder={self.encoder!r} feeds the sentence hyperedges, which this model does "
+                "not read. Set sentences=True and num_layers to 1 or more."
+            )
         if self.norm_init is not None:
             check_number(norm_init=self.norm_init)
         check_choice(("sparse", "adam"), optimizer=self.optimizer)
@@ -195,6 +215,7 @@ class HyperGATClassifier(GraphClassifier):
             len(vocabulary),
             len(self.classes_),
             embedding_dim=embedding_dim,
+            hyperedge_dim=self._encoder.width if self._encoder else None,
             idf=torch.from_numpy(vocabulary.idf()),
             sparse=self.optimizer == "sparse",
             **self._pick(_MODEL_SETTINGS),
@@ -204,8 +225,9 @@ class HyperGATClassifier(GraphClassifier):
         vectors = None if self.vectors is None else load_vectors(self.vectors)
         self.builder_ = self._new_builder(job.seed)
         graphs = self.builder_.fit_transform(job.texts + job.unlabeled)
-        held_out = self.builder_.transform(job.validation_texts)
-        sizes = graphs.sizes()[: len(job.texts)]
+        documents = self._documents(job.texts, graphs)
+        held_out = self._documents(job.validation_texts)
+        sizes = documents.sizes()
         job.reporter.say(f"{job.summary()}, {len(self.builder_.words_):,} words")
         self.model_ = self._new_model(
             self.embedding_dim if vectors is None else vectors.vector_size
@@ -219,7 +241,7 @@ class HyperGATClassifier(GraphClassifier):
             self.model_,
             self._optimizers(),
             BatchSampler(sizes, self.batch_size),
-            lambda rows: self.model_(**self._inputs(graphs, rows)),
+            lambda rows: self.model_(**documents.inputs(rows, job.device)),
             lambda: self.model_.classifier(self._embed(held_out)),
         )
         return int(np.sum(sizes == 0))
@@ -245,23 +267,24 @@ class HyperGATClassifier(GraphClassifier):
             parameters = [parameter for parameter in parameters if parameter is not table]
         return [*optimizers, adam(parameters, self.learning_rate, self.weight_decay, table.device)]
 
-    def _inputs(self, graphs: PackedHypergraphs, rows: Ints) -> dict[str, Any]:
-        batch, device = graphs.collate(rows), self.model_.idf.device
-        names = ("x", "hyperedge_index", "batch", "word_count")
-        tensors = {name: getattr(batch, name).to(device) for name in names}
-        return {**tensors, "num_hyperedges": len(batch.hyperedge_type), "batch_size": len(rows)}
-
-    def _embed(self, graphs: PackedHypergraphs) -> Tensor:
-        sampler = BatchSampler(graphs.sizes(), max_texts=1024, max_entries=8192)
-        batches = sampler.in_order() or [np.arange(0)]
-        return torch.cat([self.model_.embed(**self._inputs(graphs, rows)) for rows in batches])
-
-    def _infer(self, texts: list[str]) -> Inference:
-        graphs = self.builder_.transform(texts)
-        embedding = self._embed(graphs)
-        return Inference(
-            embedding, self.model_.classifier(embedding), int(np.sum(graphs.sizes() == 0))
+    def _documents(self, texts: list[str], graphs: PackedHypergraphs | None = None) -> Documents:
+        return Documents(
+            self.builder_.transform(texts) if graphs is None else graphs,
+            len(texts),
+            self._encoder.encode(texts) if self._encoder else None,
+            self._encoder.width if self._encoder else 0,
+            self._fitted_settings.get("lead_weight", 0.0),
         )
+
+    def _embed(self, documents: Documents) -> Tensor:
+        sampler = BatchSampler(documents.sizes(), max_texts=1024, max_entries=8192)
+        batches, device = sampler.in_order() or [np.arange(0)], self.model_.idf.device
+        return torch.cat([self.model_.embed(**documents.inputs(rows, device)) for rows in batches])
+
+    def _read(self, texts: list[str]) -> tuple[Tensor, Tensor, NDArray[np.bool_]]:
+        documents = self._documents(texts)
+        embedding = self._embed(documents)
+        return embedding, self.model_.classifier(embedding), documents.sizes() == 0
 
     def _state(self) -> dict[str, Any]:
         return {

@@ -1,15 +1,18 @@
 """Opening a saved classifier."""
 
 from pyg_stc import storage
-from pyg_stc.classifiers.base import GraphClassifier
+from pyg_stc.classifiers.base import Classifier
 from pyg_stc.classifiers.hypergat import HyperGATClassifier
 from pyg_stc.classifiers.settings import resolve_device
 from pyg_stc.classifiers.simplestc import SimpleSTCClassifier
+from pyg_stc.classifiers.text_classifier import TextClassifier
 from pyg_stc.graphs.hypergraph_builder import CustomHyperedges
+from pyg_stc.text.encoder import Encoder, EncoderSource
 from pyg_stc.text.rules import Tokenizer
 
-_ESTIMATORS: dict[str, type[GraphClassifier]] = {
-    estimator._saved_as: estimator for estimator in (HyperGATClassifier, SimpleSTCClassifier)
+_ESTIMATORS: dict[str, type[Classifier]] = {
+    estimator._saved_as: estimator
+    for estimator in (HyperGATClassifier, SimpleSTCClassifier, TextClassifier)
 }
 
 
@@ -19,7 +22,8 @@ def load(
     device: str = "auto",
     tokenizer: Tokenizer | None = None,
     hyperedges: CustomHyperedges | None = None,
-) -> GraphClassifier:
+    encoder: "EncoderSource | None" = None,
+) -> Classifier:
     """Open a classifier that ``save`` wrote. No code is read from the folder.
 
     Args:
@@ -27,8 +31,9 @@ def load(
         device: Where to predict: ``"auto"``, ``"cpu"``, ``"cuda"`` and so on.
         tokenizer: Your own tokenizer, if the model was trained with one.
         hyperedges: Your own hyperedge functions, if the model was trained with any.
+        encoder: A copy of the model's encoder, if that is no longer under its recorded name.
     """
-    resolve_device(device)
+    resolved = resolve_device(device)
     content = storage.load(folder, "model")
     estimator = _ESTIMATORS.get(content["estimator"])
     if estimator is None:
@@ -38,4 +43,10 @@ def load(
         )
     callables = {"tokenizer": tokenizer, "hyperedges": hyperedges}
     given = {name: function for name, function in callables.items() if function is not None}
-    return estimator._from_saved(content, device=device, **given)
+    if content.get("encoder"):
+        encoder = Encoder.from_state(content["encoder"], str(resolved), encoder)
+    elif encoder is not None:
+        raise ValueError(f"The model in {folder} has no encoder. Load it without {encoder!r}.")
+    classifier = estimator._from_saved(content, encoder, device=device, **given)
+    classifier._columns, classifier._seen = content["columns"], content["text_fingerprints"]
+    return classifier

@@ -40,6 +40,8 @@ _HYPERGAT_PAPER: dict[str, Any] = {
     "validation_fraction": 0.1,
     "class_weight": None,
     "label_smoothing": 0.0,
+    "lead_weight": 0.0,
+    "calibrate": False,
 }
 
 HYPERGAT = {
@@ -99,6 +101,9 @@ _SIMPLESTC_PAPER: dict[str, Any] = {
     "validation_fraction": 0.1,
     "class_weight": None,
     "label_smoothing": 0.0,
+    "encoder_weight": 1.0,
+    "max_unlabeled": 20_000,
+    "calibrate": False,
 }
 
 SIMPLESTC = {

@@ -8,10 +8,7 @@ import numpy as np
 import torch
 
 _NOT_SAVED = ("device", "verbose", "tokenizer", "hyperedges")
-_SOURCES = (
-    "vectors",
-    "pool",
-)  # read only by fit, so a saved model keeps no more than a file's name
+_SOURCES = ("vectors", "pool", "encoder")  # kept by name, and an object not at all
 
 
 def resolve_device(device: str | torch.device) -> torch.device:

@@ -8,17 +8,23 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
+from torch import Tensor
 from torch_geometric.data import HeteroData
 
 from pyg_stc.classifiers import presets
-from pyg_stc.classifiers.base import GraphClassifier, Inference, Job
-from pyg_stc.classifiers.targets import ClassWeight
+from pyg_stc.classifiers.graph_classifier import GraphClassifier
+from pyg_stc.classifiers.job import Job
+from pyg_stc.classifiers.targets import ClassWeight, Targets
+from pyg_stc.classifiers.text_graph import RememberedGraph
+from pyg_stc.data.ragged import Ints
 from pyg_stc.graphs import TextGraphBuilder, WordGraph, WordGraphBuilder
 from pyg_stc.graphs.tfidf import tfidf_matrix, to_edges
-from pyg_stc.graphs.word_graph_builder import Pool, open_pool, stream_pool
+from pyg_stc.graphs.word_graph_builder import EmptyPoolError, Pool, open_pool, stream_pool
 from pyg_stc.models import SimpleSTC
 from pyg_stc.models.folded import FoldedSimpleSTC
 from pyg_stc.models.text_network import TextNetwork
+from pyg_stc.text.encoder import EncoderSource, centred
 from pyg_stc.text.inputs import check_count, check_number
 from pyg_stc.text.rules import Tokenizer
 from pyg_stc.text.vectors import VectorSource, load_vectors
@@ -32,12 +38,13 @@ _BUILDER_SETTINGS = (
     "norm",
 )  # fmt: skip
 _NETWORK_SETTINGS = (
-    "hidden_channels", "center", "threshold", "edge_weights", "max_neighbors", "normalize", "relu",
+    "hidden_channels", "center", "edge_weights", "max_neighbors", "normalize", "relu",
     "dropout",
 )  # fmt: skip
 _MODEL_SETTINGS = ("embedding_dim", "project", "embedding_dropout", *_NETWORK_SETTINGS)
 _STEPS_PER_VALIDATION = 5
 _LEAST_COVERAGE = 0.1
+_THRESHOLD, _THRESHOLD_WITH_UNLABELED = 0.6, 0.2
 
 
 class SimpleSTCClassifier(GraphClassifier):
@@ -49,9 +56,16 @@ class SimpleSTCClassifier(GraphClassifier):
     Args:
         pool: Unlabelled text to build the word graph from: texts, a file, a
             :class:`~pyg_stc.graphs.WordGraph` or the folder of a saved one. By default, the
-            training texts. ``unlabeled`` texts join it, unless it is a built graph.
+            training texts. ``unlabeled`` texts join it, unless it is a built graph, and the text
+            graph in any case.
         vectors: Word vectors: a GloVe, word2vec or fastText file, or gensim ``KeyedVectors``. By
             default they are learned from the pool.
+        encoder: The name or folder of a sentence-transformers model. It stays frozen, and its
+            vectors join the features of the text graph's nodes.
+        encoder_weight: Their length, after centring. That of the word features is about 1.
+        max_unlabeled: The most ``unlabeled`` texts that join the text graph, drawn at random.
+        threshold: The cosine above which texts are joined. ``"auto"`` is 0.6, or 0.2 where there
+            are unlabelled texts.
         pool_vectors: The length of the learned vectors that are put beside given ones.
         batch_size: The most texts in a batch. The text graph of a step joins those of its batch.
         epochs: The most epochs. ``"auto"`` is 6, or as many as make 100 steps.
@@ -80,6 +94,9 @@ class SimpleSTCClassifier(GraphClassifier):
         *,
         pool: Pool | WordGraph | None = None,
         vectors: "VectorSource | None" = None,
+        encoder: "EncoderSource | None" = None,
+        encoder_weight: float = 1.5,
+        max_unlabeled: int = 20_000,
         language: str | None = "english",
         tokenizer: Tokenizer | None = None,
         stop_words: bool | Iterable[str] = True,
@@ -97,7 +114,7 @@ class SimpleSTCClassifier(GraphClassifier):
         hidden_channels: int | None = None,
         project: bool = False,
         center: bool = True,
-        threshold: float = 0.6,
+        threshold: float | str = "auto",
         edge_weights: str = "margin",
         max_neighbors: int | None = 32,
         normalize: bool = True,
@@ -116,12 +133,16 @@ class SimpleSTCClassifier(GraphClassifier):
         validation_fraction: float = 0.1,
         class_weight: ClassWeight = None,
         label_smoothing: float = 0.2,
+        calibrate: bool = True,
         device: str = "auto",
         random_state: int | None = 0,
         verbose: bool | None = None,
     ) -> None:
         self.pool = pool
         self.vectors = vectors
+        self.encoder = encoder
+        self.encoder_weight = encoder_weight
+        self.max_unlabeled = max_unlabeled
         self.language = language
         self.tokenizer = tokenizer
         self.stop_words = stop_words
@@ -158,6 +179,7 @@ class SimpleSTCClassifier(GraphClassifier):
         self.validation_fraction = validation_fraction
         self.class_weight = class_weight
         self.label_smoothing = label_smoothing
+        self.calibrate = calibrate
         self.device = device
         self.random_state = random_state
         self.verbose = verbose
@@ -170,32 +192,69 @@ class SimpleSTCClassifier(GraphClassifier):
         check_number(word_rate=self.word_rate, text_rate=self.text_rate)
         if self.weight_decay != "auto":
             check_number(weight_decay=self.weight_decay)
-        check_number(1, **self._pick(["threshold", "dropout", "embedding_dropout"]))
+        if self.threshold != "auto":
+            check_number(1, threshold=self.threshold)
+        check_number(1, **self._pick(["dropout", "embedding_dropout"]))
+        check_number(encoder_weight=self.encoder_weight)
+        check_count(0, max_unlabeled=self.max_unlabeled)
 
     def _fit(self, job: Job) -> int:
         builder = self._fit_builder(job)
         builder._move_words(job.device)
-        tfidf = builder._tfidf(job.texts)
-        data, held_out = builder._to_data(tfidf), builder.transform(job.validation_texts)
-        model = self._new_model(builder.num_words_, data).to(job.device)
-        sizes = tfidf.getnnz(axis=1)
+        drawn = np.random.default_rng(job.seed).permutation(len(job.unlabeled))
+        joined = [job.unlabeled[row] for row in np.sort(drawn[: self.max_unlabeled])]
+        texts = job.texts + joined
+        self._encoder_mean = job.encoder.text_vectors(texts).mean(0) if job.encoder else None
+        texts += job.validation_texts
+        tfidf, fixed = builder._tfidf(texts), self._encoded(texts, job.device)
+
+        def graph(rows: Ints | slice) -> HeteroData:
+            data = builder._to_data(tfidf[rows])
+            data["text"].x = None if fixed is None else fixed[rows]
+            return data
+
+        num_nodes = len(job.texts) + len(joined)
+        data, held_out = graph(slice(num_nodes)), graph(slice(num_nodes, None))
+        model = self._new_model(builder.num_words_, data, bool(joined)).to(job.device)
+        sizes = tfidf.getnnz(axis=1)[: len(job.texts)]
         sampler = BatchSampler(sizes, self.batch_size)
+        remembered = RememberedGraph(model, data) if joined else None
         self._train(
             job,
-            model,
+            remembered or model,
             [self._optimizer(model, job)],
             sampler,
-            lambda rows: model(builder._to_data(tfidf[rows])),
-            lambda: model(data, held_out),
+            lambda rows: (remembered or model)(graph(rows)),
+            lambda: remembered(held_out) if remembered else model(data, held_out),
             # A validation costs half as much as a step, and an epoch of few labels is one step.
             math.ceil(_STEPS_PER_VALIDATION / len(sampler.in_order())),
         )
         self.model_, self.vocabulary_ = model.fold(data), builder.vocabulary_
         self._weighting = self._pick(["idf_power", "norm"])
-        return int(np.sum(sizes == 0))
+        self._rows: Ints | None = job.rows
+        self._targets: Targets | None = job.targets
+        return int(np.sum(self._is_empty(job.texts, sizes)))
 
-    def _new_model(self, num_words: int, data: HeteroData, **extras: Any) -> SimpleSTC:
-        settings = self._pick(_MODEL_SETTINGS) | extras
+    @property
+    def _text_dim(self) -> int:
+        return self._encoder.width if self._encoder else 0
+
+    def _encoded(self, texts: list[str], device: torch.device) -> Tensor | None:
+        if self._encoder is None or self._encoder_mean is None:
+            return None
+        vectors = centred(self._encoder.text_vectors(texts), self._encoder_mean)
+        weight: float = self._fitted_settings["encoder_weight"]
+        return torch.from_numpy(weight * vectors).to(device)
+
+    def _is_empty(self, texts: list[str], sizes: Ints) -> NDArray[np.bool_]:
+        return np.array([not text.strip() for text in texts], bool) if self._encoder else sizes == 0
+
+    def _new_model(
+        self, num_words: int, data: HeteroData, joined: bool = False, **extras: Any
+    ) -> SimpleSTC:
+        settings = self._pick(_MODEL_SETTINGS) | {"text_dim": self._text_dim} | extras
+        threshold = _THRESHOLD_WITH_UNLABELED if joined else _THRESHOLD
+        settings["threshold"] = threshold if self.threshold == "auto" else self.threshold
         return SimpleSTC(
             num_words, len(self.classes_), vector_dim=data["word"].x.size(1), **settings
         )
@@ -233,7 +292,10 @@ class SimpleSTCClassifier(GraphClassifier):
         pool, builder = self.pool, WordGraphBuilder(**self._pick(_POOL_SETTINGS))
         if pool is None:  # a count meant for a large pool would leave few words
             builder.min_count = "auto"
-            return builder.build(job.texts + job.unlabeled)
+            try:
+                return builder.build(job.texts + job.unlabeled)
+            except EmptyPoolError:  # texts such as "yes" and "not now"
+                return builder.set_params(stop_words=False).build(job.texts + job.unlabeled)
         pool = open_pool(pool, self.tokenizer)
         if not isinstance(pool, WordGraph):
             job.reporter.say("Building the word graph from the pool")
@@ -242,12 +304,6 @@ class SimpleSTCClassifier(GraphClassifier):
             raise ValueError(
                 "The word graph was built with the built-in tokenizer, so tokenizer= would give "
                 "other words. Build the graph with your tokenizer, or leave it out."
-            )
-        if job.unlabeled:
-            warnings.warn(
-                f"The {len(job.unlabeled):,} unlabeled texts are not used, since the pool is a "
-                "built word graph. Add them to its pool and build it again.",
-                stacklevel=5,
             )
         return pool
 
@@ -266,31 +322,40 @@ class SimpleSTCClassifier(GraphClassifier):
                 f"{self.coverage_[name]:,} of their {total:,}. Check the language and the "
                 f"tokenizer, or train without the {name}."
             )
-            if max(shares.values()) < _LEAST_COVERAGE:
+            if max(shares.values()) < _LEAST_COVERAGE and not job.encoder:
                 raise ValueError(message)
             warnings.warn(message, stacklevel=5)
 
-    def _infer(self, texts: list[str]) -> Inference:
+    def _read(self, texts: list[str]) -> tuple[Tensor, Tensor, NDArray[np.bool_]]:
         tfidf = tfidf_matrix(texts, self.vocabulary_, **self._weighting)
-        edge_index, weight = (part.to(self.model_.table.device) for part in to_edges(tfidf))
-        embedding = self.model_.embed(edge_index, weight, len(texts))
-        logits = self.model_.network.classify(embedding)
-        return Inference(embedding, logits, int(np.sum(tfidf.getnnz(axis=1) == 0)))
+        device = self.model_.table.device
+        edge_index, weight = (part.to(device) for part in to_edges(tfidf))
+        embedding = self.model_.embed(edge_index, weight, len(texts), self._encoded(texts, device))
+        is_empty = self._is_empty(texts, tfidf.getnnz(axis=1))
+        return embedding, self.model_.network.classify(embedding), is_empty
 
     def _state(self) -> dict[str, Any]:
         return {
             "vocabulary": self.vocabulary_.state(),
             "coverage": self.coverage_,
             "features_shape": list(self.model_.features.shape),
+            "threshold": self.model_.network.threshold,
+            "encoder_mean": self._encoder_mean,
+            "rows": self._rows,
+            "targets": self._targets,
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.vocabulary_ = Vocabulary.from_state(state["vocabulary"], self.tokenizer)
         self.coverage_, self._weighting = state["coverage"], self._pick(["idf_power", "norm"])
+        self._encoder_mean = state.get("encoder_mean")
+        self._rows, self._targets = state.get("rows"), state.get("targets")
         num_texts, width = state["features_shape"]
+        network = self._pick(_NETWORK_SETTINGS)
+        network["threshold"] = state.get("threshold", self.threshold)
         self.model_ = FoldedSimpleSTC(
-            torch.empty(len(self.vocabulary_), width),
+            torch.empty(len(self.vocabulary_), width - self._text_dim),
             torch.empty(num_texts, width),
             torch.empty(num_texts, self.hidden_channels or width),
-            TextNetwork(width, len(self.classes_), **self._pick(_NETWORK_SETTINGS)),
+            TextNetwork(width, len(self.classes_), **network),
         )

@@ -20,6 +20,7 @@ class DocumentBatch(NamedTuple):
     batch: Tensor
     hyperedge_index: Tensor
     hyperedge_type: Tensor
+    hyperedge_number: Tensor
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +31,7 @@ class PackedHypergraphs(Sequence[Hypergraph]):
     word_count: Ints
     node_ptr: Ints
     hyperedge_type: Ints
+    hyperedge_number: Ints  # which of its text's sentences, topics or groups each one is
     hyperedge_ptr: Ints
     entries: Ints  # [2, E], numbered within each document
     entry_ptr: Ints
@@ -59,6 +61,7 @@ class PackedHypergraphs(Sequence[Hypergraph]):
             x=document.x,
             hyperedge_index=document.hyperedge_index,
             hyperedge_type=document.hyperedge_type,
+            hyperedge_number=document.hyperedge_number,
             hyperedge_kinds=self.kinds,
             word_count=document.word_count,
         )
@@ -83,5 +86,6 @@ class PackedHypergraphs(Sequence[Hypergraph]):
             row_ids(node_ptr),
             self.entries.take(entries, axis=1) + offsets,
             self.hyperedge_type[hyperedges],
+            self.hyperedge_number[hyperedges],
         )
         return DocumentBatch(*(torch.from_numpy(array).long() for array in arrays))

@@ -38,7 +38,8 @@ def built(builder: HypergraphBuilder, texts: list[str], folder: Path | None) -> 
         graphs = builder.transform(texts)
         return {field.name: getattr(graphs, field.name) for field in fields(graphs) if field.init}
 
-    arrays = _cached(folder, [builder.get_params(), builder._state()], texts, build)
+    names = [field.name for field in fields(PackedHypergraphs)]
+    arrays = _cached(folder, [names, builder.get_params(), builder._state()], texts, build)
     return PackedHypergraphs(**{**arrays, "kinds": tuple(arrays["kinds"])})
 
 

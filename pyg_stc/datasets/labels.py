@@ -48,7 +48,7 @@ def _fault(label: Any, first: Any) -> str | None:
     if (isinstance(label, str) and not label.strip()) or pd.isna(label) is True:
         return "the label is missing. Give that text a label, or pass it in unlabeled="
     if not isinstance(label, (str, Real)):
-        return "each text needs exactly one label. Use a string or a whole number"
+        return "that is no label. Use a string or a whole number, or a list of them for every text"
     if isinstance(label, str) != isinstance(first, str):
         return f"labels such as {first!r:.40} are of another type. Use only strings or only numbers"
     if isinstance(label, float) and not label.is_integer():

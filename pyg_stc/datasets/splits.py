@@ -26,6 +26,26 @@ def _first_copies(texts: Sequence[str]) -> Ints:
     return first[copy]
 
 
+def _spare(first: Ints, classes: Ints, seed: int) -> Ints:
+    """The first copies in random order, less one for each class."""
+    order = np.random.default_rng(seed).permutation(len(first))
+    anchors = first[order[np.unique(classes[order], return_index=True)[1]]]
+    spare: Ints = order[(first[order] == order) & ~np.isin(order, anchors)]
+    return spare
+
+
+def fold_splits(
+    texts: Sequence[str], y: NDArray[Any], count: int, seed: int
+) -> list[tuple[Ints, Ints]]:
+    """``count`` splits as from :func:`holdout_split`, no two of which hold out the same row."""
+    first, classes = _first_copies(texts), np.unique(y, return_inverse=True)[1]
+    spare, fold = _spare(first, classes, seed), np.full(len(first), -1)
+    fold[spare[np.argsort(classes[spare], kind="stable")]] = np.arange(len(spare)) % count
+    return [
+        (np.flatnonzero(fold[first] != k), np.flatnonzero(fold[first] == k)) for k in range(count)
+    ]
+
+
 def holdout_split(
     texts: Sequence[str], y: NDArray[Any], fraction: float, seed: int
 ) -> tuple[Ints, Ints]:
@@ -33,14 +53,8 @@ def holdout_split(
 
     Copies of a text stay on one side, and every class keeps at least one row.
     """
-    rng = np.random.default_rng(seed)
-    first = _first_copies(texts)
-    classes = np.unique(y, return_inverse=True)[1]
-    order = rng.permutation(len(first))
-    anchors = first[order[np.unique(classes[order], return_index=True)[1]]]
-    copies = np.bincount(first, minlength=len(first))
-    candidates = order[(copies[order] > 0) & ~np.isin(order, anchors)]
-
+    first, classes = _first_copies(texts), np.unique(y, return_inverse=True)[1]
+    copies, candidates = np.bincount(first, minlength=len(first)), _spare(first, classes, seed)
     held = np.zeros(len(first), dtype=bool)
     owed = 0.0  # rounding carries over, so that small classes add up to their share
     for label, size in enumerate(np.bincount(classes)):

@@ -30,16 +30,18 @@ class Members(NamedTuple):
 
     group: Ints
     node: Ints
+    first_group: Ints  # of each text
 
 
-def sentence_members(nodes: Nodes, sentence_ptr: Ints) -> Members:
-    return Members(row_ids(sentence_ptr), nodes.of_token)
+def sentence_members(nodes: Nodes, sentence_ptr: Ints, first_sentence: Ints) -> Members:
+    return Members(row_ids(sentence_ptr), nodes.of_token, first_sentence)
 
 
 def window_members(nodes: Nodes, text_ptr: Ints, window: int) -> Members:
     """Every run of ``window`` words. A shorter text is one window."""
-    tokens, ptr = spans(*windows(text_ptr, window))
-    return Members(row_ids(ptr), nodes.of_token[tokens])
+    starts, lengths = windows(text_ptr, window)
+    tokens, ptr = spans(starts, lengths)
+    return Members(row_ids(ptr), nodes.of_token[tokens], np.searchsorted(starts, text_ptr))
 
 
 def topic_members(nodes: Nodes, topics: Ints) -> Members:
@@ -48,7 +50,8 @@ def topic_members(nodes: Nodes, topics: Ints) -> Members:
     topic_by_word = np.argsort(words, kind="stable") // max(topics.shape[1], 1)
     found, ptr = select(pointers(np.bincount(words, minlength=nodes.num_words)), nodes.word)
     node = row_ids(ptr)
-    return Members(nodes.text[node] * len(topics) + topic_by_word[found], node)
+    first = np.arange(len(nodes.ptr)) * len(topics)
+    return Members(first[nodes.text[node]] + topic_by_word[found], node, first)
 
 
 def custom_members(
@@ -57,15 +60,18 @@ def custom_members(
     """The groups of words that ``function`` returns. Words outside the text are left out."""
     pieces: list[str] = []
     owners: list[tuple[int, int]] = []
+    first = [0]
     for position, text in enumerate(texts):
-        for group in _checked_groups(function, text, position):
-            owners += [(position, len(pieces))] * len(group)
+        found = _checked_groups(function, text, position)
+        for number, group in enumerate(found, first[-1]):
+            owners += [(position, number)] * len(group)
             pieces += group
+        first.append(first[-1] + len(found))
     word_ids, _, piece_ptr = vocabulary.encode(vocabulary.rules.tokenize(pieces, sentences=False))
     text_ids, groups = np.array(owners, dtype=np.int64).reshape(-1, 2)[row_ids(piece_ptr)].T
     key = text_ids * nodes.num_words + word_ids
     present = np.isin(key, nodes.key)
-    return Members(groups[present], np.searchsorted(nodes.key, key[present]))
+    return Members(groups[present], np.searchsorted(nodes.key, key[present]), np.array(first))
 
 
 def _checked_groups(function: HyperedgeFunction, text: str, position: int) -> list[list[str]]:
@@ -86,11 +92,12 @@ def _checked_groups(function: HyperedgeFunction, text: str, position: int) -> li
 def pack(nodes: Nodes, kinds: dict[str, Members]) -> PackedHypergraphs:
     """Number each text's hyperedges, kind after kind, and drop repeated memberships."""
     num_texts, stride = len(nodes.ptr) - 1, max(len(nodes.key), 1)
-    hyperedge_texts, hyperedge_types, entries = [], [], []
+    hyperedge_texts, hyperedge_types, numbers, entries = [], [], [], []
     total = 0
     for type_id, members in enumerate(kinds.values()):
-        _, first, hyperedge = np.unique(members.group, return_index=True, return_inverse=True)
+        groups, first, hyperedge = np.unique(members.group, return_index=True, return_inverse=True)
         hyperedge_texts.append(nodes.text[members.node[first]])
+        numbers.append(groups - members.first_group[hyperedge_texts[-1]])
         hyperedge_types.append(np.full(len(first), type_id, dtype=np.int32))
         entries.append((hyperedge + total, members.node))
         total += len(first)
@@ -108,6 +115,7 @@ def pack(nodes: Nodes, kinds: dict[str, Members]) -> PackedHypergraphs:
         word_count=nodes.count.astype(np.int32),
         node_ptr=nodes.ptr,
         hyperedge_type=np.concatenate(hyperedge_types)[order],
+        hyperedge_number=np.concatenate(numbers).astype(np.int32)[order],
         hyperedge_ptr=hyperedge_ptr,
         entries=np.array(local, dtype=np.int32),
         entry_ptr=pointers(np.bincount(entry_text, minlength=num_texts)),

@@ -23,8 +23,9 @@ _RESERVED = ("node", "sentence", "topic", "window")
 class HypergraphBuilder(BaseEstimator):  # type: ignore[misc]
     """Turns each text into a :class:`~pyg_stc.data.Hypergraph` over its distinct words.
 
-    In each graph ``x`` holds word ids and ``word_count`` how often each word occurs. Words that
-    ``fit`` did not keep are left out, so a graph may be empty. No text is truncated.
+    In each graph ``x`` holds word ids and ``word_count`` how often each word occurs.
+    ``hyperedge_number`` tells which of the text's sentences, topics or groups a hyperedge is. Words
+    that ``fit`` did not keep are left out, so a graph may be empty. No text is truncated.
 
     Args:
         language: Chooses stop words and stemmer: a name, a code such as ``"de"``, or ``"none"``.
@@ -136,7 +137,7 @@ class HypergraphBuilder(BaseEstimator):  # type: ignore[misc]
         nodes = kinds.Nodes(word_ids, text_ptr, len(self.vocabulary_))
         members = {}
         if self.sentences:
-            members["sentence"] = kinds.sentence_members(nodes, sentence_ptr)
+            members["sentence"] = kinds.sentence_members(nodes, sentence_ptr, tokens.first_sentence)
         if self.num_topics:
             members["topic"] = kinds.topic_members(nodes, self._topic_ids)
         if self.window:

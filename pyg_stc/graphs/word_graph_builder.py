@@ -17,6 +17,10 @@ Pool = Iterable[str] | str | PathLike[str]
 _TOKENS_PER_COUNT = 200_000
 
 
+class EmptyPoolError(ValueError):
+    """The pool has tokens, but none is kept."""
+
+
 class WordGraphBuilder(BaseEstimator):  # type: ignore[misc]
     """Builds SimpleSTC's word graph (equation 1 of Zheng et al., EMNLP 2022).
 
@@ -81,7 +85,7 @@ class WordGraphBuilder(BaseEstimator):  # type: ignore[misc]
         min_count = min_count if self.min_count == "auto" else int(self.min_count)
         vocabulary = Vocabulary.fit(tokens, rules, min_count)
         if not len(vocabulary):
-            raise ValueError(
+            raise EmptyPoolError(
                 f"The pool is empty once stop words and words rarer than min_count={min_count} are "
                 f"dropped from its {len(tokens.ids):,} tokens. Give a larger pool, or lower "
                 "min_count."

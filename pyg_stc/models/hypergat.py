@@ -45,6 +45,7 @@ class HyperGAT(nn.Module):
         logit_dropout: Dropout on attention logits.
         word_dropout: Share of words hidden from ``"weighted"`` pooling and attention in training.
         init_std: Standard deviation of the first embeddings.
+        hyperedge_dim: Width of ``hyperedge_attr``, which the first layer reads, if there is one.
         idf: ``[num_words]`` positive weights for ``"weighted"`` pooling; ones by default.
         sparse: Give the embedding sparse gradients.
         backend: See :func:`pyg_stc.ops.attend`.
@@ -75,6 +76,7 @@ class HyperGAT(nn.Module):
         logit_dropout: float = 0.0,
         word_dropout: float = 0.2,
         init_std: float = 0.006,
+        hyperedge_dim: int | None = None,
         idf: Tensor | None = None,
         sparse: bool = False,
         backend: str | None = None,
@@ -101,6 +103,7 @@ class HyperGAT(nn.Module):
                 heads,
                 scoring=scoring,
                 act=hyperedge_act,
+                hyperedge_dim=None if depth else hyperedge_dim,
                 backend=backend,
                 project_nodes=depth > 0 or width != embedding_dim,
                 project_hyperedges=project_hyperedges,
@@ -135,6 +138,7 @@ class HyperGAT(nn.Module):
         *,
         word_count: Tensor | None = None,
         batch_size: int | None = None,
+        hyperedge_attr: Tensor | None = None,
     ) -> Tensor:
         """``[num_documents, num_classes]`` logits.
 
@@ -145,9 +149,16 @@ class HyperGAT(nn.Module):
             num_hyperedges: Passing it saves reading the largest index.
             word_count: ``[N]`` times each word occurs in its document; once by default.
             batch_size: Number of documents. Pass it if the last ones may be empty.
+            hyperedge_attr: ``[M, hyperedge_dim]`` features, such as a sentence encoder's.
         """
         documents = self.embed(
-            x, hyperedge_index, batch, num_hyperedges, word_count=word_count, batch_size=batch_size
+            x,
+            hyperedge_index,
+            batch,
+            num_hyperedges,
+            word_count=word_count,
+            batch_size=batch_size,
+            hyperedge_attr=hyperedge_attr,
         )
         logits: Tensor = self.classifier(F.dropout(documents, self.dropout, self.training))
         return logits
@@ -161,21 +172,36 @@ class HyperGAT(nn.Module):
         *,
         word_count: Tensor | None = None,
         batch_size: int | None = None,
+        hyperedge_attr: Tensor | None = None,
     ) -> Tensor:
         """One vector per document, from the arguments of :meth:`forward`."""
         if batch is None:
             batch, batch_size = torch.zeros_like(x), 1
         elif batch_size is None:
             batch_size = int(batch.max()) + 1 if len(batch) else 0
+        h, weight = self._nodes(x, hyperedge_index, num_hyperedges, word_count, hyperedge_attr)
+        documents = Incidence._of_groups(batch, batch_size, "document")
+        pooled: Tensor = self.norm(self._pool(h, weight, documents))
+        return pooled
+
+    def _nodes(
+        self,
+        x: Tensor,
+        entries: Tensor | Incidence,
+        num_hyperedges: int | None,
+        word_count: Tensor | None,
+        hyperedge_attr: Tensor | None,
+    ) -> tuple[Tensor, Tensor | None]:
+        """Each node's last vector, and its weight in the document unless all are equal."""
         if x.is_cpu and not torch.compiler.is_compiling():  # on a GPU this would wait for it
             check_range(x, self.embedding.num_embeddings, "word")
         h: Tensor = self.embedding(x)
         weight = None if self.gate is None else self._word_weights(x, word_count)
         if self.convs:
-            h = self._convolve(h, hyperedge_index, num_hyperedges, weight)
-        documents = Incidence._of_groups(batch, batch_size, "document")
-        pooled: Tensor = self.norm(self._pool(h, weight, documents))
-        return pooled
+            h = self._convolve(h, entries, num_hyperedges, weight, hyperedge_attr)
+        if weight is not None and self.gate is not None:
+            weight = weight * torch.sigmoid(_GATE_SCALE * (h @ self.gate))
+        return h, weight
 
     def _word_weights(self, x: Tensor, word_count: Tensor | None) -> Tensor:
         weight = self.idf[x]
@@ -189,6 +215,7 @@ class HyperGAT(nn.Module):
         entries: Tensor | Incidence,
         num_hyperedges: int | None,
         weight: Tensor | None,
+        hyperedge_attr: Tensor | None,
     ) -> Tensor:
         hop = self.get_submodule("convs.0.node_attention")
         assert isinstance(hop, WeightedSum)
@@ -198,7 +225,8 @@ class HyperGAT(nn.Module):
         prior = None if weight is None else weight.log()[hop.as_tensor(entries)[0]]
         for depth, conv in enumerate(self.convs):
             given = F.dropout(h, self.layer_dropout if depth else 0.0, self.training)
-            out = self.act(conv(given, entries, num_hyperedges, prior=prior))
+            attr = None if depth else hyperedge_attr
+            out = self.act(conv(given, entries, num_hyperedges, attr, prior))
             adds = self.residual and out.size(1) == h.size(1)
             h = h.add(out, alpha=_RESIDUAL_SCALE) if adds else out
         return h
@@ -207,7 +235,6 @@ class HyperGAT(nn.Module):
         def total(values: Tensor, weight: Tensor | None = None) -> Tensor:
             return spmm(values, weight, documents, backend=self.backend)
 
-        if weight is None or self.gate is None:
+        if weight is None:
             return total(h) / documents._by_target.ptr.diff().clamp(min=1).unsqueeze(1)
-        weight = weight * torch.sigmoid(_GATE_SCALE * (h @ self.gate))
         return total(h, weight) * (total(weight.square().unsqueeze(1)) + 1e-12).rsqrt()

@@ -10,7 +10,7 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.nn import Linear
 from torch_geometric.nn.inits import reset
 
-from pyg_stc.models.folded import FoldedSimpleSTC
+from pyg_stc.models.folded import FoldedSimpleSTC, with_fixed
 from pyg_stc.models.text_network import TextNetwork
 from pyg_stc.models.word_encoder import WordEncoder
 from pyg_stc.nn import TfidfPooling
@@ -25,12 +25,14 @@ class SimpleSTC(nn.Module):
 
     It takes the ``HeteroData`` of :class:`~pyg_stc.graphs.TextGraphBuilder`: the edge types
     ``("word", "cooccurs", "word")`` and ``("word", "in", "text")``, each with ``edge_weight``, and
-    optionally fixed word vectors as ``data["word"].x``.
+    optionally fixed word vectors as ``data["word"].x`` and fixed text features as
+    ``data["text"].x``.
 
     Args:
         num_words: Words with a learned embedding. Words after them count by their vector alone.
         num_classes: Number of logits.
         vector_dim: Width of the fixed vectors, summed over all graphs. ``-1`` infers it.
+        text_dim: Width of the fixed text features, such as a sentence encoder's.
         extra_graphs: Further word-level graphs, as node counts by name, such as ``{"tag": 45}``.
             Each needs the same two edge types under its own name.
         embedding_dim: Width of the word layers.
@@ -54,6 +56,7 @@ class SimpleSTC(nn.Module):
         num_classes: int,
         *,
         vector_dim: int = -1,
+        text_dim: int = 0,
         extra_graphs: Mapping[str, int] | None = None,
         embedding_dim: int = 64,
         hidden_channels: int | None = 200,
@@ -83,7 +86,7 @@ class SimpleSTC(nn.Module):
         projected = (hidden_channels or width) if project else width
         self.projection = Linear(width, projected, bias=False) if project else nn.Identity()
         self.network = TextNetwork(
-            projected,
+            projected if projected < 0 else projected + text_dim,
             num_classes,
             hidden_channels=hidden_channels,
             center=center,
@@ -128,6 +131,7 @@ class SimpleSTC(nn.Module):
         words = torch.arange(size[0], device=texts.edge_index.device)
         table = self.projection(self._word_table(data, "word", words, training=False))
         features = self.pooling((table, None), texts.edge_index, texts.edge_weight, size)
+        features = with_fixed(features, data["text"].get("x"))
         network = copy.deepcopy(self.network).eval()
         return FoldedSimpleSTC(table, features, network.embed(features), network).eval()
 
@@ -152,7 +156,10 @@ class SimpleSTC(nn.Module):
                 )
                 size = (len(words), texts["text"].num_nodes)
                 parts.append(self.pooling((table, None), edges, store.edge_weight, size))
-        return [self.projection(torch.cat(parts, dim=1)) for parts in pooled]
+        return [
+            with_fixed(self.projection(torch.cat(parts, dim=1)), texts["text"].get("x"))
+            for parts, texts in zip(pooled, text_sets, strict=True)
+        ]
 
     def _check(self, name: str, text_sets: tuple[HeteroData, ...]) -> None:
         needed = [(text_sets[0], (name, "cooccurs", name))]

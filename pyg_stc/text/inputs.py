@@ -1,13 +1,16 @@
 """Checking the texts and settings that users pass."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from numbers import Integral, Real
 from os import PathLike
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
+
+MOST_CHARACTERS = 10_000_000  # in one text
+_CHUNK_TEXTS, _CHUNK_CHARACTERS = 20_000, 4_000_000
 
 
 def as_texts(texts: Iterable[str], name: str = "X") -> list[str]:
@@ -35,7 +38,25 @@ def check_text(text: object, name: str, position: int) -> str:
             f"{name}[{position}] is {text!r:.60} ({type(text).__name__}), not a string. "
             "Remove that row, or use '' for a missing text."
         )
+    if len(text) > MOST_CHARACTERS:
+        raise ValueError(
+            f"{name}[{position}] has {len(text):,} characters, and the limit for one text is "
+            f"{MOST_CHARACTERS:,}. Cut it into parts."
+        )
     return text
+
+
+def in_chunks(texts: Sequence[str]) -> Iterator[list[str]]:
+    """Runs of ``texts`` that are bounded in number and in characters; one at least, if empty."""
+    chunk: list[str] = []
+    size = 0
+    for text in texts:
+        if chunk and (len(chunk) == _CHUNK_TEXTS or size + len(text) > _CHUNK_CHARACTERS):
+            yield chunk
+            chunk, size = [], 0
+        chunk.append(text)
+        size += len(text)
+    yield chunk
 
 
 def callable_name(function: Callable[..., Any]) -> str:

@@ -1,6 +1,10 @@
 """Stop words and stemmers by language."""
 
-from collections.abc import Callable
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from pyg_stc.text.tokenizer import NEUTRAL_SENTENCE_PATTERN, SENTENCE_PATTERN, tokenize
 
 # Names as Snowball spells them, with their ISO 639-1 codes.
 _CODES = {
@@ -14,6 +18,8 @@ _CODES |= {
     "indonesian": "id", "japanese": "ja", "korean": "ko", "persian": "fa", "polish": "pl",
     "thai": "th", "turkish": "tr", "ukrainian": "uk", "vietnamese": "vi",
 }  # fmt: skip
+_SAMPLED_TEXTS, _SAMPLED_CHARACTERS = 300, 500
+_LEAST_STOP_SHARE = 0.15  # of running text; keywords and titles in English have fewer
 
 
 def language_code(language: str) -> str:
@@ -49,6 +55,44 @@ def stop_words(language: str | None) -> frozenset[str]:
 def stemmer_name(language: str | None) -> str | None:
     """The Snowball stemmer for ``language``, if there is one."""
     return None if _is_neutral(language) else _SNOWBALL.get(language_code(str(language)))
+
+
+def is_english(language: str | None) -> bool:
+    return stemmer_name(language) == "english"
+
+
+def sentence_pattern(language: str | None) -> str:
+    return SENTENCE_PATTERN if is_english(language) else NEUTRAL_SENTENCE_PATTERN
+
+
+def warn_unless_english(texts: Sequence[str], language: str | None) -> None:
+    """Warn if ``language`` is English, but another's stop words are far commoner in ``texts``."""
+    if not is_english(language):
+        return
+    sample = texts[:: max(len(texts) // _SAMPLED_TEXTS, 1)]
+    counts = Counter(token for text in sample for token in tokenize(text[:_SAMPLED_CHARACTERS]))
+    words = Counter({word: count for word, count in counts.items() if not word.isdigit()})
+
+    def share(name: str) -> float:
+        listed = stop_words(name) & words.keys()
+        telling = [word for word in listed if len(word) > 1 or not word.isascii()]
+        return sum(words[word] for word in telling) / max(words.total(), 1)
+
+    likeliest = max(_CODES, key=share)
+    foreign = sum(count for word, count in words.items() if not word.isascii()) / max(
+        words.total(), 1
+    )
+    if share(likeliest) > max(2 * share("english"), _LEAST_STOP_SHARE):
+        guess = f"look like {likeliest.title()}"
+    elif foreign > 0.5:
+        guess, likeliest = "are mostly in another script", "none"
+    else:
+        return
+    warnings.warn(
+        f"The texts {guess}, but English stop words and stemming are in use. Name their language, "
+        f"as in language={likeliest!r} or --language {likeliest}.",
+        stacklevel=4,
+    )
 
 
 def stemmer(name: str) -> Callable[[str], str]:

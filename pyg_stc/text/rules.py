@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import regex
@@ -13,7 +13,13 @@ import regex
 from pyg_stc.data.ragged import Ints
 from pyg_stc.text import languages
 from pyg_stc.text.inputs import callable_name
-from pyg_stc.text.tokenizer import SENTENCE_PATTERN, TOKEN_PATTERN, normalize
+from pyg_stc.text.tokenizer import (
+    PAIR_PATTERN,
+    SENTENCE_PATTERN,
+    TOKEN_PATTERN,
+    normalize,
+    normalize_with_offsets,
+)
 
 Tokenizer = Callable[[str], list[str]]
 
@@ -24,11 +30,23 @@ class Tokens:
 
     forms: list[str]
     ids: Ints
-    sentence_ptr: Ints  # into ids
-    text_ptr: Ints  # into ids
+    sentence_ptr: Ints  # into ids; a sentence may be empty
+    first_sentence: Ints  # of each text, and then their number
+
+    @property
+    def text_ptr(self) -> Ints:
+        return self.sentence_ptr[self.first_sentence]
 
     def __len__(self) -> int:
-        return len(self.text_ptr) - 1
+        return len(self.first_sentence) - 1
+
+
+class Located(NamedTuple):
+    """A token, and where it stands in the raw text."""
+
+    form: str
+    start: int
+    end: int
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,6 +58,7 @@ class TextRules:
     tokenizer: Tokenizer | None = None
     token_pattern: str = TOKEN_PATTERN
     sentence_pattern: str = SENTENCE_PATTERN
+    pair_pattern: str | None = PAIR_PATTERN
 
     def __repr__(self) -> str:
         return f"TextRules({len(self.stop_words)} stop words, stemmer={self.stemmer})"
@@ -66,23 +85,48 @@ class TextRules:
             dropped = frozenset(map(str if tokenizer else normalize, stop_words))
         else:
             dropped = languages.stop_words(language) if stop_words else frozenset()
-        stemmer = languages.stemmer_name(language)
-        return cls(dropped, stemmer if stem else None, tokenizer)
+        stemmer = languages.stemmer_name(language) if stem else None
+        return cls(
+            dropped, stemmer, tokenizer, sentence_pattern=languages.sentence_pattern(language)
+        )
 
     def tokenize(self, texts: Iterable[str], sentences: bool = True) -> Tokens:
         """Cut up ``texts``. Without ``sentences``, each text is one sentence."""
         find = regex.compile(self.token_pattern).findall
         split = regex.compile(self.sentence_pattern).split
         forms: dict[str, int] = defaultdict(count().__next__)
-        ids, sentence_ptr, text_ptr = array("i"), array("q", [0]), array("q", [0])
+        ids, sentence_ptr, firsts = array("i"), array("q", [0]), array("q", [0])
         for text in texts:
             for sentence in split(text) if sentences else (text,):
-                tokens = self._call(sentence) if self.tokenizer else find(normalize(sentence))
-                if tokens:
-                    ids.extend(map(forms.__getitem__, tokens))
-                    sentence_ptr.append(len(ids))
-            text_ptr.append(len(ids))
-        return Tokens(list(forms), np.asarray(ids), np.asarray(sentence_ptr), np.asarray(text_ptr))
+                if self.tokenizer:
+                    tokens = self._call(sentence)
+                else:
+                    tokens = find(sentence := normalize(sentence))
+                    if self.pair_pattern and not sentence.isascii():
+                        tokens += regex.findall(self.pair_pattern, sentence, overlapped=True)
+                ids.extend(map(forms.__getitem__, tokens))
+                sentence_ptr.append(len(ids))
+            firsts.append(len(sentence_ptr) - 1)
+        return Tokens(list(forms), np.asarray(ids), np.asarray(sentence_ptr), np.asarray(firsts))
+
+    def locate(self, text: str) -> list[Located]:
+        """The tokens of ``text`` as one sentence. One that is not written there has no length."""
+        normalized, spans = normalize_with_offsets(text)
+        tokens = self.tokenize([text], sentences=False)
+        if self.tokenizer is None:
+            matches = [*regex.finditer(self.token_pattern, normalized)]
+            if self.pair_pattern:
+                matches += regex.finditer(self.pair_pattern, normalized, overlapped=True)
+            return [Located(m[0], spans[m.start()][0], spans[m.end() - 1][1]) for m in matches]
+        located, done = [], 0
+        for form in (tokens.forms[place] for place in tokens.ids):
+            start = normalized.find(spelled := normalize(form), done)
+            if start < 0 or not spelled:
+                located.append(Located(form, 0, 0))
+            else:
+                done = start + len(spelled)
+                located.append(Located(form, spans[start][0], spans[done - 1][1]))
+        return located
 
     def _call(self, sentence: str) -> list[str]:
         assert self.tokenizer is not None
@@ -108,6 +152,7 @@ class TextRules:
             "tokenizer": None if self.tokenizer is None else callable_name(self.tokenizer),
             "token_pattern": self.token_pattern,
             "sentence_pattern": self.sentence_pattern,
+            "pair_pattern": self.pair_pattern,
         }
 
     @classmethod
@@ -128,4 +173,5 @@ class TextRules:
             tokenizer,
             state["token_pattern"],
             state["sentence_pattern"],
+            state.get("pair_pattern"),
         )

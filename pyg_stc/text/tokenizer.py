@@ -4,8 +4,8 @@ import unicodedata
 
 import regex
 
-# Scripts written without spaces give one token per character.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+# Scripts written without spaces give a token per character, and one per pair of characters.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}\u200c\u200d]--[{_UNSPACED}\ufe0f]]"
 
 TOKEN_PATTERN = (
@@ -15,13 +15,16 @@ TOKEN_PATTERN = (
     r"|[!?\p{Sc}\p{Extended_Pictographic}]"
 )
 
-_ABBREVIATIONS = "mr|mrs|ms|dr|prof|st|jr|sr|vs|inc|corp|co|ltd|fig|approx|al"
+PAIR_PATTERN = rf"(?:(?!\p{{M}})[{_UNSPACED}]\p{{M}}*+){{2}}"
+
+_ABBREVIATIONS = "|mr|mrs|ms|dr|prof|st|jr|sr|vs|inc|corp|co|ltd|fig|approx|al"
 # Matches the gap between two sentences. A single line break is none, since text is often wrapped.
 SENTENCE_PATTERN = (
-    rf"(?:\.(?<!\b(?i:\p{{L}}|{_ABBREVIATIONS})\.)|[!?\u2026\u061f\u0964])[\"'\u201d\u2019)\]]*\K\s+"
+    rf"(?:\.(?<!\b(?i:\p{{L}}{_ABBREVIATIONS})\.)|[!?\u2026\u061f\u0964])[\"'\u201d\u2019)\]]*\K\s+"
     r"|[\u3002\uff01\uff1f]+\K\s*"
     r"|\n[^\S\n]*\n\s*"
 )
+NEUTRAL_SENTENCE_PATTERN = SENTENCE_PATTERN.replace(_ABBREVIATIONS, "")
 
 _TOKEN, _SENTENCE = regex.compile(TOKEN_PATTERN), regex.compile(SENTENCE_PATTERN)
 
@@ -31,10 +34,24 @@ def normalize(text: str) -> str:
     return unicodedata.normalize("NFKC", text).lower().replace("\u2019", "'")
 
 
+def normalize_with_offsets(text: str) -> tuple[str, list[tuple[int, int]]]:
+    """``normalize(text)``, and for each of its characters the part of ``text`` that gave it."""
+    clusters = regex.finditer(r"\X", text)
+    spans = [cluster.span() for cluster in clusters for _ in normalize(cluster[0])]
+    normalized = normalize(text)
+    return normalized, spans[: len(normalized)] + spans[-1:] * (len(normalized) - len(spans))
+
+
 def tokenize(text: str) -> list[str]:
     """Lower-case words and numbers in any script, plus emoji, currency signs, ``!`` and ``?``."""
     tokens: list[str] = _TOKEN.findall(normalize(text))
     return tokens
+
+
+def sentence_spans(text: str, pattern: str = SENTENCE_PATTERN) -> list[tuple[int, int]]:
+    """Where each piece of ``text`` lies between the matches of ``pattern``, empty ones included."""
+    bounds = [0, *(end for gap in regex.finditer(pattern, text) for end in gap.span()), len(text)]
+    return list(zip(bounds[::2], bounds[1::2], strict=True))
 
 
 def split_sentences(text: str) -> list[str]:

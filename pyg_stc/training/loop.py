@@ -42,6 +42,7 @@ class Plan:
     monitor: str
     seed: int
     validation_interval: int = 1  # epochs
+    last_epoch: int | None = None  # stops there, with the schedule of all epochs
 
 
 class Trainer:
@@ -71,7 +72,7 @@ class Trainer:
     def finished(self) -> bool:
         done, patience = len(self.history), self.plan.patience
         stale = patience is not None and 0 < self.best_epoch <= done - patience
-        return done >= self.plan.epochs or stale
+        return done >= (self.plan.last_epoch or self.plan.epochs) or stale
 
     def run(self, reporter: Reporter) -> None:
         with reporter:

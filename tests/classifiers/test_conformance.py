@@ -17,7 +17,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 
-from pyg_stc import HyperGATClassifier, SimpleSTCClassifier, load
+from pyg_stc import HyperGATClassifier, SimpleSTCClassifier, TextClassifier, load
 from tests.corpus import make_corpus, theme_vectors
 
 TEXTS, LABELS = make_corpus(90)
@@ -25,7 +25,9 @@ NEW_TEXTS, NEW_LABELS = make_corpus(30, seed=1)
 QUICK = {
     "hypergat": partial(HyperGATClassifier, embedding_dim=16, epochs=8, learning_rate=0.03),
     "simplestc": partial(SimpleSTCClassifier, embedding_dim=8, epochs=20),
+    "text": partial(TextClassifier, model="simplestc"),
 }
+graphs_only = pytest.mark.parametrize("make", ["hypergat", "simplestc"], indirect=True)
 
 
 @pytest.fixture(scope="module", params=QUICK)
@@ -44,8 +46,9 @@ def test_learns_the_classes(fitted):
     assert fitted.predict(NEW_TEXTS).tolist() == NEW_LABELS
     assert fitted.classes_[probabilities.argmax(1)].tolist() == NEW_LABELS
     np.testing.assert_allclose(probabilities.sum(1), 1)
+    held = 87 if isinstance(fitted, TextClassifier) else 9
     assert fitted.validation_scores_ == {
-        "accuracy": 1, "macro_f1": 1, "majority_share": pytest.approx(1 / 3), "num_texts": 9,
+        "accuracy": 1, "macro_f1": 1, "majority_share": pytest.approx(1 / 3), "num_texts": held,
     }  # fmt: skip
 
 
@@ -64,11 +67,11 @@ def test_one_seed_gives_one_model_and_leaves_the_global_one_alone(make, fitted):
 
 
 def test_scikit_learn_tools(make):
-    assert clone(make(batch_size=7)).get_params() == make(batch_size=7).get_params()
+    assert clone(make(random_state=7)).get_params() == make(random_state=7).get_params()
     assert cross_val_score(make(), TEXTS, LABELS, cv=2).min() > 0.9
     search = GridSearchCV(make_pipeline(make()), {}, cv=2, error_score="raise")
     step = search.estimator.steps[0][0]
-    search.set_params(param_grid={f"{step}__learning_rate": [0.0, make().learning_rate]})
+    search.set_params(param_grid={f"{step}__tokenizer": [lambda text: ["same"], None]})
     assert search.fit(pd.Series(TEXTS, range(90, 0, -1)), np.array(LABELS)).best_index_ == 1
     stacked = make_pipeline(make(), LogisticRegression()).fit(TEXTS, LABELS)
     assert stacked.score(NEW_TEXTS, NEW_LABELS) > 0.9
@@ -91,6 +94,7 @@ def test_loaded_model_predicts_the_same_in_a_new_process(fitted, tmp_path):
 def test_loading_and_pickling_keep_everything(make, tmp_path):
     numbers = [sorted(set(LABELS)).index(label) * 10 for label in LABELS]
     settings = {"class_weight": {10: 2.0}, "stop_words": ("the",), "batch_size": np.int64(40)}
+    settings = {name: settings[name] for name in settings.keys() & make().get_params().keys()}
     classifier = make(vectors=theme_vectors(), **settings).fit(TEXTS, numbers)
     classifier.save(tmp_path)
     load(tmp_path).save(tmp_path)
@@ -116,14 +120,15 @@ def test_texts_without_known_words_are_counted(make, fitted):
     assert np.isfinite(probabilities).all()
     assert probabilities[0].tolist() == probabilities[2].tolist()
     with pytest.warns(UserWarning, match="1 of 4 training texts are empty"):
-        make(batch_size=1).fit(
+        (make() if make.func is TextClassifier else make(batch_size=1)).fit(
             ["", "soup", "goal", "goal soup"], [0, 0, 1, 1], validation=(["x"], [0])
         )
 
 
 def test_class_with_one_example_trains(make):
     texts, labels = [*TEXTS, "Violin cello flute."], [*LABELS, "music"]
-    classifier = make(class_weight="balanced", validation_fraction=0.5, patience=None)
+    own = {} if make.func is TextClassifier else {"validation_fraction": 0.5, "patience": None}
+    classifier = make(class_weight="balanced", **own)
     classifier.fit(texts, labels)
     assert classifier.predict(texts[-1:]).tolist() == ["music"]
     assert make().fit(["good", "bad"], [True, False]).predict(["bad"]).tolist() == [False]
@@ -131,16 +136,16 @@ def test_class_with_one_example_trains(make):
 
 def test_class_weights_decide_a_tie(make):
     for favoured in "ab":
-        classifier = make(class_weight={favoured: 9}, validation_fraction=0)
+        classifier = make(class_weight={favoured: 9})
         classifier.fit(["soup goal"] * 40, ["a", "b"] * 20)
         assert classifier.predict(["soup goal"]).tolist() == [favoured]
 
 
 def test_validation_texts_teach_no_words(make):
-    classifier = make().fit(TEXTS, LABELS, validation=(["Violin soup."], ["food"]))
+    classifier = make().fit(TEXTS, LABELS, validation=(["Xxzz soup."], ["food"]))
     assert classifier.validation_scores_["num_texts"] == 1
     with pytest.warns(UserWarning, match="1 of 1 texts"):
-        classifier.predict(["violin"])
+        classifier.predict(["xxzz"])
 
 
 @pytest.mark.parametrize(
@@ -153,7 +158,7 @@ def test_validation_texts_teach_no_words(make):
         (["a", "b"], ["x", " "], r"y\[1\] .* missing"),
         (["a", "b"], ["x", 1], r"y\[1\] is 1: .* another type"),
         (["a", "b"], [0.5, 1.0], "continuous"),
-        (["a", "b"], [["x"], ["y", "z"]], "exactly one label"),
+        (["a", "b"], ["x", ["y", "z"]], "a list of them for every text"),
         (["a", "b"], ["x", "x"], "only one class, 'x'"),
         ([], [], "no class"),
         ("ab", [0, 1], r"X is one str.*pass \[text\]"),
@@ -179,11 +184,13 @@ def test_bad_data_is_named(make, X, y, message):
     ],
     ids=lambda setting: next(iter(setting)),
 )
+@graphs_only
 def test_bad_settings_are_named(make, setting):
     with pytest.raises(ValueError, match=f"{next(iter(setting))}="):
         make(**setting).fit(TEXTS, LABELS)
 
 
+@graphs_only
 def test_failed_fit_leaves_the_earlier_model(make):
     classifier = make().fit(TEXTS, LABELS).set_params(learning_rate=1e30)
     with pytest.raises(FloatingPointError, match=r"epoch \d"):
@@ -191,6 +198,7 @@ def test_failed_fit_leaves_the_earlier_model(make):
     assert classifier.predict(NEW_TEXTS).tolist() == NEW_LABELS
 
 
+@graphs_only
 def test_changing_settings_after_fit_does_not_change_what_is_saved(make, tmp_path):
     classifier = make().fit(TEXTS, LABELS)
     expected = classifier.predict_proba(NEW_TEXTS)
@@ -199,9 +207,10 @@ def test_changing_settings_after_fit_does_not_change_what_is_saved(make, tmp_pat
 
 
 @pytest.mark.parametrize("name", ["paper", "reference"])
+@graphs_only
 def test_presets_list_every_setting(make, name):
     inputs = {"vectors", "language", "tokenizer", "hyperedges", "device", "random_state", "verbose"}
-    inputs.add("pool")
+    inputs |= {"pool", "encoder"}
     assert set(make.func._presets[name]) == set(inspect.signature(make.func).parameters) - inputs
     assert make.func.from_preset(name, epochs=3).epochs == 3
     with pytest.raises(ValueError, match="preset='best' is unknown"):

@@ -39,7 +39,7 @@ def test_every_form_of_pool_gives_one_model_that_outlives_it(tmp_path):
 def test_folded_table_predicts_what_the_full_model_did(monkeypatch):
     seen, forward = [], SimpleSTC.forward
     monkeypatch.setattr(SimpleSTC, "forward", lambda *a: seen.append(forward(*a)) or seen[-1])
-    classifier = SimpleSTCClassifier(pool=POOL, vectors=theme_vectors(), epochs=3)
+    classifier = SimpleSTCClassifier(pool=POOL, vectors=theme_vectors(), epochs=3, calibrate=False)
     classifier.fit(TEXTS, LABELS, validation=(NEW_TEXTS, NEW_LABELS))
     expected = torch.softmax(seen[-1], 1)
     np.testing.assert_allclose(classifier.predict_proba(NEW_TEXTS), expected, atol=1e-5)
@@ -57,10 +57,8 @@ def test_words_outside_the_pool_count_by_their_vectors(capsys):
 def test_unlabeled_texts_join_the_pool():
     classifier = SimpleSTCClassifier().fit(["soup", "goal"], ["food", "sport"], unlabeled=POOL)
     assert classifier.predict(["cheese", "tennis"]).tolist() == ["food", "sport"]
-    with pytest.warns(UserWarning, match="300 unlabeled texts are not used"):
-        classifier.set_params(pool=WordGraphBuilder().build(POOL)).fit(
-            TEXTS, LABELS, unlabeled=POOL
-        )
+    classifier.set_params(pool=WordGraphBuilder().build(["soup goal"]))
+    assert len(classifier.fit(["soup", "goal"], [0, 1], unlabeled=POOL).vocabulary_) == 2
 
 
 def test_text_with_no_neighbour_is_classified_by_its_own_words():

@@ -115,3 +115,10 @@ def test_labels_set_on_the_graphs_reach_the_batch():
     for label, graph in enumerate(graphs):
         graph.y = label
     assert next(iter(DataLoader(graphs, batch_size=3))).y.tolist() == [0, 1, 2]
+
+
+def test_hyperedges_know_which_sentence_window_or_group_they_are():
+    builder = HypergraphBuilder(num_topics=0, window=2, hyperedges=lambda text: [["x"], ["c"]])
+    graph = builder.fit(["a b c"]).transform(["a b", "Bee! A b! Zed! C!"])[1]
+    assert graph.hyperedge_type.tolist() == [0, 0, 1, 1, 2]
+    assert graph.hyperedge_number.tolist() == [1, 3, 0, 1, 1]

@@ -1,0 +1,56 @@
+"""TextClassifier's time, beside that of word TF-IDF and LinearSVC in the same run."""
+
+import argparse
+import tempfile
+import warnings
+from functools import partial
+from pathlib import Path
+
+from benchmarks import common
+from pyg_stc import TextClassifier, load
+
+
+def _report(task: str, ours: float, theirs: float | None) -> None:
+    beside = ["", ""] if theirs is None else [f"{theirs:.3g} s", f"{ours / theirs:.3g}"]
+    common.print_row([task, f"{ours:.3g} s", *beside])
+
+
+def measure(data: Path, name: str, runs: int) -> None:
+    """A corpus with no standard split is fitted whole, and its first 5,000 texts are predicted."""
+    texts, labels, is_test = common.read_corpus(data, name)
+    train, y = texts[~is_test].tolist(), labels[~is_test]
+    new = (texts[is_test] if is_test.any() else texts[:5000]).tolist()
+    ours, svm = TextClassifier(verbose=False), common.linear_svm()
+    (baseline,) = common.median_seconds([partial(svm.fit, train, y)], runs)
+    _report(
+        f"{name}: fit {len(train):,} texts", common.seconds(partial(ours.fit, train, y)), baseline
+    )
+    for task, batch, repeats in (
+        (f"{len(new):,} texts", new, runs),
+        ("one text", new[:1], 20 * runs),
+    ):
+        predictions = [partial(model.predict, batch) for model in (ours, svm)]
+        _report(f"{name}: predict {task}", *common.median_seconds(predictions, repeats))
+    with tempfile.TemporaryDirectory() as folder:
+        ours.save(folder)
+        size = sum(path.stat().st_size for path in Path(folder).iterdir())
+        (seconds,) = common.median_seconds([partial(load, folder)], runs)
+    _report(f"{name}: load the model of {size / 1e6:.0f} MB", seconds, None)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="holds corpora/NAME.jsonl.gz")
+    parser.add_argument("--corpora", nargs="+", default=["ohsumed", "tagmynews"])
+    parser.add_argument("--runs", type=int, default=3, help="of all but our fit")
+    options = parser.parse_args(arguments)
+    warnings.simplefilter("ignore")
+    TextClassifier(verbose=False).fit(["a b. c d", "e f. g h"], [0, 1])  # compiles the kernels
+    print(common.describe_machine())
+    common.print_row(["Task", "Ours", "TF-IDF and `LinearSVC`", "Ratio"], header=True)
+    for name in options.corpora:
+        measure(options.data, name, options.runs)
+
+
+if __name__ == "__main__":
+    main()

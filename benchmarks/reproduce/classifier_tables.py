@@ -1,0 +1,102 @@
+"""The experiments on ``TextClassifier``."""
+
+from typing import Any
+
+from benchmarks.reproduce import hypergat_tables, simplestc_tables
+from benchmarks.reproduce.runs import Run
+from benchmarks.reproduce.simplestc_tables import DRAWS, SHOTS
+from benchmarks.reproduce.tables import Cell, Table
+
+_PATHS = {
+    "graph_accuracy": "graph alone",
+    "linear_accuracy": "linear path alone",
+    "accuracy": "both",
+}
+_ENCODER: dict[str, Any] = {"encoder": True}
+_UNLABELED: dict[str, Any] = {"encoder": True, "unlabeled": 4000}
+
+
+def _standard() -> list[Table]:
+    def line(field: str, digits: int, **options: Any) -> list[Cell]:
+        seeds = dict.fromkeys(hypergat_tables.CORPORA, 3) | (
+            {"20ng": 1} if options == _ENCODER else {}
+        )
+        options["refit"] = True
+        return [
+            Cell(
+                [Run("text", corpus, seed, options=options) for seed in range(count)], field, digits
+            )
+            for corpus, count in seeds.items()
+        ]
+
+    inputs = {"Nothing downloaded": {}, "Vectors": {"vectors": True}, "Encoder": _ENCODER}
+    accuracy: dict[str, Any] = {
+        f"{name}: {path}": line(field, 2, **options)
+        for name, options in inputs.items()
+        for field, path in _PATHS.items()
+    }
+    accuracy["Published HyperGAT"] = ["86.62", "97.97", "94.98", "69.90", "78.32"]
+    accuracy["Published HC2-GNN (AAAI 2026)"] = ["89.66", "98.21", "95.97", "72.47", "80.22"]
+    errors: dict[str, Any] = {
+        name: line("calibration_error", 3, **options) for name, options in inputs.items()
+    }
+    columns = [*hypergat_tables.CORPORA.values()]
+    return [
+        Table("classifier-accuracy", "Test accuracy", columns, accuracy),
+        Table("classifier-calibration", "Expected calibration error", columns, errors),
+    ]
+
+
+def _few_labels() -> list[Table]:
+    def line(method: str, draws: int, field: str = "accuracy", **options: Any) -> list[Cell]:
+        digits = 0 if field == "fit_seconds" else 2
+        return [
+            Cell(
+                [Run(method, corpus, seed, SHOTS, options=options) for seed in range(draws)],
+                field,
+                digits,
+            )
+            for corpus in simplestc_tables.CORPORA
+        ]
+
+    inputs = {"Encoder": _ENCODER, "Encoder and unlabelled texts": _UNLABELED}
+    accuracy: dict[str, Any] = {
+        f"{name}: {path}": line("text", DRAWS, field, **options)
+        for name, options in inputs.items()
+        for field, path in _PATHS.items()
+    }
+    accuracy["Encoder and vectors: both"] = line("text", DRAWS, **_ENCODER, vectors=True)
+    accuracy["Published SimpleSTC"] = ["62.19", "62.27", "80.96", "67.17"]
+    accuracy["Published MI-DELIGHT (AAAI 2025; trains on test text)"] = [
+        "75.11", "66.49", "87.90", "69.72",
+    ]  # fmt: skip
+    against: dict[str, Any] = {
+        "Accuracy, encoder and unlabelled texts": line("text", 2, **_UNLABELED),
+        "Accuracy, SetFit (encoder)": line("setfit", 2),
+        "Seconds to train, ours": line("text", 1, "fit_seconds", **_UNLABELED, timed=True),
+        "Seconds to train, SetFit": line("setfit", 1, "fit_seconds"),
+    }
+    columns = [*simplestc_tables.CORPORA.values()]
+    return [
+        Table("classifier-few-labels", "Test accuracy", columns, accuracy),
+        Table("classifier-setfit", "Against SetFit", columns, against),
+    ]
+
+
+def _multi_label() -> list[Table]:
+    runs = {"`TextClassifier()`": {}, "TF-IDF and one-against-rest SVM": {"svm": True}}
+    lines: dict[str, Any] = {
+        name: [
+            Cell([Run("multi-label", "reuters", options=options)], field)
+            for field in ("micro_f1", "macro_f1")
+        ]
+        for name, options in runs.items()
+    }
+    return [Table("classifier-multi-label", "Reuters", ["Micro-F1", "Macro-F1"], lines)]
+
+
+EXPERIMENTS = {
+    "classifier-accuracy": _standard(),
+    "classifier-few-labels": _few_labels(),
+    "classifier-multi-label": _multi_label(),
+}

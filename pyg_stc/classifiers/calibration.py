@@ -1,0 +1,116 @@
+"""From the scores of one or two paths to calibrated probabilities, and from those to labels."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from scipy.special import expit, softmax
+
+from pyg_stc.classifiers.targets import Targets, indicator
+from pyg_stc.data.ragged import Ints
+
+Doubles = NDArray[np.float64]
+_TILT = 0.3  # the prior spread of the factor on the logarithmic class counts
+_OWN_THRESHOLD = 50  # held-out texts with a label, from which it gets a threshold of its own
+_THRESHOLDS = 0.5 + 0.025 * np.array(sorted(range(-16, 13), key=abs))  # ties go to the nearest 0.5
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Logits are the paths' scores times ``weights``, plus ``shift``.
+
+    Only a model of several labels a text has ``thresholds``.
+    """
+
+    weights: Doubles = field(default_factory=lambda: np.ones(1))
+    shift: Doubles = field(default_factory=lambda: np.zeros(1))
+    thresholds: Doubles | None = None
+    at_least_one: bool = False
+
+    @classmethod
+    def fit(
+        cls,
+        scores: NDArray[Any],
+        targets: Targets,
+        prior: Sequence[float],
+        text_weight: Any = 1.0,
+        class_counts: Ints | None = None,
+    ) -> "Calibration":
+        """The weights with the least Brier score on held-out ``[paths, texts, classes]`` scores.
+
+        Log-loss would favour the path that ranks unlikely classes well, at a cost in accuracy. A
+        log-normal prior keeps the weights near ``prior`` where texts are few or all correct. With
+        ``class_counts``, a multiple of their logarithm is added, since rare classes score too low.
+        """
+        several, scores = targets.ndim == 2, scores.astype(np.float64)
+        truth = indicator(targets, scores.shape[2])
+        tilt = np.full(truth.shape[1], float(several))
+        if class_counts is not None and not several:
+            tilt = _TILT * np.log(class_counts / class_counts.mean())
+        start = cls(np.array(prior), 0 * tilt, np.full(len(tilt), 0.5) if several else None)
+        if not len(targets):
+            return start
+
+        def at(point: Doubles) -> Calibration:
+            return replace(start, weights=start.weights * np.exp(point[1:]), shift=point[0] * tilt)
+
+        def objective(point: Doubles) -> tuple[float, Doubles]:
+            trial = at(point)
+            p = trial.probabilities(scores)
+            error = (p - truth) * np.reshape(text_weight, (-1, 1))
+            slope = 4 * p * (error * (1 - p) if several else error - (error * p).sum(1)[:, None])
+            slopes = [slope.sum(0) @ tilt, *(trial.weights * (scores * slope).sum((1, 2)))]
+            return 2 * (error * (p - truth)).sum() + point @ point / 2, slopes + point
+
+        bounds = [(-8, 8)] * (1 + len(prior))
+        best = at(minimize(objective, np.zeros(len(bounds)), jac=True, bounds=bounds).x)
+        return best._with_thresholds(best.probabilities(scores), truth) if several else best
+
+    def _with_thresholds(self, probabilities: Doubles, truth: NDArray[np.bool_]) -> "Calibration":
+        """One threshold for the best micro-F1, and then one for each common label."""
+        best = replace(self, at_least_one=bool(truth.any(1).all()))
+        common = np.flatnonzero(truth.sum(0) >= _OWN_THRESHOLD)
+        for labels in (slice(None), *common):
+
+            def at(threshold: float, best: Calibration = best, labels: Any = labels) -> Calibration:
+                thresholds = np.array(best.thresholds)
+                thresholds[labels] = threshold
+                return replace(best, thresholds=thresholds)
+
+            best = max(
+                [best, *map(at, _THRESHOLDS)],
+                key=lambda trial: micro_f1(truth, trial.decide(probabilities)),
+            )
+        return best
+
+    def logits(self, scores: NDArray[Any]) -> Doubles:
+        return np.tensordot(self.weights, scores, 1) + self.shift
+
+    def probabilities(self, scores: NDArray[Any]) -> Doubles:
+        logits = self.logits(scores)
+        return np.asarray(softmax(logits, axis=1) if self.thresholds is None else expit(logits))
+
+    def losses(self, scores: NDArray[Any], targets: Targets) -> Doubles:
+        """Each text's Brier score."""
+        return np.square(self.probabilities(scores) - indicator(targets, scores.shape[2])).sum(1)
+
+    def decide(self, probabilities: Doubles) -> Targets:
+        likeliest: Targets = probabilities.argmax(1)
+        if self.thresholds is None:
+            return likeliest
+        chosen = probabilities >= self.thresholds
+        if self.at_least_one:
+            bare = np.flatnonzero(~chosen.any(1))
+            chosen[bare, likeliest[bare]] = True
+        return chosen
+
+    def state(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def micro_f1(truth: NDArray[np.bool_], chosen: NDArray[np.bool_]) -> float:
+    total = np.count_nonzero(truth) + np.count_nonzero(chosen)
+    return float(2 * np.count_nonzero(truth & chosen) / total) if total else 1.0

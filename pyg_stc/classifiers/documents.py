@@ -1,0 +1,63 @@
+"""Document hypergraphs as the arguments of ``HyperGAT``."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pyg_stc.data.packed import DocumentBatch, PackedHypergraphs
+from pyg_stc.data.ragged import Ints, pointers
+from pyg_stc.text.vectors import Floats
+
+
+@dataclass(frozen=True)
+class Documents:
+    """The first ``count`` of ``graphs``, with their encoder's matrices of ``width`` columns."""
+
+    graphs: PackedHypergraphs
+    count: int
+    encodings: list[Floats] | None = None
+    width: int = 0
+    lead_weight: float = 0.0
+
+    def sizes(self) -> Ints:
+        return self.graphs.sizes()[: self.count]
+
+    def inputs(self, rows: Ints, device: torch.device) -> dict[str, Any]:
+        batch = self.graphs.collate(rows)
+        tensors = {name: getattr(batch, name) for name in ("x", "hyperedge_index", "batch")}
+        tensors["word_count"] = self._word_count(batch, len(rows))
+        if self.encodings is not None:
+            tensors["hyperedge_attr"] = self._sentence_vectors(batch, rows, self.encodings)
+        sizes = {"num_hyperedges": len(batch.hyperedge_type), "batch_size": len(rows)}
+        return {name: tensor.to(device) for name, tensor in tensors.items()} | sizes
+
+    def _word_count(self, batch: DocumentBatch, size: int) -> Tensor:
+        if not self.lead_weight or self.graphs.kinds[0] != "sentence":
+            return batch.word_count
+        node, hyperedge = batch.hyperedge_index[
+            :, batch.hyperedge_type[batch.hyperedge_index[1]] == 0
+        ]
+        is_lead = batch.hyperedge_number[hyperedge] == 0
+        goes_on = torch.zeros(size, dtype=torch.bool).index_fill_(
+            0, batch.batch[node[~is_lead]], True
+        )
+        leading = node[is_lead & goes_on[batch.batch[node]]]
+        counts = batch.word_count.float()
+        counts[leading] *= math.exp(self.lead_weight)
+        return counts
+
+    def _sentence_vectors(
+        self, batch: DocumentBatch, rows: Ints, encodings: list[Floats]
+    ) -> Tensor:
+        """Zeros for hyperedges of other kinds, and for sentences that the encoder did not reach."""
+        ends = pointers(self.graphs.hyperedge_ptr[rows + 1] - self.graphs.hyperedge_ptr[rows])
+        number, kind = batch.hyperedge_number.numpy() + 1, batch.hyperedge_type.numpy()
+        vectors = np.zeros((len(number), self.width), np.float32)
+        for row, start, stop in zip(rows, ends, ends[1:], strict=False):
+            reached = (kind[start:stop] == 0) & (number[start:stop] < len(encodings[row]))
+            vectors[start:stop][reached] = encodings[row][number[start:stop][reached]]
+        return torch.from_numpy(vectors)

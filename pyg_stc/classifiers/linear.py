@@ -1,0 +1,73 @@
+"""The linear path: TF-IDF, and an encoder's vectors, under linear SVMs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_matrix, hstack
+
+from pyg_stc.classifiers import svm
+from pyg_stc.classifiers.job import Job
+from pyg_stc.classifiers.targets import ClassWeight, class_weights, indicator, text_weights
+from pyg_stc.text.encoder import Encoder, centred
+from pyg_stc.text.rules import TextRules, Tokenizer
+from pyg_stc.text.tfidf import NgramTfidf
+from pyg_stc.text.vectors import Floats
+
+_MOST_WEIGHTS, _LEAST_FEATURES = 2**24, 10_000
+_COST_PER_CLASS, _MOST_COST = 0.2, 3.0  # the rarer a class is, the more an error must cost
+_EVEN_LABELS = 100  # a class; with fewer, TF-IDF gives way to the encoder
+
+
+@dataclass(frozen=True)
+class LinearPath:
+    tfidf: NgramTfidf
+    lead_weight: float
+    weight: Floats  # a row for each feature, and then for each channel of the encoder
+    bias: Floats
+    encoder_mean: Floats | None
+
+    @staticmethod
+    def features_for(job: Job, rules: TextRules) -> NgramTfidf:
+        most = max(_MOST_WEIGHTS // len(job.labels.classes), _LEAST_FEATURES)
+        return NgramTfidf.fit(job.texts, rules, most)
+
+    @classmethod
+    def fit(
+        cls, job: Job, tfidf: NgramTfidf, lead_weight: float, class_weight: ClassWeight
+    ) -> "LinearPath":
+        classes = job.labels.classes
+        x, member = tfidf.transform(job.texts, lead_weight), indicator(job.targets, len(classes))
+        variance = svm.class_ratios(x, member) + 1e-3
+        energy = np.bincount(x.indices, x.data**2, x.shape[1]).astype(np.float32) / len(member)
+        variance /= np.maximum(energy @ variance, 1e-6)  # so that texts keep their mean length
+        mean = None
+        if job.encoder:
+            vectors = job.encoder.text_vectors(job.texts)
+            mean = vectors.mean(0)
+            x = hstack([x, csr_matrix(centred(vectors, mean))], "csr")
+            share = len(member) / (len(member) + _EVEN_LABELS * len(classes))
+            variance *= share
+            variance = np.pad(variance, [(0, len(mean)), (0, 0)], constant_values=1.5 - share)
+        cost = text_weights(class_weights(class_weight, classes, job.targets), job.targets)
+        cost *= min(_COST_PER_CLASS * len(classes), _MOST_COST)
+        return cls(tfidf, lead_weight, *svm.fit_svms(x, member, variance, cost, job.seed), mean)
+
+    def scores(self, texts: list[str], encoder: Encoder | None) -> tuple[Floats, NDArray[np.bool_]]:
+        """``[texts, classes]`` margins, and which texts have no known feature."""
+        x = self.tfidf.transform(texts, self.lead_weight)
+        scores = x @ self.weight[: x.shape[1]] + self.bias
+        if encoder is None or self.encoder_mean is None:
+            return scores, x.getnnz(axis=1) == 0
+        scores += (
+            centred(encoder.text_vectors(texts), self.encoder_mean) @ self.weight[x.shape[1] :]
+        )
+        return scores, np.array([not text.strip() for text in texts], bool)
+
+    def state(self) -> dict[str, Any]:
+        return vars(self) | {"tfidf": self.tfidf.state()}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], tokenizer: Tokenizer | None) -> "LinearPath":
+        return cls(**state | {"tfidf": NgramTfidf.from_state(state["tfidf"], tokenizer)})

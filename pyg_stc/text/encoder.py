@@ -1,0 +1,164 @@
+"""A frozen sentence-transformers model."""
+
+import unicodedata
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from pyg_stc.text.languages import sentence_pattern
+from pyg_stc.text.tokenizer import SENTENCE_PATTERN, sentence_spans
+
+EncoderSource: TypeAlias = "str | PathLike[str] | Encoder"
+Floats = NDArray[np.float32]
+
+_PROBE = "The same words give the same vector."
+_CHUNK = 64  # texts whose token vectors are held at a time
+_BATCH_CHARACTERS = 8000
+_CHARACTERS_PER_TOKEN = 20  # more than any tokenizer packs, so cutting there loses nothing
+
+
+class Encoder:
+    """Gives a text's vector and those of its sentences, from one pass over the text.
+
+    A sentence's vector is the mean of its tokens' vectors. Sentences past the model's greatest
+    length have none.
+    """
+
+    def __init__(
+        self,
+        name: str | PathLike[str],
+        device: str = "cpu",
+        revision: str | None = None,
+        sentence_pattern: str = SENTENCE_PATTERN,
+    ) -> None:
+        self.name = fspath(Path(name).resolve() if Path(name).is_dir() else name)
+        self.model = _open(self.name, device, revision)
+        self.revision = revision or self.model.model_card_data.base_model_revision
+        self.sentence_pattern = sentence_pattern
+        self._probe: Floats = self.model.encode(_PROBE, normalize_embeddings=True)
+        self.width = len(self._probe)
+        self._memory: dict[str, Floats] | None = None
+
+    def __repr__(self) -> str:
+        return f"Encoder({self.name!r})"
+
+    @contextmanager
+    def remembering(self) -> Iterator[None]:
+        """Within the block, no text is encoded twice."""
+        outer = self._memory
+        self._memory = {} if outer is None else outer
+        try:
+            yield
+        finally:
+            self._memory = outer
+
+    def encode(self, texts: Sequence[str]) -> list[Floats]:
+        """A matrix for each text: its own vector, and then its sentences', each of length 1."""
+        known = {} if self._memory is None else self._memory
+        new = sorted({text for text in texts if text not in known}, key=lambda t: (len(t), t))
+        for start in range(0, len(new), _CHUNK):
+            chunk = new[start : start + _CHUNK]
+            known.update(zip(chunk, self._encode(chunk), strict=True))
+        return [known[text] for text in texts]
+
+    def text_vectors(self, texts: Sequence[str]) -> Floats:
+        vectors = [matrix[0] for matrix in self.encode(texts)]
+        return np.array(vectors, np.float32).reshape(len(texts), self.width)
+
+    def _encode(self, texts: list[str]) -> list[Floats]:
+        longest = _CHARACTERS_PER_TOKEN * min(self.model.max_seq_length or 2**16, 2**16)
+        texts = [text[:longest].encode(errors="replace").decode() for text in texts]
+        texts = [unicodedata.normalize("NFC", text) for text in texts]
+        batch_size = max(_BATCH_CHARACTERS // max(len(texts[-1]), 1), 8)
+        outputs = self.model.encode(
+            texts, batch_size=batch_size, output_value=None, show_progress_bar=False
+        )
+        return [self._pool(text, output) for text, output in zip(texts, outputs, strict=True)]
+
+    def _pool(self, text: str, output: dict[str, Any]) -> Floats:
+        whole = output["sentence_embedding"]
+        starts = [start for start, _ in sentence_spans(text, self.sentence_pattern)]
+        rows = [whole] * (1 + len(starts))
+        tokens = output.get("token_embeddings")
+        if len(starts) > 1 and tokens is not None and tokens.size(1) == self.width:
+            tokens = tokens[output["attention_mask"].bool()]
+            spans = self.model.tokenizer(
+                text, truncation=True, max_length=len(tokens), return_offsets_mapping=True
+            )["offset_mapping"]
+            ends = np.array([end for _, end in spans])
+            sentence = np.searchsorted(starts, ends) - 1  # -1 for special tokens, which end at 0
+            members = torch.from_numpy(np.arange(sentence.max() + 1)[:, None] == sentence)
+            rows = [whole, *(members.to(tokens) @ tokens[len(tokens) - len(spans) :])]
+        return torch.nn.functional.normalize(torch.stack(rows).float()).numpy(force=True)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "revision": self.revision,
+            "sentence_pattern": self.sentence_pattern,
+            "probe": self._probe,
+        }
+
+    @classmethod
+    def from_state(
+        cls, state: dict[str, Any], device: str, source: "EncoderSource | None" = None
+    ) -> "Encoder":
+        """The saved encoder, from its recorded name or from ``source``."""
+        saved = f"{state['name']!r}" + (f" at {state['revision']}" if state["revision"] else "")
+        name, revision = (state["name"], state["revision"]) if source is None else (source, None)
+        try:
+            if not isinstance(name, Encoder):
+                name = cls(name, device, revision, state["sentence_pattern"])
+        except ValueError as error:
+            raise ValueError(
+                f"The model needs the encoder {saved}, which is missing. {error} A copy of it can "
+                "be named with load(..., encoder=) or --encoder."
+            ) from error
+        if name.width != len(state["probe"]) or name._probe @ state["probe"] < 0.999:
+            raise ValueError(
+                f"The encoder {name.name!r} gives other vectors than {saved} did in training. Name "
+                "a copy of that one with load(..., encoder=) or --encoder, or train again."
+            )
+        return name
+
+
+def centred(vectors: Floats, mean: Floats) -> Floats:
+    """Less ``mean``, and of length 1 again."""
+    vectors = vectors - mean
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-6)
+
+
+def open_encoder(
+    source: "EncoderSource | None", device: torch.device, language: str | None
+) -> Encoder | None:
+    if source is None or isinstance(source, Encoder):
+        return source
+    if not isinstance(source, (str, PathLike)) or not fspath(source).strip():
+        raise ValueError(
+            f"encoder={source!r:.60} is not usable. Pass the name or folder of a "
+            "sentence-transformers model, such as 'all-MiniLM-L6-v2'."
+        )
+    return Encoder(source, str(device), sentence_pattern=sentence_pattern(language))
+
+
+def _open(name: str, device: str, revision: str | None) -> Any:
+    try:
+        from sentence_transformers import SentenceTransformer
+    except ImportError as error:
+        raise ValueError(
+            f"The encoder {name!r} needs sentence-transformers. Run pip install 'pyg-stc[encoder]'."
+        ) from error
+    try:
+        return SentenceTransformer(name, device=device, revision=revision)
+    except Exception as error:  # the hub, the network and each file format have their own kinds
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+        raise ValueError(
+            f"Cannot open the encoder {name!r} ({cause:.200}). Check its name or folder, and that "
+            "the model hub can be reached."
+        ) from error

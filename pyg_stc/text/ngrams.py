@@ -1,0 +1,91 @@
+"""Words, word pairs and character n-grams, each known by a 64-bit key.
+
+The keys are saved with a model, so the way they are computed must never change.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_matrix
+
+from pyg_stc.data.ragged import Ints, pointers, row_ids
+from pyg_stc.text.rules import TextRules, Tokens
+
+Keys = NDArray[np.uint64]
+KINDS = ("words", "pairs", "characters")
+_BASE, _PAIR_BASE = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xC2B2AE3D27D4EB4F)
+_LONGEST_GRAM = 5
+CHUNKS = TextRules(token_pattern=r"\S+", pair_pattern=None)  # punctuation stays with its word
+
+
+class Units(NamedTuple):
+    """Texts as runs of units, such as words. Each distinct unit is cut into its keys only once."""
+
+    ids: Ints
+    text_ptr: Ints
+    owner: Ints  # the unit of each key
+    keys: Keys
+
+    def occurrences(self, size: int) -> csr_matrix:
+        """Texts by units."""
+        ones = np.ones(len(self.ids), np.float32)
+        matrix = csr_matrix(
+            (ones, self.ids, self.text_ptr), (len(self.text_ptr) - 1, size), copy=True
+        )
+        matrix.sum_duplicates()
+        return matrix
+
+    def contents(self, known: Keys) -> csr_matrix:
+        """Units by the ascending keys ``known``."""
+        places = np.searchsorted(known, self.keys)
+        found = np.append(known, np.uint64(0))[places] == self.keys
+        found &= places < len(known)
+        cells = np.ones(found.sum(), np.float32), (self.owner[found], places[found])
+        return csr_matrix(cells, (int(self.ids.max(initial=-1)) + 1, len(known)))
+
+    def counts(self, known: Keys) -> csr_matrix:
+        """Texts by keys."""
+        contents = self.contents(known)
+        return self.occurrences(contents.shape[0]) @ contents
+
+
+def cut(texts: Sequence[str], rules: TextRules) -> dict[str, Units]:
+    tokens = rules.tokenize(texts, sentences=False)
+    words = Units(tokens.ids, tokens.text_ptr, np.arange(len(tokens.forms)), _keys(tokens.forms))
+    characters = _character_grams(CHUNKS.tokenize(texts, sentences=False))
+    return dict(zip(KINDS, (words, _pairs(words), characters), strict=True))
+
+
+def _code_points(strings: list[str]) -> tuple[Keys, Ints]:
+    codes = np.frombuffer("".join(strings).encode("utf-32-le", "surrogatepass"), "<u4")
+    return codes.astype(np.uint64), pointers([len(string) for string in strings])
+
+
+def _keys(forms: list[str]) -> Keys:
+    codes, ptr = _code_points(forms)
+    place = np.arange(len(codes)) - ptr[row_ids(ptr)]
+    powers = np.cumprod(np.full(place.max(initial=0) + 1, _BASE))
+    keys = np.zeros(len(forms), np.uint64)
+    np.add.at(keys, row_ids(ptr), codes * powers[place])
+    return keys
+
+
+def _pairs(words: Units) -> Units:
+    keys, text = words.keys[words.ids], row_ids(words.text_ptr)
+    within = text[1:] == text[:-1]
+    distinct, ids = np.unique((keys[:-1] * _PAIR_BASE + keys[1:])[within], return_inverse=True)
+    text_ptr = pointers(np.maximum(np.diff(words.text_ptr) - 1, 0))
+    return Units(ids, text_ptr, np.arange(len(distinct)), distinct)
+
+
+def _character_grams(chunks: Tokens) -> Units:
+    codes, ptr = _code_points([f" {chunk} " for chunk in chunks.forms])
+    unit, rolling, owners, keys = row_ids(ptr).astype(np.int32), codes, [], []
+    for extra in range(1, _LONGEST_GRAM):
+        rolling = rolling[:-1] * _BASE + codes[extra:]
+        within = unit[extra:] == unit[: len(rolling)]
+        owners.append(unit[extra:][within])
+        keys.append(rolling[within])
+    return Units(chunks.ids, chunks.text_ptr, np.concatenate(owners), np.concatenate(keys))

@@ -1,0 +1,121 @@
+import random
+import warnings
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+from pyg_stc import HyperGATClassifier, SimpleSTCClassifier, TextClassifier
+from pyg_stc.classifiers import selection
+from pyg_stc.datasets.splits import fold_splits
+from pyg_stc.text.rules import TextRules
+from tests.corpus import make_corpus
+
+TEXTS, LABELS = make_corpus(60)
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return TextClassifier().fit(TEXTS, LABELS)
+
+
+def test_few_labels_are_cross_validated_and_then_all_trained_on(fitted):
+    assert isinstance(fitted.estimator_, SimpleSTCClassifier)
+    assert fitted.reason_.startswith("Chose SimpleSTC, as the texts are short and the labels few")
+    assert "with SimpleSTC and" in fitted.reason_
+    assert fitted.validation_scores_["num_texts"] == 57  # each class keeps one text in every fold
+    assert len(fitted.estimator_.model_.features) == 60
+
+
+def test_probabilities_mix_the_two_paths(fitted):
+    new, weights = make_corpus(5, seed=1)[0], fitted.weights_
+    linear = fitted._linear.tfidf.transform(new, fitted._linear.lead_weight).toarray()
+    logits = weights["linear"] * (linear @ fitted._linear.weight + fitted._linear.bias)
+    graph = fitted.estimator_.model_.network.classifier
+    logits += weights["graph"] * (fitted.transform(new) @ graph.weight.data.numpy().T)
+    logits += weights["graph"] * graph.bias.data.numpy()
+    np.testing.assert_allclose(fitted.predict_proba(new), softmax(logits, axis=1), atol=1e-5)
+
+
+def test_character_ngrams_read_misspelt_words(fitted):
+    assert fitted.predict(["cheeese noodels", "rockett galaxi"]).tolist() == ["food", "space"]
+
+
+@pytest.mark.parametrize(
+    ("size", "repeats", "models"),
+    [
+        (60, 1, ["simplestc", "hypergat"]),
+        (60, 10, ["hypergat", "simplestc"]),
+        (600, 1, ["hypergat", "simplestc"]),
+        (600, 10, ["hypergat"]),
+        (6000, 1, ["hypergat"]),
+    ],
+)
+def test_shortlist_follows_length_and_labels(size, repeats, models):
+    texts, labels = make_corpus(size)
+    job = TextClassifier()._prepare([f"{text} " * repeats for text in texts], labels, None, None)
+    assert selection.shortlist(job, TextRules(), "auto")[0] == models
+
+
+def test_the_favourite_loses_only_clearly():
+    losses = np.random.default_rng(0).random((2, 100))
+    for lead, chosen in ((0.0, "hypergat"), (0.3, "simplestc")):
+        trial = {"hypergat": losses[0] + lead, "simplestc": losses[1]}
+        assert selection.choose(trial, "of this")[0] == chosen
+
+
+def test_folds_keep_copies_together_and_every_class_in_training():
+    texts, y = [*TEXTS, TEXTS[7].upper(), "violin"], np.array([*LABELS, LABELS[7], "music"])
+    splits = fold_splits(texts, y, 4, seed=0)
+    held = np.concatenate([held for _, held in splits])
+    assert len(held) == len(set(held)) >= 57
+    for kept, held in splits:
+        assert sorted([*kept, *held]) == list(range(62))
+        assert set(y[kept]) == set(y)
+        assert (7 in held) == (60 in held)
+
+
+def test_unlabelled_texts_join_the_text_graph_and_carry_labels_along_it():
+    labelled, bridges = ["soup", "goal"], ["soup oven", "goal medal"] * 3
+    settings = {"pool": ["soup", "oven", "goal", "medal"], "center": False}
+    classifier = SimpleSTCClassifier(**settings).fit(labelled, [0, 1], unlabeled=bridges)
+    assert len(classifier.model_.features) == 8
+    assert classifier.predict_proba(["oven", "medal"]).diagonal().min() > 0.6
+    capped = SimpleSTCClassifier(max_unlabeled=2).fit(labelled, [0, 1], unlabeled=bridges)
+    assert len(capped.model_.features) == 4
+
+
+def test_an_id_column_is_refused():
+    with pytest.raises(ValueError, match=r"60 different labels.*looks like an ID"):
+        TextClassifier().fit(TEXTS, range(60))
+
+
+WORDS = {
+    "chinese": (["上海", "明天", "事故"], ["海上", "天明", "故事"], ""),
+    "thai": (["กาม", "นอก", "รัก"], ["มาก", "กอน", "กัร"], ""),
+    "hindi": (["किला", "दिन", "मिला"], ["कली", "दान", "मेला"], " "),
+}
+
+
+@pytest.mark.parametrize("language", WORDS)
+@pytest.mark.parametrize("kind", [HyperGATClassifier, SimpleSTCClassifier])
+def test_classes_that_differ_only_in_the_order_or_marks_of_their_letters(kind, language):
+    *words, space = WORDS[language]
+    rng = random.Random(0)
+    texts = [space.join(rng.choices(words[row % 2], k=4)) for row in range(80)]
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        classifier = kind(language=language).fit(texts[:60], [0, 1] * 30)
+    assert classifier.score(texts[60:], [0, 1] * 10) == 1
+
+
+@pytest.mark.parametrize(
+    ("texts", "guess"),
+    [
+        (["Das ist nicht mein Hund", "Wir haben keine Zeit und kein Geld"], "look like German"),
+        (["இது ஒரு நல்ல படம்", "மோசமான கதை"], "mostly in another script"),
+    ],
+)
+def test_english_rules_are_not_applied_silently(texts, guess):
+    with pytest.warns(UserWarning, match=f"{guess}.*--language"):
+        SimpleSTCClassifier(epochs=1).fit(texts, [0, 1])
