@@ -83,7 +83,7 @@ def _ablations() -> list[Table]:
         "One layer": ("69.13", {"num_layers": 1}),
     }
     lines: dict[str, Any] = {
-        name: [published, Cell(_runs("reference", "ohsumed", 2, **changes))]
+        name: [published, Cell(_runs("reference", "ohsumed", 1, **changes))]
         for name, (published, changes) in variants.items()
     }
     return [Table("hypergat-ablations", "Ohsumed", ["Published", "`reference`"], lines)]
