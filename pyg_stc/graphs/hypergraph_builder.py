@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from pyg_stc import storage
 from pyg_stc.data.packed import PackedHypergraphs
 from pyg_stc.graphs import hyperedges as kinds
 from pyg_stc.graphs.hyperedges import HyperedgeFunction
@@ -165,7 +166,10 @@ class HypergraphBuilder(BaseEstimator):  # type: ignore[misc]
             )
         self.hyperedges = {kind: given[kind] for kind in saved}
         self.vocabulary_ = Vocabulary.from_state(state["vocabulary"], self.tokenizer)
-        self._topic_ids = state["topics"]
+        self._topic_ids = topics = state["topics"]
+        storage.check_array(
+            topics, "topics' words", (len(topics), topics.shape[1]), len(self.words_)
+        )
         return self
 
 

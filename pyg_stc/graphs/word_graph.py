@@ -57,19 +57,25 @@ class WordGraph(Data):  # type: ignore[misc]
 
     def save(self, folder: storage.Folder) -> None:
         """Write the graph to a new or empty folder, or over a saved word graph."""
-        matrix = self._matrix()
-        content: dict[str, Any] = {
-            "vocabulary": self._vocabulary().state(),
-            "ptr": matrix.indptr,
-            "source": matrix.indices,
-            "weight": matrix.data,
-        }
-        storage.save(folder, KIND, content)
+        save_matrix(folder, self._matrix(), self._vocabulary())
 
     @classmethod
     def load(cls, folder: storage.Folder, *, tokenizer: Tokenizer | None = None) -> "WordGraph":
         """Open a saved graph. One built with your own ``tokenizer`` needs it again."""
         content = storage.load(folder, KIND)
-        vocabulary = Vocabulary.from_state(content["vocabulary"], tokenizer)
-        arrays = (content["weight"], content["source"], content["ptr"])
-        return cls._from_matrix(csr_matrix(arrays, shape=(len(vocabulary),) * 2), vocabulary)
+        with storage.restoring(folder, KIND):
+            vocabulary = Vocabulary.from_state(content["vocabulary"], tokenizer)
+            weight, source, ptr = (content[name] for name in ("weight", "source", "ptr"))
+            size, edges = len(vocabulary), len(source)
+            storage.check_array(weight, "weights", (edges,))
+            storage.check_array(source, "edges", (edges,), below=size)
+            storage.check_array(ptr, "pointers", (size + 1,), below=edges + 1)
+            in_order = ptr[0] == 0 and ptr[-1] == edges and (ptr[1:] >= ptr[:-1]).all()
+            storage.require(bool(in_order), "its pointers are out of order")
+        return cls._from_matrix(csr_matrix((weight, source, ptr), (size, size)), vocabulary)
+
+
+def save_matrix(folder: storage.Folder, matrix: csr_matrix, vocabulary: Vocabulary) -> None:
+    """Save a word graph without making its ``edge_index``, which is the larger form."""
+    arrays: dict[str, Any] = {"ptr": matrix.indptr, "source": matrix.indices, "weight": matrix.data}
+    storage.save(folder, KIND, {"vocabulary": vocabulary.state(), **arrays})

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
 
+from scipy.sparse import csr_matrix
 from sklearn.base import BaseEstimator
 
 from pyg_stc.graphs import pmi
@@ -64,9 +65,12 @@ class WordGraphBuilder(BaseEstimator):  # type: ignore[misc]
     def build(self, pool: Pool) -> WordGraph:
         """Read ``pool`` once, keeping only word ids.
 
-        It is any iterable of texts, or a file: one text a line, or a CSV or JSON Lines table. The
+        It is any iterable of texts, or a file that :func:`pyg_stc.io.read_texts` reads. The
         name ``"wikitext-103"`` downloads the paper's pool the first time.
         """
+        return WordGraph._from_matrix(*self._count(pool))
+
+    def _count(self, pool: Pool) -> tuple[csr_matrix, Vocabulary]:
         check_count(2, window=self.window)
         check_count(1, chunk_size=self.chunk_size)
         check_number(min_pmi=self.min_pmi)
@@ -90,14 +94,13 @@ class WordGraphBuilder(BaseEstimator):  # type: ignore[misc]
                 f"dropped from its {len(tokens.ids):,} tokens. Give a larger pool, or lower "
                 "min_count."
             )
-        word_ids, _, text_ptr = vocabulary.encode(tokens)
-        counts = pmi.count_windows(
-            word_ids, text_ptr, len(vocabulary), self.window, self.chunk_size
-        )
+        parts = (vocabulary.encode(part)[::2] for part in tokens.in_parts())
+        counts = pmi.count_windows(parts, len(vocabulary), self.window, self.chunk_size)
+        del tokens
         matrix = pmi.positive_pmi(*counts, self.min_pmi)
         if self.max_neighbors is not None:
             matrix = pmi.keep_strongest(matrix, self.max_neighbors)
-        return WordGraph._from_matrix(matrix, vocabulary)
+        return matrix, vocabulary
 
 
 def open_pool(pool: Pool | WordGraph, tokenizer: Tokenizer | None = None) -> Pool | WordGraph:

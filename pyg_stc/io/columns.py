@@ -2,7 +2,6 @@
 
 import unicodedata
 from collections.abc import Sequence
-from pathlib import Path
 
 # In order of preference.
 TEXT_NAMES = (
@@ -10,6 +9,10 @@ TEXT_NAMES = (
     "tweet", "abstract", "description",
 )  # fmt: skip
 LABEL_NAMES = ("label", "labels", "class", "category", "target", "sentiment", "intent", "topic")
+SPLITS = {
+    "train": "train", "training": "train", "test": "test", "testing": "test",
+    "validation": "validation", "valid": "validation", "val": "validation", "dev": "validation",
+}  # fmt: skip
 
 
 def fold(name: str) -> str:
@@ -17,7 +20,7 @@ def fold(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def find_column(columns: Sequence[str], names: Sequence[str], path: Path) -> int | None:
+def find_column(columns: Sequence[str], names: Sequence[str], source: str) -> int | None:
     """The position of the first of ``names`` that is a column."""
     for name in names:
         matches = [place for place, column in enumerate(columns) if fold(column) == fold(name)]
@@ -25,20 +28,20 @@ def find_column(columns: Sequence[str], names: Sequence[str], path: Path) -> int
             matches = [place for place in matches if columns[place] == name] or matches
         if len(matches) > 1:
             raise ValueError(
-                f"{path} has {len(matches)} columns named {name!r}. Rename all but one."
+                f"{source} has {len(matches)} columns named {name!r}. Rename all but one."
             )
         if matches:
             return matches[0]
     return None
 
 
-def require_column(columns: Sequence[str], names: Sequence[str], path: Path, role: str) -> int:
-    place = find_column(columns, names, path)
+def require_column(columns: Sequence[str], names: Sequence[str], source: str, role: str) -> int:
+    place = find_column(columns, names, source)
     if place is None:
         wanted = f"column {names[0]!r}" if len(names) == 1 else f"obvious {role} column"
         listed = ", ".join(f"{column!r:.40}" for column in columns[:30])
         raise ValueError(
-            f"{path} has no {wanted}. Its columns are {listed}. Name one with --{role}-column, or "
-            "add a header row if there is none."
+            f"{source} has no {wanted}. Its columns are {listed}. Name one with --{role}-column, "
+            "or add a header row if there is none."
         )
     return place

@@ -1,30 +1,29 @@
 """Reading a pool of unlabelled texts."""
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from pyg_stc.io.decoding import file_format, open_text
+from pyg_stc.io.columns import SPLITS, find_column, fold
 from pyg_stc.io.resources import WIKITEXT_NAME, is_name, wikitext_leads
-from pyg_stc.io.texts import CSV_FORMATS, JSON_LINES_FORMATS, read_rows, to_table
+from pyg_stc.io.rows import as_string
+from pyg_stc.io.sources import Source
+from pyg_stc.io.texts import TextColumns
 
 
-def read_pool(
-    path: Path, text_columns: list[str] | None = None, encoding: str | None = None
-) -> Iterator[str]:
-    """The texts of a table, or else a file's lines as they are read. Blank ones are skipped."""
-    if is_name(path, WIKITEXT_NAME):
-        path, encoding = wikitext_leads(), "utf-8"
-    if file_format(path) in CSV_FORMATS + JSON_LINES_FORMATS:
-        rows = read_rows(path, text_columns or [], encoding)
-        table = to_table(rows, path, text_columns or [], None, labelled=False)
-        yield from filter(str.strip, table.texts)
-        return
-    with open_text(path, encoding) as file:
-        for number, line in enumerate(file, 1):
-            if "\0" in line:
-                raise ValueError(
-                    f"Line {number} of {path} has a NUL byte, so it is not plain text. Give a text "
-                    "file, and end its name in .gz if it is gzipped."
-                )
-            if line.strip():
-                yield line
+def read_pool(pool: Path | Source, text_columns: Sequence[str] | None = None) -> Iterator[str]:
+    """The texts as they are read, less blank ones and those that a ``split`` column marks test."""
+    source = pool if isinstance(pool, Source) else Source(pool)
+    if is_name(source.path, WIKITEXT_NAME):
+        source = replace(source, path=wikitext_leads(), encoding="utf-8", format="lines")
+    with source.open(text_columns or ()) as rows:
+        reader = TextColumns(rows, () if rows.columns == ["text"] else text_columns or ())
+        split, tests = find_column(rows.columns, ["split"], rows.name), 0
+        for record in rows.records:
+            if split is not None and SPLITS.get(fold(as_string(record[1][split]))) == "test":
+                tests += 1
+            elif (text := reader.text(record)).strip():
+                yield text
+    if tests:
+        warnings.warn(f"Left out the {tests:,} test rows of {rows.name}.", stacklevel=2)

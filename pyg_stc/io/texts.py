@@ -1,6 +1,6 @@
 """Reading texts and labels from a table."""
 
-import json
+import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -9,12 +9,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from pyg_stc.io import limits
 from pyg_stc.io.columns import LABEL_NAMES, TEXT_NAMES, find_column, fold, require_column
-from pyg_stc.io.decoding import file_format, open_text
-from pyg_stc.io.formats import Rows, parse_csv, parse_json_lines
-
-CSV_FORMATS = (".csv", ".tsv")
-JSON_LINES_FORMATS = (".jsonl", ".ndjson")
+from pyg_stc.io.rows import Record, Rows, as_string
+from pyg_stc.io.sources import Source
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,18 +20,19 @@ class TextTable:
     """What :func:`read_texts` found. Each list has one item per row.
 
     Attributes:
-        texts: The texts; an empty cell is ``""``.
+        texts: The texts, with accents composed; an empty cell is ``""``.
         labels: The labels as strings, with ``None`` for an empty cell; or ``None`` for no column.
+            With ``label_separator``, or where any row has a list of labels, each is a list.
         splits: The ``split`` column in lower case, or ``None`` for no such column.
         text_columns: The names of the columns that gave ``texts``.
         label_column: The name of the column that gave ``labels``.
         columns: All column names.
         rows: All cells, as they were read.
-        lines: The line of the file at which each row starts.
+        lines: The line at which each row starts, or its number in a format without lines.
     """
 
     texts: list[str]
-    labels: list[str | None] | None
+    labels: list[Any] | None
     splits: list[str] | None
     text_columns: list[str]
     label_column: str | None
@@ -47,104 +46,122 @@ def read_texts(
     *,
     text_column: str | Sequence[str] | None = None,
     label_column: str | None = None,
+    label_separator: str | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
+    format: str | None = None,
 ) -> TextTable:
-    """Read a CSV, TSV or JSON Lines file, gzipped or not.
+    """Read a table, a file of lines, or a folder with a folder of texts for each class.
 
     Args:
-        path: The file; its suffix gives the format.
+        path: CSV, TSV, xlsx, Parquet, JSON, JSON Lines, fastText's ``__label__`` lines or one text
+            a line. Text formats may be gzipped, and ``"-"`` is standard input.
         text_column: One name, or several whose cells are joined. By default an obvious name such
             as ``text``. Letter case and stray spaces in names do not matter.
         label_column: By default an obvious name such as ``label``, if there is one.
+        label_separator: What stands between the labels of a text that has several.
         encoding: By default UTF-8, UTF-16 or Windows-1252, whichever the file is.
+        sheet: Which sheet of a workbook, if several are filled.
+        format: ``"csv"``, ``"tsv"``, ``"jsonl"``, ``"json"``, ``"fasttext"``, ``"lines"``,
+            ``"xlsx"`` or ``"parquet"``. By default the suffix tells, or else the first line.
     """
-    path = Path(path)
     wanted = [text_column] if isinstance(text_column, str) else list(text_column or [])
-    rows = read_rows(path, [*wanted, *filter(None, [label_column])], encoding)
-    return to_table(rows, path, wanted, label_column)
+    source = Source(Path(path), encoding, sheet, format)
+    with source.open([*wanted, *filter(None, [label_column])]) as rows:
+        return to_table(rows, wanted, label_column, label_separator)
 
 
-def read_rows(path: Path, names: Sequence[str], encoding: str | None) -> Rows:
-    """All cells of a file. ``names`` are further column names by which to know its header."""
-    if path.is_file() and file_format(path) not in CSV_FORMATS + JSON_LINES_FORMATS:
+class TextColumns:
+    """The columns that hold a row's text."""
+
+    def __init__(self, rows: Rows, names: Sequence[str]) -> None:
+        choices = [(name,) for name in names] if names else [TEXT_NAMES]
+        self._rows = rows
+        self.places = [require_column(rows.columns, one, rows.name, "text") for one in choices]
+
+    def text(self, record: Record) -> str:
+        parts = [_string(self._rows, record, place) for place in self.places]
+        text = parts[0] if len(parts) == 1 else "\n\n".join(filter(None, parts))
+        if len(text) > limits.TEXT_CHARACTERS:
+            where, unit = f"Line {record[0]} of {self._rows.name}", "characters for one text"
+            raise limits.too_long(where, limits.TEXT_CHARACTERS, unit, "Cut it into parts")
+        return unicodedata.normalize("NFC", text)
+
+
+def _string(rows: Rows, record: Record, place: int) -> str:
+    line, cells = record
+    if isinstance(cells[place], (list, dict)):
         raise ValueError(
-            f"Cannot tell the format of {path} from its name. Save it as .csv, .tsv or .jsonl, "
-            "gzipped or not."
+            f"Line {line} of {rows.name} has {cells[place]!r:.40} as {rows.columns[place]!r}. "
+            "Give one string or number there."
         )
-    with open_text(path, encoding) as file:
-        text = file.read().removeprefix("\ufeff")
-    if file_format(path) in JSON_LINES_FORMATS:
-        rows = parse_json_lines(text, path)
-    else:
-        rows = parse_csv(text, path, [*names, *TEXT_NAMES, *LABEL_NAMES])
-    if not rows.columns:
-        raise ValueError(f"{path} is empty. Give a file with a column of texts.")
-    return rows
+    return as_string(cells[place])
 
 
 def to_table(
-    rows: Rows, path: Path, text_columns: list[str], label_column: str | None, labelled: bool = True
+    rows: Rows, text_columns: Sequence[str], label_column: str | None, separator: str | None = None
 ) -> TextTable:
-    columns = rows.columns
-    choices = [(name,) for name in text_columns] if text_columns else [TEXT_NAMES]
-    text_places = [require_column(columns, names, path, "text") for names in choices]
-    label_place = None
-    if labelled and label_column:
-        label_place = require_column(columns, [label_column], path, "label")
-    elif labelled:
-        taken = {fold(columns[place]) for place in text_places}
-        label_place = find_column(columns, [n for n in LABEL_NAMES if n not in taken], path)
-    if label_place in text_places:
+    columns, reader = rows.columns, TextColumns(rows, text_columns)
+    label: int | None
+    if label_column:
+        label = require_column(columns, [label_column], rows.name, "label")
+    else:
+        taken = {fold(columns[place]) for place in reader.places}
+        label = find_column(columns, [n for n in LABEL_NAMES if n not in taken], rows.name)
+    if label in reader.places:
         raise ValueError(f"The column {label_column!r} is both text and label. Choose one role.")
-    split_place = find_column(columns, ["split"], path)
-    has_splits = split_place is not None and split_place not in (label_place, *text_places)
+    if separator == "":
+        raise ValueError("The label separator is empty. Give one such as ';', or leave it out.")
+    split = find_column(columns, ["split"], rows.name)
+    split = None if split in (label, *reader.places) else split
 
-    def strings(place: int) -> list[str]:
-        for cells, line in zip(rows.cells, rows.lines, strict=True):
-            if isinstance(cells[place], (list, dict)):
-                raise ValueError(
-                    f"Line {line} of {path} has {cells[place]!r:.40} as {columns[place]!r}. "
-                    "Give one string or number there."
-                )
-        return [as_string(cells[place]) for cells in rows.cells]
-
-    parts = zip(*map(strings, text_places), strict=True)
+    records, texts = [], []
+    for record in rows.records:
+        texts.append(reader.text(record))
+        records.append(record)
     return TextTable(
-        texts=["\n\n".join(filter(None, part)) for part in parts],
-        labels=None if label_place is None else _unify(strings(label_place), path),
-        splits=[*map(fold, strings(split_place))]
-        if has_splits and split_place is not None
-        else None,
-        text_columns=[columns[place] for place in text_places],
-        label_column=None if label_place is None else columns[label_place],
+        texts=texts,
+        labels=None if label is None else _labels(rows, records, label, separator),
+        splits=None if split is None else [fold(_string(rows, row, split)) for row in records],
+        text_columns=[columns[place] for place in reader.places],
+        label_column=None if label is None else columns[label],
         columns=columns,
-        rows=rows.cells,
-        lines=rows.lines,
+        rows=[cells for _, cells in records],
+        lines=[line for line, _ in records],
     )
 
 
-def as_string(cell: Any) -> str:
-    """A JSON value as it would stand in a CSV cell."""
-    if isinstance(cell, str):
-        return cell
-    if cell is None or cell != cell:
-        return ""
-    if isinstance(cell, float) and cell.is_integer():
-        return str(int(cell))
-    return json.dumps(cell, ensure_ascii=False)
+def _labels(rows: Rows, records: list[Record], place: int, separator: str | None) -> list[Any]:
+    def parts(record: Record) -> list[str] | None:
+        cell = record[1][place]
+        if isinstance(cell, list):
+            return [as_string(item) for item in cell if as_string(item).strip()]
+        text = _string(rows, record, place)
+        return [p for p in (text.split(separator) if separator else [text]) if p.strip()] or None
+
+    found = [*map(parts, records)]
+    spelling = _unify(Counter(label for labels in found for label in labels or ()), rows.name)
+    if separator or any(isinstance(cells[place], list) for _, cells in records):
+        return [row and list(dict.fromkeys(spelling[label] for label in row)) for row in found]
+    return [row and spelling[row[0]] for row in found]
 
 
-def _unify(labels: list[str], path: Path) -> list[str | None]:
+def _unify(counts: Counter[str], name: str) -> dict[str, str]:
     """Labels that differ only in spaces or letter case take their commonest spelling."""
-    counts = Counter(label.strip() for label in labels)
-    spelling: dict[str, str] = {}
-    for label, _ in counts.most_common():
-        spelling.setdefault(fold(label), label)
-    unified = {label: spelling[fold(label)] for label in counts}
-    merged = [f"{label!r} as {kept!r}" for label, kept in unified.items() if label != kept]
-    if merged:
+    tidy = {label: unicodedata.normalize("NFC", label.strip()) for label in counts}
+    totals: Counter[str] = Counter()
+    for label, count in counts.items():
+        totals[tidy[label]] += count
+    commonest = {fold(label): label for label, _ in reversed(totals.most_common())}
+    unified = {label: commonest[fold(label)] for label in counts}
+    spellings = Counter(unified.values())
+    if merged := [
+        f"{label!r} as {kept!r}"
+        for label, kept in unified.items()
+        if spellings[kept] > 1 and unicodedata.normalize("NFC", label) != kept
+    ]:
         warnings.warn(
-            f"{path} has labels that differ only in spelling: read {', '.join(merged[:10])}.",
-            stacklevel=4,
+            f"{name} has labels that differ only in spelling: read {', '.join(merged[:10])}.",
+            stacklevel=5,
         )
-    return [unified[label.strip()] or None for label in labels]
+    return unified

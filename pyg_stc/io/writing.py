@@ -7,17 +7,22 @@ import json
 import re
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from pyg_stc.io import limits
 from pyg_stc.io.columns import fold
 from pyg_stc.io.decoding import file_format
-from pyg_stc.io.texts import CSV_FORMATS, JSON_LINES_FORMATS, as_string
+from pyg_stc.io.rows import as_string
 
+JSON_LINES = (".jsonl", ".ndjson")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+_SHEET_ROWS, _CELL_CHARACTERS = 1_048_576, 32_767  # Excel's limits
 
 
 def printable(text: str) -> str:
@@ -29,7 +34,7 @@ def unused_name(name: str, columns: Sequence[str]) -> str:
     """``name``, numbered if a column has it already."""
     taken = set(map(fold, columns))
     numbered = (f"{name}_{number}" for number in range(2, len(taken) + 3))
-    return next(candidate for candidate in (name, *numbered) if candidate not in taken)
+    return next(candidate for candidate in (name, *numbered) if fold(candidate) not in taken)
 
 
 def _spreadsheet_cell(cell: Any) -> str:
@@ -37,33 +42,78 @@ def _spreadsheet_cell(cell: Any) -> str:
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
-def format_csv(columns: Sequence[str], rows: Iterable[Sequence[Any]], delimiter: str = ",") -> str:
+def csv_lines(rows: Iterable[Sequence[Any]], delimiter: str = ",") -> Iterator[str]:
     """CSV in which a cell that starts like a formula has an apostrophe in front."""
-    out = io.StringIO()
-    for cells in (columns, *rows):
+    for cells in rows:
         # With its default line end, the writer quotes cells that hold either \r or \n.
         line = io.StringIO()
         csv.writer(line, delimiter=delimiter).writerow(map(_spreadsheet_cell, cells))
-        out.write(line.getvalue().removesuffix("\r\n") + "\n")
-    return out.getvalue()
+        yield line.getvalue().removesuffix("\r\n") + "\n"
+
+
+def _json_lines(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> Iterator[str]:
+    keys: list[str] = []
+    for column in columns:  # a table may have two columns of one name
+        keys.append(unused_name(column, [*columns, *keys]) if column in keys else column)
+    for cells in rows:
+        record = {key: c if c == c else None for key, c in zip(keys, cells, strict=True)}
+        yield json.dumps(record, ensure_ascii=False, default=as_string) + "\n"
+
+
+def _write_workbook(file: BinaryIO, rows: Iterable[Sequence[Any]]) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    book, remedy = Workbook(write_only=True), "Write .csv or .jsonl"
+    sheet = book.create_sheet("predictions")
+
+    def as_cell(value: Any, number: int) -> Any:
+        if isinstance(value, (int, float)) and abs(value) < 1e15:
+            return value
+        text = _NOT_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", as_string(value))
+        if len(text) > _CELL_CHARACTERS:
+            where = f"A cell in row {number:,} of the workbook"
+            raise limits.too_long(where, _CELL_CHARACTERS, "characters", remedy)
+        cell = WriteOnlyCell(sheet, text)
+        cell.data_type, cell.quotePrefix = "s", bool(_FORMULA.match(text))
+        return cell
+
+    try:
+        for number, cells in enumerate(rows, 1):
+            if number > _SHEET_ROWS:
+                raise limits.too_long("The workbook", _SHEET_ROWS, "rows", remedy)
+            sheet.append([as_cell(value, number) for value in cells])
+    except BaseException:
+        sheet.close()  # or its half-written XML complains when it is collected
+        raise
+    book.save(file)
 
 
 def check_output(path: Path) -> None:
-    if file_format(path) not in CSV_FORMATS + JSON_LINES_FORMATS or path.is_dir():
-        raise ValueError(f"Cannot write {path}. Name a file that ends in .csv, .tsv or .jsonl.")
+    is_known = file_format(path) in (".csv", ".tsv", *JSON_LINES) or path.suffix.lower() == ".xlsx"
+    if not is_known or path.is_dir():
+        raise ValueError(
+            f"Cannot write {path}. Name a file that ends in .csv, .tsv, .jsonl or .xlsx."
+        )
+
+
+def check_page(path: Path) -> None:
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise ValueError(f"Cannot write a page to {path}. Name a file that ends in .html.")
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Replace ``path`` atomically, in the format that its suffix names."""
+    """Replace ``path`` atomically, in the format that its suffix names. ``rows`` is streamed."""
     check_output(path)
-    if file_format(path) in JSON_LINES_FORMATS:
-        records = (dict(zip(columns, cells, strict=True)) for cells in rows)
-        text = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
-    else:
-        text = format_csv(columns, rows, "\t" if file_format(path) == ".tsv" else ",")
-    data = text.encode("utf-8", "backslashreplace")
+    kind, is_gzipped = file_format(path), path.suffix.lower() == ".gz"
     with replacing(path) as file:
-        file.write(gzip.compress(data) if path.suffix.lower() == ".gz" else data)
+        if kind == ".xlsx":
+            _write_workbook(file, chain([columns], rows))
+            return
+        lines = csv_lines(chain([columns], rows), "\t" if kind == ".tsv" else ",")
+        with gzip.GzipFile("", "wb", 6, file) if is_gzipped else nullcontext(file) as out:
+            for line in _json_lines(columns, rows) if kind in JSON_LINES else lines:
+                out.write(line.encode("utf-8", "backslashreplace"))
 
 
 @contextmanager
@@ -76,6 +126,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
         staging.replace(path)
     except OSError as error:
+        if error.errno is None:  # not the system's, so not about this file
+            raise
         raise OSError(
             f"Cannot write {path}: {error.strerror}. Free some space or choose another place."
         ) from error

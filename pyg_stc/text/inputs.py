@@ -1,15 +1,17 @@
 """Checking the texts and settings that users pass."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from numbers import Integral, Real
 from os import PathLike
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-MOST_CHARACTERS = 10_000_000  # in one text
+from pyg_stc.io import limits
+
+T = TypeVar("T")
 _CHUNK_TEXTS, _CHUNK_CHARACTERS = 20_000, 4_000_000
 
 
@@ -38,24 +40,22 @@ def check_text(text: object, name: str, position: int) -> str:
             f"{name}[{position}] is {text!r:.60} ({type(text).__name__}), not a string. "
             "Remove that row, or use '' for a missing text."
         )
-    if len(text) > MOST_CHARACTERS:
-        raise ValueError(
-            f"{name}[{position}] has {len(text):,} characters, and the limit for one text is "
-            f"{MOST_CHARACTERS:,}. Cut it into parts."
-        )
+    if len(text) > limits.TEXT_CHARACTERS:
+        where, unit = f"{name}[{position}]", "characters for one text"
+        raise limits.too_long(where, limits.TEXT_CHARACTERS, unit, "Cut it into parts")
     return text
 
 
-def in_chunks(texts: Sequence[str]) -> Iterator[list[str]]:
+def in_chunks(texts: Iterable[T], length: Callable[[Any], int] = len) -> Iterator[list[T]]:
     """Runs of ``texts`` that are bounded in number and in characters; one at least, if empty."""
-    chunk: list[str] = []
+    chunk: list[T] = []
     size = 0
     for text in texts:
-        if chunk and (len(chunk) == _CHUNK_TEXTS or size + len(text) > _CHUNK_CHARACTERS):
+        if chunk and (len(chunk) == _CHUNK_TEXTS or size + length(text) > _CHUNK_CHARACTERS):
             yield chunk
             chunk, size = [], 0
         chunk.append(text)
-        size += len(text)
+        size += length(text)
     yield chunk
 
 

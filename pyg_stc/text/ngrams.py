@@ -7,17 +7,18 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
 from pyg_stc.data.ragged import Ints, pointers, row_ids
-from pyg_stc.text.rules import TextRules, Tokens
+from pyg_stc.text.rules import TextRules
 
 Keys = NDArray[np.uint64]
 KINDS = ("words", "pairs", "characters")
 _BASE, _PAIR_BASE = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xC2B2AE3D27D4EB4F)
 _LONGEST_GRAM = 5
-CHUNKS = TextRules(token_pattern=r"\S+", pair_pattern=None)  # punctuation stays with its word
+CHUNK = regex.compile(r"\S+")  # punctuation stays with its word
 
 
 class Units(NamedTuple):
@@ -53,8 +54,12 @@ class Units(NamedTuple):
 
 def cut(texts: Sequence[str], rules: TextRules) -> dict[str, Units]:
     tokens = rules.tokenize(texts, sentences=False)
-    words = Units(tokens.ids, tokens.text_ptr, np.arange(len(tokens.forms)), _keys(tokens.forms))
-    characters = _character_grams(CHUNKS.tokenize(texts, sentences=False))
+    words = Units(
+        tokens.ids, tokens.text_ptr, np.arange(len(tokens.forms)), word_keys(tokens.forms)
+    )
+    chunks = TextRules(token_pattern=CHUNK.pattern, pair_pattern=None).tokenize(texts, False)
+    owner, _, keys = character_grams(chunks.forms)
+    characters = Units(chunks.ids, chunks.text_ptr, owner, keys)
     return dict(zip(KINDS, (words, _pairs(words), characters), strict=True))
 
 
@@ -63,7 +68,7 @@ def _code_points(strings: list[str]) -> tuple[Keys, Ints]:
     return codes.astype(np.uint64), pointers([len(string) for string in strings])
 
 
-def _keys(forms: list[str]) -> Keys:
+def word_keys(forms: list[str]) -> Keys:
     codes, ptr = _code_points(forms)
     place = np.arange(len(codes)) - ptr[row_ids(ptr)]
     powers = np.cumprod(np.full(place.max(initial=0) + 1, _BASE))
@@ -72,20 +77,26 @@ def _keys(forms: list[str]) -> Keys:
     return keys
 
 
+def pair_keys(keys: Keys) -> Keys:
+    return keys[:-1] * _PAIR_BASE + keys[1:]
+
+
 def _pairs(words: Units) -> Units:
     keys, text = words.keys[words.ids], row_ids(words.text_ptr)
     within = text[1:] == text[:-1]
-    distinct, ids = np.unique((keys[:-1] * _PAIR_BASE + keys[1:])[within], return_inverse=True)
+    distinct, ids = np.unique(pair_keys(keys)[within], return_inverse=True)
     text_ptr = pointers(np.maximum(np.diff(words.text_ptr) - 1, 0))
     return Units(ids, text_ptr, np.arange(len(distinct)), distinct)
 
 
-def _character_grams(chunks: Tokens) -> Units:
-    codes, ptr = _code_points([f" {chunk} " for chunk in chunks.forms])
-    unit, rolling, owners, keys = row_ids(ptr).astype(np.int32), codes, [], []
+def character_grams(chunks: list[str]) -> tuple[Ints, Ints, Keys]:
+    """Each n-gram's chunk, its middle among all padded chunks end to end, and its key."""
+    codes, ptr = _code_points([f" {chunk} " for chunk in chunks])
+    chunk, rolling, middles, keys = row_ids(ptr).astype(np.int32), codes, [], []
     for extra in range(1, _LONGEST_GRAM):
         rolling = rolling[:-1] * _BASE + codes[extra:]
-        within = unit[extra:] == unit[: len(rolling)]
-        owners.append(unit[extra:][within])
-        keys.append(rolling[within])
-    return Units(chunks.ids, chunks.text_ptr, np.concatenate(owners), np.concatenate(keys))
+        starts = np.flatnonzero(chunk[extra:] == chunk[: len(rolling)]).astype(np.int32)
+        middles.append(starts + extra // 2)
+        keys.append(rolling[starts])
+    middle = np.concatenate(middles)
+    return chunk[middle], middle, np.concatenate(keys)

@@ -2,9 +2,9 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +39,14 @@ class Tokens:
 
     def __len__(self) -> int:
         return len(self.first_sentence) - 1
+
+    def in_parts(self, size: int = 8_000_000) -> Iterator["Tokens"]:
+        """Runs of whole texts with about ``size`` tokens each, to bound what is made of them."""
+        inner = np.searchsorted(self.text_ptr, np.arange(size, len(self.ids), size))
+        for start, stop in pairwise(sorted({0, *inner.tolist(), len(self)})):
+            firsts = self.first_sentence[start : stop + 1]
+            ptr = self.sentence_ptr[firsts[0] : firsts[-1] + 1]
+            yield Tokens(self.forms, self.ids[ptr[0] : ptr[-1]], ptr - ptr[0], firsts - firsts[0])
 
 
 class Located(NamedTuple):

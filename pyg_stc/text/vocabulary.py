@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
+from pyg_stc import storage
 from pyg_stc.data.ragged import Ints, pointers
 from pyg_stc.text.rules import TextRules, Tokenizer, Tokens
 
@@ -35,7 +36,10 @@ class Vocabulary:
     @classmethod
     def fit(cls, tokens: Tokens, rules: TextRules, min_count: int = 1) -> "Vocabulary":
         """Keep the words that occur ``min_count`` times or more, commonest first."""
-        form_counts = np.bincount(tokens.ids, minlength=len(tokens.forms)).tolist()
+        totals = np.zeros(len(tokens.forms), np.int64)
+        for part in tokens.in_parts():
+            totals += np.bincount(part.ids, minlength=len(totals))
+        form_counts = totals.tolist()
         form_words = rules.words(tokens.forms)
         counts: Counter[str] = Counter()
         for word, count in zip(form_words, form_counts, strict=True):
@@ -48,7 +52,8 @@ class Vocabulary:
         vocabulary = cls(rules, words, np.zeros(len(words), dtype=np.int64), len(tokens))
         vocabulary._form_ids = vocabulary._match(tokens.forms, form_words)
         vocabulary.form_counts = dict(zip(tokens.forms, form_counts, strict=True))
-        vocabulary.document_frequency += vocabulary.count_matrix(tokens).getnnz(axis=0)
+        for part in tokens.in_parts():
+            vocabulary.document_frequency += vocabulary.count_matrix(part).getnnz(axis=0)
         return vocabulary
 
     def _match(self, forms: list[str], words: Iterable[str | None]) -> dict[str, int]:
@@ -93,4 +98,7 @@ class Vocabulary:
     @classmethod
     def from_state(cls, state: dict[str, Any], tokenizer: Tokenizer | None) -> "Vocabulary":
         rules = TextRules.from_state(state["rules"], tokenizer)
+        words, texts = state["words"], state["num_texts"]
+        storage.require(all(isinstance(word, str) for word in words), "its words are not all text")
+        storage.check_array(state["document_frequency"], "frequencies", (len(words),), texts + 1)
         return cls(rules, state["words"], state["document_frequency"], state["num_texts"])

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from pyg_stc.io import read_texts
-from pyg_stc.io.writing import format_csv, printable, write_table
+from pyg_stc.io.writing import csv_lines, printable, write_table
 
 ROWS = [['Café, "crème" à côté; très bon\nsecond line', "NA"], ["null", "007"], ["", "NA"]]
 
@@ -54,7 +54,7 @@ def test_windows_1252_is_announced(tmp_path):
 
 def test_columns_are_joined_and_label_spellings_merged(tmp_path):
     text = "subject,body,team\nHi,there,Sales\n,solo,sales \nx,,Sales\n"
-    with pytest.warns(UserWarning, match="'sales' as 'Sales'"):
+    with pytest.warns(UserWarning, match="'sales ' as 'Sales'"):
         table = read(tmp_path, "a.csv", text, text_column=["subject", "body"], label_column="Team")
     assert (table.texts, table.labels) == (["Hi\n\nthere", "solo", "x"], ["Sales"] * 3)
 
@@ -85,7 +85,7 @@ def test_long_text_is_whole(tmp_path):
         ("a.jsonl", '{"text": "a"}\n{"text": ', "Line 2 .* not a JSON object"),
         ("a.jsonl", '["a"]', "Line 1 .* not a JSON object"),
         ("a.jsonl", '{"text": ["a"]}', r"Line 1 .* has \['a'\] as 'text'"),
-        ("a.docx", "text", "Cannot tell the format"),
+        ("a.docx", "text", "a .docx file. Save it as"),
     ],
 )
 def test_faults_are_named(tmp_path, name, data, message):
@@ -95,7 +95,7 @@ def test_faults_are_named(tmp_path, name, data, message):
 
 def test_text_stays_text_on_output(tmp_path):
     cells = ["=1+1", "@cmd", "-x", "-1.5", "a\rb"]
-    (row,) = list(csv.reader(io.StringIO(format_csv("abcde", [cells]), newline="")))[1:]
+    (row,) = csv.reader(csv_lines([cells]))
     assert row == ["'=1+1", "'@cmd", "'-x", "-1.5", "a\rb"]
     write_table(tmp_path / "out.jsonl", "abcde", [cells])
     assert list(json.loads((tmp_path / "out.jsonl").read_text()).values()) == cells
