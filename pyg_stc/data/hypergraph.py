@@ -1,12 +1,14 @@
 """A hypergraph that PyG's ``DataLoader`` can batch."""
 
 import copy
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data, HeteroData
+from torch_geometric.data.hypergraph_data import HyperGraphData
 
 from pyg_stc.ops import Incidence
 from pyg_stc.ops.segments import check_integer, check_range
@@ -67,6 +69,41 @@ class Hypergraph(Data):  # type: ignore[misc]
         if hyperedge_kinds is not None:
             check_range(hyperedge_type, len(hyperedge_kinds), "hyperedge kind")
             self.hyperedge_kinds = tuple(hyperedge_kinds)
+
+    @classmethod
+    def from_node_sets(
+        cls, sets: Iterable[Iterable[int]], x: Tensor | None = None, **kwargs: Any
+    ) -> "Hypergraph":
+        """A hyperedge for each set of node numbers. The other arguments are the constructor's."""
+        members = [sorted({operator.index(node) for node in nodes}) for nodes in sets]
+        entries = [(node, edge) for edge, nodes in enumerate(members) for node in nodes]
+        index = torch.tensor(entries, dtype=torch.long).reshape(-1, 2).t().contiguous()
+        return cls(x, index, num_hyperedges=len(members), **kwargs)
+
+    @classmethod
+    def from_scipy(cls, matrix: Any, x: Tensor | None = None, **kwargs: Any) -> "Hypergraph":
+        """From a sparse incidence matrix with a row per node. Any value but 0 is a membership."""
+        matrix = matrix.tocsr(copy=True)
+        matrix.sum_duplicates()
+        index = torch.stack([torch.from_numpy(side) for side in matrix.nonzero()])
+        return cls(x, index, num_nodes=matrix.shape[0], num_hyperedges=matrix.shape[1], **kwargs)
+
+    @classmethod
+    def from_hypergraph_data(cls, data: HyperGraphData) -> "Hypergraph":
+        """From PyG's ``HyperGraphData``, whose ``edge_attr`` becomes ``hyperedge_attr``."""
+        attributes = {
+            f"hyper{key}" if key.startswith("edge_") else key: value
+            for key, value in data.to_dict().items()
+        }
+        return cls(**attributes)
+
+    def to_hypergraph_data(self) -> HyperGraphData:
+        """As PyG's ``HyperGraphData``. Batch before converting, since that class may miscount."""
+        attributes = {key: self[key] for key in self.keys() if key != "hyperedge_kinds"}
+        return HyperGraphData(
+            **{key.replace("hyperedge_", "edge_"): value for key, value in attributes.items()},
+            hyperedge_kinds=self._declared_kinds(),
+        )
 
     @property
     def num_hyperedges(self) -> int:

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.utils.hooks import RemovableHandle
 from torch_geometric.nn import Linear, MessagePassing
 from torch_geometric.nn.inits import reset
 from torch_geometric.nn.resolver import activation_resolver
 
 from pyg_stc.nn.hyperedge_attention import HyperedgeAttention
 from pyg_stc.nn.node_attention import NodeAttention
-from pyg_stc.nn.weighted_sum import Entries
+from pyg_stc.nn.weighted_sum import Entries, refuse_pair
 from pyg_stc.ops import Incidence
 
 
@@ -25,8 +27,8 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
         f   = act(NodeAttention(x) + W hyperedge_attr)
         out = HyperedgeAttention(f, x)
 
-    As in PyG, the output has no activation. The hops pass the messages, so register hooks on
-    ``node_attention`` and ``hyperedge_attention``.
+    As in PyG, the output has no activation. The hops, ``node_attention`` and
+    ``hyperedge_attention``, pass the messages, so a message hook on the layer runs once for each.
 
     Args:
         in_channels: Width of the node features. ``-1`` infers it.
@@ -141,9 +143,29 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
         _, beta = self.hyperedge_attention.forward_with_attention(inputs, self._reverse(entries))
         return alpha, beta
 
+    def register_message_forward_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        return self._register_on_hops("_message_forward_pre_hooks", hook)
+
+    def register_message_forward_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        return self._register_on_hops("_message_forward_hooks", hook)
+
+    def _register_on_hops(self, kind: str, hook: Callable[..., Any]) -> RemovableHandle:
+        def relay(hop: MessagePassing, *arguments: Any) -> Any:
+            # PyG's explainers register one hook on every module, and it must not run twice.
+            return None if hook in getattr(hop, kind).values() else hook(hop, *arguments)
+
+        first, second = (
+            getattr(hop, kind) for hop in (self.node_attention, self.hyperedge_attention)
+        )
+        handle = RemovableHandle(first, extra_dict=second)
+        first[handle.id] = second[handle.id] = relay
+        return handle
+
     def _prepare(
         self, x: Tensor, entries: Entries, num_hyperedges: int | None, hyperedge_attr: Tensor | None
     ) -> tuple[Entries, tuple[int, int]]:
+        if not torch.jit.is_scripting():
+            refuse_pair(x, "HyperGATConv", "NodeAttention and HyperedgeAttention")
         first = self.node_attention
         if num_hyperedges is None:
             num_hyperedges = first.count_targets(entries, hyperedge_attr, None)

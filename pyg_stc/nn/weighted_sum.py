@@ -20,6 +20,14 @@ else:
     OptEntries = Optional[Tensor]  # noqa: UP045 (PyG's inspector cannot read `|`)
 
 
+def refuse_pair(x: object, layer: str, instead: str) -> None:
+    if isinstance(x, (tuple, list)):
+        raise ValueError(
+            f"{layer} was given a pair of feature matrices, as HeteroConv and to_hetero do between "
+            f"two node types, but it works within one. Use {instead} there."
+        )
+
+
 class WeightedSum(MessagePassing):  # type: ignore[misc]
     """Sums each target's sources under per-entry weights ``alpha``.
 

@@ -1,9 +1,10 @@
 """SimpleSTC's layer over the word graph."""
 
+import torch
 from torch import Tensor
 from torch_geometric.nn import Linear
 
-from pyg_stc.nn.weighted_sum import Entries, WeightedSum
+from pyg_stc.nn.weighted_sum import Entries, WeightedSum, refuse_pair
 
 
 class WordGraphConv(WeightedSum):
@@ -50,6 +51,8 @@ class WordGraphConv(WeightedSum):
             edge_weight: The entries of ``C``; ones by default.
             words: Compute only these rows. The targets of ``edge_index`` are then places in it.
         """
+        if not torch.jit.is_scripting():
+            refuse_pair(x, "WordGraphConv", "TextGraphConv")
         if x is None and self.in_channels < 0:
             raise ValueError(
                 "x=None is one-hot, so in_channels must be the number of words, not -1."

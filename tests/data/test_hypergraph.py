@@ -1,5 +1,6 @@
 import pytest
 import torch
+from scipy.sparse import coo_array
 from torch_geometric.data import Batch
 from torch_geometric.loader import DataLoader
 
@@ -81,3 +82,33 @@ def test_subgraph_renumbers_nodes_and_hyperedges(nodes):
     assert part.hyperedge_type.tolist() == [2, 0]
     assert part.hyperedge_attr.flatten().tolist() == [11.0, 12.0]
     assert (part.num_nodes, part.y.tolist()) == (2, [7])
+
+
+def test_node_sets_and_scipy_give_the_same_graph():
+    sets, x = [{2, 0}, [], (1, 2, 2)], torch.randn(4, 3)
+    cells = ([1, 1, 3, 1, 1, 0], ([0, 2, 1, 2, 2, 3], [0, 0, 2, 2, 2, 1]))
+    for graph in Hypergraph.from_node_sets(sets, x), Hypergraph.from_scipy(coo_array(cells), x):
+        assert sorted(graph.hyperedge_index.t().tolist()) == [[0, 0], [1, 2], [2, 0], [2, 2]]
+        assert (graph.num_nodes, graph.num_hyperedges) == (4, 3)
+
+
+def test_round_trip_through_pygs_class_keeps_isolated_nodes_and_empty_hyperedges():
+    graph = Hypergraph.from_node_sets(
+        [[0, 1], []], num_nodes=3, y=1, hyperedge_attr=torch.eye(2), hyperedge_kinds=["only"]
+    )
+    theirs = graph.to_hypergraph_data()
+    assert theirs.edge_index.tolist() == [[0, 1], [0, 0]]
+    assert theirs.edge_attr.equal(torch.eye(2))
+    again = Hypergraph.from_hypergraph_data(theirs)
+    assert (again.num_nodes, again.num_hyperedges, again.y) == (3, 2, 1)
+    assert again.hyperedge_attr.equal(graph.hyperedge_attr)
+    assert sorted(again.keys()) == sorted(graph.keys())
+
+
+def test_workers_and_devices_change_no_batch():
+    graphs = awkward_hypergraphs()
+    plain, forked = (list(DataLoader(graphs, 3, num_workers=workers)) for workers in (0, 2))
+    for batch, other in zip(plain, forked, strict=True):
+        assert other.to("cpu").hyperedge_index.equal(batch.hyperedge_index)
+        moved = other.to("meta")
+        assert (moved.hyperedge_type.is_meta, moved.num_hyperedges) == (True, batch.num_hyperedges)
