@@ -9,10 +9,13 @@ import json
 import os
 import shutil
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
 FORMAT_VERSION = 1
@@ -105,8 +108,45 @@ def load(folder: Folder, kind: str) -> dict[str, Any]:
     tensors = file.read_bytes()
     if hashlib.sha256(tensors).hexdigest() != digest:
         raise _damaged(path, kind, f"{file.name} does not match its checksum")
-    content: dict[str, Any] = _insert_arrays(manifest["content"], safetensors.load(tensors))
+    with restoring(folder, kind):
+        try:
+            arrays = safetensors.load(tensors)
+        except SafetensorError as error:
+            raise DamageError(f"{file.name} cannot be read ({error})") from error
+        content: dict[str, Any] = _insert_arrays(manifest["content"], arrays)
     return content
+
+
+class DamageError(ValueError):
+    """A saved part does not fit the others."""
+
+
+@contextmanager
+def restoring(folder: Folder, kind: str) -> Iterator[None]:
+    """Names the folder when what :func:`load` gave turns out not to be a ``kind``."""
+    try:
+        yield
+    except DamageError as error:
+        raise _damaged(Path(folder), kind, str(error)) from error
+    except (LookupError, TypeError, AttributeError, RuntimeError, ArithmeticError) as error:
+        cause = f"a part is missing or of the wrong kind ({error!r:.100})"
+        raise _damaged(Path(folder), kind, cause) from error
+
+
+def require(holds: bool, fault: str) -> None:
+    if not holds:
+        raise DamageError(fault)
+
+
+def check_array(array: Any, name: str, shape: tuple[int, ...], below: int | None = None) -> None:
+    """Finite numbers of that shape or, with ``below``, whole numbers from 0 to below it."""
+    require(isinstance(array, np.ndarray), f"its {name} are missing")
+    require(array.shape == shape, f"its {name} have the shape {array.shape}, not {shape}")
+    if below is None:
+        require(bool(np.isfinite(array).all()), f"its {name} are not all finite")
+    elif array.size:
+        inside = array.dtype.kind in "biu" and array.min() >= 0 and int(array.max()) < below
+        require(bool(inside), f"its {name} are not all whole numbers from 0 to {below - 1}")
 
 
 def _read_manifest(path: Path, kind: str) -> dict[str, Any]:

@@ -5,7 +5,9 @@ import inspect
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -17,15 +19,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from pyg_stc import storage
 from pyg_stc.classifiers import settings
-from pyg_stc.classifiers.calibration import Calibration
+from pyg_stc.classifiers.calibration import Calibration, Doubles
 from pyg_stc.classifiers.job import Job
 from pyg_stc.classifiers.scores import score_labels
 from pyg_stc.classifiers.targets import LabelSpace, Targets
 from pyg_stc.datasets.splits import fingerprints
+from pyg_stc.explain.evidence import Evidence
+from pyg_stc.explain.explanation import Explanation
 from pyg_stc.text.encoder import Encoder, open_encoder
 from pyg_stc.text.inputs import as_texts, in_chunks, seed_from
 from pyg_stc.text.languages import warn_unless_english
+from pyg_stc.text.rules import Located, TextRules
 from pyg_stc.text.vectors import Floats
+from pyg_stc.training.checkpoints import Checkpoints
+from pyg_stc.training.distributed import ALONE, Team
 from pyg_stc.training.progress import Reporter
 
 
@@ -39,7 +46,11 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):  # type
     """A classifier of raw strings."""
 
     _saved_as: ClassVar[str]
-    _columns: dict[str, Any] | None = None  # set by the command line
+    _num_paths: ClassVar[int] = 1
+    # The command line sets these.
+    _columns: dict[str, Any] | None = None
+    _team: Team = ALONE
+    _keeps_checkpoints = False
 
     @abstractmethod
     def _check_settings(self) -> None: ...
@@ -50,6 +61,14 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):  # type
 
     @abstractmethod
     def _infer(self, texts: list[str]) -> Inference: ...
+
+    @property
+    @abstractmethod
+    def _rules(self) -> TextRules: ...
+
+    @abstractmethod
+    def _evidence(self, text: str, tokens: list[Located], directions: Doubles) -> Evidence:
+        """The parts of a margin, which is each path's scores times its row of ``directions``."""
 
     @abstractmethod
     def _own_content(self) -> dict[str, Any]:
@@ -65,6 +84,8 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):  # type
         *,
         validation: tuple[Iterable[str], Any] | None = None,
         unlabeled: Iterable[str] | None = None,
+        checkpoints: storage.Folder | None = None,
+        resume: bool = False,
     ) -> Self:
         """Train on texts and their labels. A fit that fails leaves the classifier as it was.
 
@@ -75,17 +96,26 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):  # type
             validation: ``(texts, labels)`` on which to make choices and to calibrate. By default,
                 some of ``X`` serves.
             unlabeled: Further texts, for what is learned without labels. Never pass test texts.
+            checkpoints: A folder in which a long fit keeps its state until it is done.
+            resume: Go on from that state, to the model that an unbroken fit would give.
         """
         fresh = copy.copy(self)
         fresh._columns = None
         fresh._check_settings()
         job = fresh._prepare(X, y, validation, unlabeled)
         warn_unless_english(job.texts, self.language)
+        if checkpoints is not None:
+            key = job.fingerprint(settings.to_json(self.get_params(deep=False)))
+            job = replace(job, checkpoints=Checkpoints(Path(checkpoints), key, resume, job.team))
+        elif resume:
+            raise ValueError("resume=True has nothing to go on from. Pass checkpoints=folder too.")
         with job.encoder.remembering() if job.encoder else nullcontext():
             fresh._run(job)
-        _report_empty(*fresh._empty_training_texts, "training texts", stacklevel=3)
+        report_empty(*fresh._empty_training_texts, "training texts", stacklevel=3)
         fresh._seen = np.unique(fingerprints(job.texts + job.validation_texts))
         self.__dict__.update(fresh.__dict__)
+        if job.checkpoints and not self._keeps_checkpoints:
+            job.checkpoints.remove()
         return self
 
     def predict(self, X: Iterable[str]) -> Any:
@@ -101,6 +131,37 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):  # type
     def transform(self, X: Iterable[str]) -> Floats:
         """One embedding per text: the vector from which the graph model reads its class."""
         return self._collect(X, "embedding")
+
+    def explain(self, text: str, label: Any = None) -> Explanation:
+        """The prediction for one text and the evidence for it, or for another ``label``."""
+        check_is_fitted(self)
+        if not isinstance(text, str):
+            raise ValueError(f"text is {text!r:.60}. Pass one string; explain texts one by one.")
+        with torch.no_grad(), self._remembering():
+            scores = self._scores(as_texts([text], "text"))
+            logits, classes = self._calibration.logits(scores)[0], self.classes_.tolist()
+            if label is not None and label not in classes:
+                raise ValueError(f"label={label!r} is no class. Use one of {classes!r:.200}.")
+            own = int(logits.argmax()) if label is None else classes.index(label)
+            direction, rival = np.eye(1, len(classes), own)[0], None
+            if not self._labels.is_multi_label:
+                rival = int(np.where(direction, -np.inf, logits).argmax())
+                direction[rival] = -1
+            tokens = self._rules.locate(text)
+            evidence = self._evidence(text, tokens, np.outer(self._calibration.weights, direction))
+        evidence.others["bias"] += float((self._calibration.shift * direction).sum())
+        probabilities = self._calibration.probabilities(scores)[0].tolist()
+        return Explanation(
+            text=text,
+            label=classes[own],
+            rival=None if rival is None else classes[rival],
+            probabilities=dict(zip(classes, probabilities, strict=True)),
+            margin=float(logits @ direction),
+            words=evidence.words(tokens),
+            others=evidence.others,
+            hyperedges=evidence.hyperedges,
+            neighbors=evidence.neighbors,
+        )
 
     def score(self, X: Iterable[str], y: Any, sample_weight: Any = None) -> float:
         """Accuracy. With several labels, a text counts if all of them are right."""
@@ -144,6 +205,8 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):  # type
         self.classes_ = np.array(content["classes"])
         self._labels = LabelSpace(self.classes_, content.get("label_form", "single"))
         self._calibration = Calibration(**content.get("calibration", {}))
+        storage.require(self.classes_.ndim == 1, "its classes are no list of labels")
+        self._calibration.check(self._num_paths, len(self.classes_), self._labels.is_multi_label)
         self.validation_scores_ = content["validation_scores"]
         self._restore_own(content)
         return self
@@ -186,6 +249,7 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):  # type
             device=device,
             encoder=open_encoder(self.encoder, device, self.language),
             reporter=Reporter(self.verbose),
+            team=self._team,
         )
 
     def _run(self, job: Job) -> Self:
@@ -205,9 +269,12 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):  # type
     def _decide(self, probabilities: NDArray[np.float64]) -> Any:
         return self._labels.decode(self._calibration.decide(probabilities))
 
+    def _remembering(self) -> AbstractContextManager[None]:
+        return self._encoder.remembering() if self._encoder else nullcontext()
+
     def _infer_in_chunks(self, texts: list[str]) -> Iterator[Inference]:
         for chunk in in_chunks(texts):
-            with torch.no_grad(), self._encoder.remembering() if self._encoder else nullcontext():
+            with torch.no_grad(), self._remembering():
                 inference = self._infer(chunk)
             yield inference
 
@@ -220,15 +287,18 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):  # type
         for chunk in self._infer_in_chunks(texts):
             parts.append(getattr(chunk, field))
             num_empty += int(chunk.is_empty.sum())
-        _report_empty(num_empty, len(texts), "texts", stacklevel=4)
+        report_empty(num_empty, len(texts), "texts", stacklevel=4)
         return np.concatenate(parts, axis=-2)
+
+    def _renumber(self, numbers: Sequence[int]) -> None:
+        """Let explanations call the training texts by these numbers."""
 
     def _count_seen(self, texts: Sequence[str]) -> int:
         """How many of ``texts`` were among the training and validation texts."""
         return int(np.isin(fingerprints(texts), self._seen).sum())
 
 
-def _report_empty(count: int, total: int, what: str, stacklevel: int) -> None:
+def report_empty(count: int, total: int, what: str, stacklevel: int) -> None:
     if count:
         warnings.warn(
             f"{count:,} of {total:,} {what} are empty or have no known word, so they all get the "

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit, softmax
 
+from pyg_stc import storage
 from pyg_stc.classifiers.targets import Targets, indicator
 from pyg_stc.data.ragged import Ints
 
@@ -106,6 +107,12 @@ class Calibration:
             bare = np.flatnonzero(~chosen.any(1))
             chosen[bare, likeliest[bare]] = True
         return chosen
+
+    def check(self, num_paths: int, num_classes: int, several: bool) -> None:
+        storage.check_array(self.weights, "weights of the paths", (num_paths,))
+        storage.check_array(self.shift, "shifts", (num_classes if len(self.shift) > 1 else 1,))
+        if several or self.thresholds is not None:
+            storage.check_array(self.thresholds, "thresholds", (num_classes * several,))
 
     def state(self) -> dict[str, Any]:
         return asdict(self)

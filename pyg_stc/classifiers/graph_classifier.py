@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
+from pyg_stc import storage
 from pyg_stc.classifiers import settings, targets
 from pyg_stc.classifiers.base import Classifier, Inference
 from pyg_stc.classifiers.calibration import Calibration
@@ -124,9 +125,15 @@ class GraphClassifier(Classifier):
             epochs, self.schedule, self.patience, self.monitor, job.seed, validation_interval, last
         )
         trainer = Trainer(
-            model, optimizers, sampler, loss, validate if job.validation_texts else None, plan
+            model,
+            optimizers,
+            sampler,
+            loss,
+            validate if job.validation_texts else None,
+            plan,
+            job.team,
         )
-        trainer.run(job.reporter)
+        trainer.run(job.reporter, job.checkpoints.next() if job.checkpoints else None)
         self.history_, self.best_epoch_ = trainer.history, trainer.best_epoch
         self._share_of_epochs = trainer.best_epoch / epochs
 
@@ -141,10 +148,14 @@ class GraphClassifier(Classifier):
 
     def _restore_own(self, content: dict[str, Any]) -> None:
         self.history_, self.best_epoch_ = content["history"], content["best_epoch"]
-        with seeded(torch.device("cpu"), 0):
+        with torch.device("meta"):  # so that wrong sizes take no memory
             self._restore(content["state"])
-        weights = {name: torch.from_numpy(array) for name, array in content["weights"].items()}
-        self.model_.load_state_dict(weights)
+        weights = {}
+        for name, wanted in self.model_.state_dict().items():
+            storage.check_array(content["weights"][name], name, tuple(wanted.shape))
+            weights[name] = torch.from_numpy(content["weights"][name]).float()
+        storage.require(weights.keys() == content["weights"].keys(), "it has surplus weights")
+        self.model_.load_state_dict(weights, assign=True)
         self.model_.to(settings.resolve_device(self.device)).eval()
 
 

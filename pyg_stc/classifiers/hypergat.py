@@ -9,18 +9,21 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from pyg_stc.classifiers import presets
+from pyg_stc import storage
+from pyg_stc.classifiers import attribution, presets
+from pyg_stc.classifiers.calibration import Doubles
 from pyg_stc.classifiers.documents import Documents
 from pyg_stc.classifiers.graph_classifier import GraphClassifier
 from pyg_stc.classifiers.job import Job
 from pyg_stc.classifiers.targets import ClassWeight
 from pyg_stc.data.packed import PackedHypergraphs
+from pyg_stc.explain.evidence import Evidence
 from pyg_stc.graphs import HypergraphBuilder
 from pyg_stc.graphs.hypergraph_builder import CustomHyperedges
 from pyg_stc.models import HyperGAT
 from pyg_stc.text.encoder import EncoderSource
 from pyg_stc.text.inputs import check_choice, check_count, check_number
-from pyg_stc.text.rules import Tokenizer
+from pyg_stc.text.rules import Located, TextRules, Tokenizer
 from pyg_stc.text.vectors import VectorSource, load_vectors, standardize, word_table
 from pyg_stc.training.optimizer import RowSGD, adam
 from pyg_stc.training.sampler import BatchSampler
@@ -34,6 +37,8 @@ _MODEL_SETTINGS = (
     "num_layers", "out_channels", "heads", "scoring", "act", "hyperedge_act", "project_hyperedges",
     "residual", "pooling", "layer_norm", "norm_init", "init_std", *_DROPOUTS,
 )  # fmt: skip
+
+_MOST_LAYERS = 1000
 
 
 class HyperGATClassifier(GraphClassifier):
@@ -286,6 +291,13 @@ class HyperGATClassifier(GraphClassifier):
         embedding = self._embed(documents)
         return embedding, self.model_.classifier(embedding), documents.sizes() == 0
 
+    @property
+    def _rules(self) -> TextRules:
+        return self.builder_.vocabulary_.rules
+
+    def _evidence(self, text: str, tokens: list[Located], directions: Doubles) -> Evidence:
+        return attribution.of_hypergat(self, text, tokens, directions[0])
+
     def _state(self) -> dict[str, Any]:
         return {
             "builder": self.builder_._state(),
@@ -294,4 +306,5 @@ class HyperGATClassifier(GraphClassifier):
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.builder_ = self._new_builder(seed=0)._restore(state["builder"])
+        storage.require(self.num_layers <= _MOST_LAYERS, f"it has {self.num_layers} layers")
         self.model_ = self._new_model(state["embedding_dim"])

@@ -1,6 +1,9 @@
 """The checked input of one ``fit``."""
 
+import hashlib
+import json
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 
@@ -8,6 +11,8 @@ from pyg_stc.classifiers.targets import LabelSpace, Targets, strata
 from pyg_stc.data.ragged import Ints
 from pyg_stc.datasets.splits import holdout_split
 from pyg_stc.text.encoder import Encoder
+from pyg_stc.training.checkpoints import Checkpoints
+from pyg_stc.training.distributed import Team
 from pyg_stc.training.progress import Reporter
 
 
@@ -25,6 +30,8 @@ class Job:
     seed: int
     device: torch.device
     reporter: Reporter
+    team: Team
+    checkpoints: Checkpoints | None = None
     share_of_epochs: float = 1.0  # at which training stops
 
     def split(self, kept: Ints, held: Ints) -> "Job":
@@ -43,6 +50,16 @@ class Job:
         if self.is_split:
             return self
         return self.split(*holdout_split(self.texts, strata(self.targets), fraction, self.seed))
+
+    def fingerprint(self, settings: dict[str, Any]) -> str:
+        """The same for two fits with the same input and settings."""
+        digest = hashlib.sha256(json.dumps([settings, self.seed, self.team.size]).encode())
+        for texts in (self.texts, self.validation_texts, self.unlabeled):
+            digest.update(len(texts).to_bytes(8))
+            for text in texts:
+                digest.update(text.encode(errors="surrogatepass") + b"\xff")
+        digest.update(self.targets.tobytes() + self.validation_targets.tobytes())
+        return digest.hexdigest()[:16]
 
     def summary(self) -> str:
         return (

@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix, hstack
 
+from pyg_stc import storage
 from pyg_stc.classifiers import svm
 from pyg_stc.classifiers.job import Job
 from pyg_stc.classifiers.targets import ClassWeight, class_weights, indicator, text_weights
 from pyg_stc.text.encoder import Encoder, centred
+from pyg_stc.text.ngrams import KINDS
 from pyg_stc.text.rules import TextRules, Tokenizer
 from pyg_stc.text.tfidf import NgramTfidf
 from pyg_stc.text.vectors import Floats
@@ -64,6 +66,18 @@ class LinearPath:
             centred(encoder.text_vectors(texts), self.encoder_mean) @ self.weight[x.shape[1] :]
         )
         return scores, np.array([not text.strip() for text in texts], bool)
+
+    def check(self, num_classes: int, encoder_width: int) -> None:
+        for kind in KINDS:
+            keys = self.tfidf.keys[kind]
+            ascending = keys.dtype == np.uint64 and keys.ndim == 1 and (keys[1:] > keys[:-1]).all()
+            storage.require(bool(ascending), f"its keys of {kind} do not ascend")
+            storage.check_array(self.tfidf.idf[kind], f"IDF of {kind}", keys.shape)
+        rows = len(self.tfidf) + encoder_width
+        storage.check_array(self.weight, "linear weights", (rows, num_classes))
+        storage.check_array(self.bias, "linear biases", (num_classes,))
+        if encoder_width:
+            storage.check_array(self.encoder_mean, "encoder mean", (encoder_width,))
 
     def state(self) -> dict[str, Any]:
         return vars(self) | {"tfidf": self.tfidf.state()}

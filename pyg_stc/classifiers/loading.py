@@ -35,18 +35,19 @@ def load(
     """
     resolved = resolve_device(device)
     content = storage.load(folder, "model")
-    estimator = _ESTIMATORS.get(content["estimator"])
-    if estimator is None:
-        raise ValueError(
-            f"The model in {folder} is a {content['estimator']!r:.60}, which this release does not "
-            "have. Upgrade pyg_stc."
-        )
-    callables = {"tokenizer": tokenizer, "hyperedges": hyperedges}
-    given = {name: function for name, function in callables.items() if function is not None}
-    if content.get("encoder"):
-        encoder = Encoder.from_state(content["encoder"], str(resolved), encoder)
-    elif encoder is not None:
-        raise ValueError(f"The model in {folder} has no encoder. Load it without {encoder!r}.")
-    classifier = estimator._from_saved(content, encoder, device=device, **given)
-    classifier._columns, classifier._seen = content["columns"], content["text_fingerprints"]
-    return classifier
+    with storage.restoring(folder, "model"):
+        estimator = _ESTIMATORS.get(content["estimator"])
+        if estimator is None:
+            raise ValueError(
+                f"The model in {folder} is a {content['estimator']!r:.60}, which this release "
+                "does not have. Upgrade pyg_stc."
+            )
+        callables = {"tokenizer": tokenizer, "hyperedges": hyperedges}
+        given = {name: function for name, function in callables.items() if function is not None}
+        if content.get("encoder"):
+            encoder = Encoder.from_state(content["encoder"], str(resolved), encoder)
+        elif encoder is not None:
+            raise ValueError(f"The model in {folder} has no encoder. Load it without {encoder!r}.")
+        classifier = estimator._from_saved(content, encoder, device=device, **given)
+        classifier._columns, classifier._seen = content["columns"], content["text_fingerprints"]
+        return classifier

@@ -1,5 +1,7 @@
 """The scores that training and evaluation report."""
 
+from collections import Counter
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -43,6 +45,35 @@ def _score_sets(true: NDArray[np.bool_], predicted: NDArray[np.bool_]) -> dict[s
         "majority_share": float(np.unique(true, axis=0, return_counts=True)[1].max() / len(true)),
         "num_texts": len(true),
     }
+
+
+def score_classes(true: Any, predicted: Any) -> dict[str, dict[str, float]]:
+    """Each label's precision, recall, F1 and number of texts, the commonest first."""
+    sets = [row if isinstance(row, list) else [row] for row in (*true, *predicted)]
+    binarizer = MultiLabelBinarizer(sparse_output=True)
+    both = binarizer.fit_transform(sets)
+    true, predicted = both[: len(true)], both[len(true) :]
+    right, count, given = (
+        part.getnnz(axis=0) for part in (true.multiply(predicted), true, predicted)
+    )
+    return {
+        str(binarizer.classes_[k]): {
+            "precision": float(right[k] / max(given[k], 1)),
+            "recall": float(right[k] / max(count[k], 1)),
+            "f1": float(2 * right[k] / (count[k] + given[k])),
+            "num_texts": int(count[k]),
+        }
+        for k in np.argsort(-count, kind="stable")
+    }
+
+
+def commonest_confusions(true: Any, predicted: Any, count: int = 10) -> list[dict[str, Any]]:
+    """With several labels a text, a missed label is confused with each one given wrongly."""
+    pairs: Counter[tuple[Any, Any]] = Counter()
+    for rows in zip(true, predicted, strict=True):
+        wanted, given = (set(row) if isinstance(row, list) else {row} for row in rows)
+        pairs.update(product(sorted(wanted - given), sorted(given - wanted)))
+    return [{"true": a, "predicted": b, "num_texts": n} for (a, b), n in pairs.most_common(count)]
 
 
 def describe(scores: dict[str, float]) -> str:

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -12,12 +12,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch_geometric.data import HeteroData
 
-from pyg_stc.classifiers import presets
+from pyg_stc import storage
+from pyg_stc.classifiers import attribution, presets
+from pyg_stc.classifiers.calibration import Doubles
 from pyg_stc.classifiers.graph_classifier import GraphClassifier
 from pyg_stc.classifiers.job import Job
 from pyg_stc.classifiers.targets import ClassWeight, Targets
 from pyg_stc.classifiers.text_graph import RememberedGraph
 from pyg_stc.data.ragged import Ints
+from pyg_stc.explain.evidence import Evidence
 from pyg_stc.graphs import TextGraphBuilder, WordGraph, WordGraphBuilder
 from pyg_stc.graphs.tfidf import tfidf_matrix, to_edges
 from pyg_stc.graphs.word_graph_builder import EmptyPoolError, Pool, open_pool, stream_pool
@@ -26,7 +29,7 @@ from pyg_stc.models.folded import FoldedSimpleSTC
 from pyg_stc.models.text_network import TextNetwork
 from pyg_stc.text.encoder import EncoderSource, centred
 from pyg_stc.text.inputs import check_count, check_number
-from pyg_stc.text.rules import Tokenizer
+from pyg_stc.text.rules import Located, TextRules, Tokenizer
 from pyg_stc.text.vectors import VectorSource, load_vectors
 from pyg_stc.text.vocabulary import Vocabulary
 from pyg_stc.training.optimizer import adam
@@ -334,6 +337,16 @@ class SimpleSTCClassifier(GraphClassifier):
         is_empty = self._is_empty(texts, tfidf.getnnz(axis=1))
         return embedding, self.model_.network.classify(embedding), is_empty
 
+    @property
+    def _rules(self) -> TextRules:
+        return self.vocabulary_.rules
+
+    def _evidence(self, text: str, tokens: list[Located], directions: Doubles) -> Evidence:
+        return attribution.of_simplestc(self, text, tokens, directions[0])
+
+    def _renumber(self, numbers: Sequence[int]) -> None:
+        self._rows = np.asarray(numbers)[self._rows]
+
     def _state(self) -> dict[str, Any]:
         return {
             "vocabulary": self.vocabulary_.state(),
@@ -351,6 +364,13 @@ class SimpleSTCClassifier(GraphClassifier):
         self._encoder_mean = state.get("encoder_mean")
         self._rows, self._targets = state.get("rows"), state.get("targets")
         num_texts, width = state["features_shape"]
+        if self._encoder:
+            storage.check_array(self._encoder_mean, "encoder mean", (self._text_dim,))
+        if self._rows is not None:
+            storage.check_array(self._rows, "rows", (len(self._rows[:num_texts]),), below=2**62)
+            several, classes = self._labels.is_multi_label, len(self.classes_)
+            shape = (len(self._rows), classes)[: 1 + several]
+            storage.check_array(self._targets, "targets", shape, below=classes)
         network = self._pick(_NETWORK_SETTINGS)
         network["threshold"] = state.get("threshold", self.threshold)
         self.model_ = FoldedSimpleSTC(

@@ -54,9 +54,13 @@ class LabelSpace:
         member[rows, class_ids(_flatten(labels, name), self.classes, name)] = True
         return member
 
+    def names(self, targets: Targets) -> list[Any]:
+        """Each text's label, or its list of labels."""
+        return [self.classes[row].tolist() for row in targets]
+
     def decode(self, targets: Targets) -> Any:
         if self.form == "lists":
-            return [self.classes[row].tolist() for row in targets]
+            return self.names(targets)
         return self.classes[targets] if self.form == "single" else targets.astype(np.int64)
 
 

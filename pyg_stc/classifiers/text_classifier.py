@@ -1,25 +1,28 @@
 """The default classifier: a graph model chosen from the data, beside a linear path."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from pyg_stc.classifiers import selection
+from pyg_stc import storage
+from pyg_stc.classifiers import attribution, selection
 from pyg_stc.classifiers.base import Classifier, Inference
-from pyg_stc.classifiers.calibration import Calibration
+from pyg_stc.classifiers.calibration import Calibration, Doubles
 from pyg_stc.classifiers.graph_classifier import GraphClassifier
 from pyg_stc.classifiers.hypergat import HyperGATClassifier
 from pyg_stc.classifiers.job import Job
 from pyg_stc.classifiers.linear import LinearPath
 from pyg_stc.classifiers.simplestc import SimpleSTCClassifier
 from pyg_stc.classifiers.targets import ClassWeight
+from pyg_stc.explain.evidence import Evidence
 from pyg_stc.graphs import WordGraph
 from pyg_stc.graphs.word_graph_builder import Pool
 from pyg_stc.text.encoder import EncoderSource
 from pyg_stc.text.inputs import check_choice
-from pyg_stc.text.rules import TextRules, Tokenizer
+from pyg_stc.text.rules import Located, TextRules, Tokenizer
 from pyg_stc.text.tfidf import lead
 from pyg_stc.text.vectors import Floats, VectorSource, load_vectors
 from pyg_stc.training.progress import Reporter
@@ -76,6 +79,7 @@ class TextClassifier(Classifier):
     """
 
     _saved_as = "text"
+    _num_paths = 2
 
     def __init__(
         self,
@@ -210,6 +214,20 @@ class TextClassifier(Classifier):
         scores = np.stack([graph.scores[0] * ~graph.is_empty[:, None], linear])
         return Inference(graph.embedding, scores, graph.is_empty & is_empty)
 
+    @property
+    def _rules(self) -> TextRules:
+        return self._linear.tfidf.rules
+
+    def _evidence(self, text: str, tokens: list[Located], directions: Doubles) -> Evidence:
+        is_heard = not self.estimator_._infer([text]).is_empty[0]
+        graph = self.estimator_._evidence(text, tokens, directions[:1] * is_heard)
+        return graph.add(
+            attribution.of_linear(self._linear, self._encoder, text, tokens, directions[1])
+        )
+
+    def _renumber(self, numbers: Sequence[int]) -> None:
+        self.estimator_._renumber(numbers)
+
     def _own_content(self) -> dict[str, Any]:
         return {
             "graph": self.estimator_._content(),
@@ -222,4 +240,8 @@ class TextClassifier(Classifier):
         kind, given = _GRAPHS[content["graph"]["estimator"]], self._pick(["device", "tokenizer"])
         self.estimator_ = kind._from_saved(content["graph"], self._encoder, **given)
         self._linear = LinearPath.from_state(content["linear"], self.tokenizer)
+        self._linear.check(len(self.classes_), self._encoder.width if self._encoder else 0)
+        storage.require(
+            np.array_equal(self.estimator_.classes_, self.classes_), "its classes differ"
+        )
         self.reason_, self.history_ = content["reason"], content["history"]

@@ -1,5 +1,7 @@
 """The commands, and what happens when one fails."""
 
+import os
+import sys
 import warnings
 from importlib.metadata import version
 from typing import Annotated, Any
@@ -7,13 +9,14 @@ from typing import Annotated, Any
 import typer
 
 from pyg_stc.cli.evaluate import evaluate
+from pyg_stc.cli.explain import explain
 from pyg_stc.cli.output import note
 from pyg_stc.cli.predict import predict
 from pyg_stc.cli.train import train
 from pyg_stc.cli.word_graph import word_graph
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (train, predict, evaluate, word_graph):
+for command in (train, predict, evaluate, explain, word_graph):
     app.command()(command)
 
 
@@ -38,11 +41,15 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command line. Bad input ends it with one message and exit status 1."""
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "" if sys.stderr.isatty() else "1")
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         warnings.filterwarnings("ignore", category=FutureWarning)
         try:
             app(arguments, prog_name="pyg-stc")
         except (ValueError, OSError, FloatingPointError) as error:
-            note(f"error: {error}")
+            note(f"error: {error}", always=True)
+            raise SystemExit(1) from None
+        except MemoryError:
+            note("error: Out of memory. Use fewer rows, or a machine with more.", always=True)
             raise SystemExit(1) from None

@@ -9,7 +9,7 @@ Data = Annotated[
     Path,
     Argument(
         metavar="DATA",
-        help="A CSV, TSV or JSON Lines file, gzipped or not; or a dataset's name, such as mr.",
+        help="A file, a folder of class folders, - for standard input, or a dataset such as mr.",
     ),
 ]
 ModelFolder = Annotated[Path, Argument(metavar="MODEL", help="A folder that `train` wrote.")]
@@ -18,8 +18,22 @@ TextColumns = Annotated[
     Option("--text-column", help="The column of texts. Repeat it to join several."),
 ]
 LabelColumn = Annotated[str | None, Option("--label-column", help="The column of labels.")]
+LabelSeparator = Annotated[
+    str | None, Option(help="What stands between the labels of a text that has several.")
+]
 Encoding = Annotated[
     str | None, Option(help="The file's encoding, if not UTF-8, UTF-16 or Windows-1252.")
+]
+Sheet = Annotated[str | None, Option(help="The sheet of a workbook that has several.")]
+Format = Annotated[
+    str | None,
+    Option(
+        "--format",
+        help="csv, tsv, jsonl, json, fasttext, lines, xlsx or parquet, if the name does not tell.",
+    ),
+]
+EncoderCopy = Annotated[
+    str | None, Option("--encoder", help="A copy of the model's encoder, if that has moved.")
 ]
 Language = Annotated[str, Option(help="For stop words and stemming, or none.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1 and so on.")]

@@ -1,26 +1,37 @@
 """``pyg-stc predict``."""
 
+from collections import deque
+from collections.abc import Iterator
+from itertools import chain, islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from pyg_stc.cli import options
-from pyg_stc.cli.output import note, show
-from pyg_stc.cli.tables import read_table
-from pyg_stc.io.writing import check_output, format_csv, unused_name, write_table
+from pyg_stc.cli.output import is_leader, note, show
+from pyg_stc.cli.tables import Columns, open_rows
+from pyg_stc.io.decoding import file_format as suffix_of
+from pyg_stc.io.sources import Source
+from pyg_stc.io.texts import TextColumns
+from pyg_stc.io.writing import JSON_LINES, check_output, csv_lines, unused_name, write_table
 
 
 def predict(
     model: options.ModelFolder,
     data: options.Data,
     out: Annotated[
-        Path | None, Option(help="Write this .csv, .tsv or .jsonl file, not standard output.")
+        Path | None,
+        Option(help="Write this .csv, .tsv, .jsonl or .xlsx file, not standard output."),
     ] = None,
     text_columns: options.TextColumns = None,
     label_column: options.LabelColumn = None,
+    label_separator: options.LabelSeparator = None,
+    encoder: options.EncoderCopy = None,
     device: options.Device = "auto",
     encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    file_format: options.Format = None,
 ) -> None:
     """Label texts. Writes CSV: the input's columns, then prediction and confidence."""
     if out:
@@ -28,20 +39,34 @@ def predict(
         if out.exists() and data.exists() and out.samefile(data):
             raise ValueError(f"--out {out} is the input file. Choose another name.")
 
-    from pyg_stc.classifiers import load
+    from pyg_stc.cli.labelling import Labeller
 
-    classifier = load(model, device=device)
-    table = read_table(
-        data, text_columns, label_column, encoding, classifier._columns, labelled=False
-    )
-    probabilities = classifier.predict_proba(table.texts)
-    labels = classifier.classes_[probabilities.argmax(axis=1)].tolist()
-    confidences = probabilities.max(axis=1).round(4).tolist()
+    source = Source(data, encoding, sheet, file_format)
+    flags = Columns(text_columns, label_column, label_separator)
+    with (
+        Labeller.open(model, data, device, encoder) as labeller,
+        open_rows(source, flags, labeller.classifier._columns) as (rows, columns),
+    ):
+        reader = TextColumns(rows, columns.text or [])
+        keeps_lists = out is not None and suffix_of(out) in JSON_LINES
 
-    added = [unused_name(name, table.columns) for name in ("prediction", "confidence")]
-    rows = [[*cells, *new] for cells, *new in zip(table.rows, labels, confidences, strict=True)]
-    if out:
-        write_table(out, table.columns + added, rows)
-        note(f"Wrote {len(rows):,} predictions to {out}")
-    else:
-        show(format_csv(table.columns + added, rows))
+        def labelled() -> Iterator[list[Any]]:
+            items = ((reader.text(record), record[1]) for record in rows.records)
+            for cells, label, confidence in labeller.label(items):
+                if isinstance(label, list) and not keeps_lists:
+                    label = (columns.separator or ";").join(map(str, label))
+                yield [*cells, label, round(confidence, 4)]
+
+        header = [
+            *rows.columns,
+            *(unused_name(n, rows.columns) for n in ("prediction", "confidence")),
+        ]
+        if not is_leader():
+            deque(labelled(), maxlen=0)
+        elif out:
+            write_table(out, header, labelled())
+            note(f"Wrote {labeller.count:,} predictions to {out}")
+        else:
+            body = labelled()
+            first = list(islice(body, 1))  # an early fault then leaves no output
+            show(csv_lines(chain([header], first, body)))

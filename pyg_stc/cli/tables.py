@@ -1,96 +1,120 @@
 """Choosing the columns and rows that a command works on."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyg_stc.io import TextTable
-from pyg_stc.io.columns import LABEL_NAMES, find_column, require_column
-from pyg_stc.io.formats import Rows
-from pyg_stc.io.texts import read_rows, to_table
-
-_SPLITS = {
-    "train": "train", "training": "train", "test": "test", "testing": "test",
-    "validation": "validation", "valid": "validation", "val": "validation", "dev": "validation",
-}  # fmt: skip
+from pyg_stc.io.columns import LABEL_NAMES, SPLITS, find_column, require_column
+from pyg_stc.io.decoding import STANDARD_INPUT, name_of
+from pyg_stc.io.rows import Rows
+from pyg_stc.io.sources import Source
+from pyg_stc.io.texts import to_table
 
 
-def read_table(
-    path: Path,
-    text_columns: list[str] | None,
-    label_column: str | None,
-    encoding: str | None,
-    remembered: Mapping[str, Any] | None = None,
-    labelled: bool = True,
+@dataclass(frozen=True)
+class Columns:
+    """As flags name them. A model remembers those that it was trained on."""
+
+    text: list[str] | None = None
+    label: str | None = None
+    separator: str | None = None
+
+
+class Examples(NamedTuple):
+    texts: list[str]
+    labels: list[Any]
+    lines: list[int]
+    unlabeled: list[str]  # the texts of rows without a label
+
+
+@contextmanager
+def open_rows(
+    source: Source, flags: Columns, remembered: Mapping[str, Any] | None = None
+) -> Iterator[tuple[Rows, Columns]]:
+    """Flags come first, then the columns that a model remembers, then obvious names."""
+    old = Columns(**remembered or {})
+    names = [*(flags.text or old.text or []), *filter(None, [flags.label or old.label])]
+    dataset = _dataset_rows(source.path)
+    with nullcontext(dataset) if dataset else source.open(names) as rows:
+
+        def present(name: str | None) -> bool:
+            return name is not None and find_column(rows.columns, [name], rows.name) is not None
+
+        if not flags.text and any(map(present, old.text or [])):
+            flags = replace(flags, text=old.text)
+        if not flags.label and present(old.label):
+            flags = replace(flags, label=old.label)
+        yield rows, replace(flags, separator=old.separator) if flags.separator is None else flags
+
+
+def read_labelled(
+    source: Source, flags: Columns, remembered: Mapping[str, Any] | None = None
 ) -> TextTable:
-    """Read ``path``. Flags come first, then the columns a model remembers, then obvious names."""
-    old_texts = remembered["text"] if remembered else []
-    old_label = remembered["label"] if remembered else None
-    names = [*(text_columns or old_texts), *filter(None, [label_column or old_label])]
-    rows = _dataset_rows(path) or read_rows(path, names, encoding)
-
-    def present(name: str) -> bool:
-        return find_column(rows.columns, [name], path) is not None
-
-    if not text_columns and any(map(present, old_texts)):
-        text_columns = old_texts
-    if labelled and not label_column and old_label and present(old_label):
-        label_column = old_label
-    table = to_table(rows, path, text_columns or [], label_column, labelled)
-    if labelled and table.labels is None:
+    with open_rows(source, flags, remembered) as (rows, columns):
+        table = to_table(rows, columns.text or [], columns.label, columns.separator)
+    if table.labels is None:
         unused = [column for column in table.columns if column not in table.text_columns]
-        require_column(unused or table.columns, LABEL_NAMES, path, "label")
-    if labelled and not table.texts:
-        raise ValueError(f"{path} has a header but no rows. Give a file with labelled texts.")
-    return table
+        require_column(unused or table.columns, LABEL_NAMES, rows.name, "label")
+    if not table.texts:
+        raise ValueError(f"{rows.name} has a header but no rows. Give a file with labelled texts.")
+    return replace(table, rows=[])
 
 
 def _dataset_rows(path: Path) -> Rows | None:
-    """The dataset that ``path`` names, unless it names a file."""
-    if path.is_file() or path.suffix or len(path.parts) != 1:
+    """The dataset that ``path`` names, unless it names a file or a folder of texts."""
+    if path.is_file() or path.suffix or len(path.parts) != 1 or path == STANDARD_INPUT:
         return None
     from pyg_stc.datasets import _BY_NAME
 
+    is_model = (path / "manifest.json").exists()
+    if path.exists() and not (is_model and path.name.lower() in _BY_NAME):
+        return None
     if path.name.lower() not in _BY_NAME:
-        if path.exists():
-            return None
         raise FileNotFoundError(
             f"{path} is neither a file nor a dataset's name. Give a file, or one of "
             f"{', '.join(_BY_NAME)}."
         )
-    cells = [list(row) for row in zip(*_BY_NAME[path.name.lower()].read(), strict=True)]
-    return Rows(["text", "label", "split"], cells, list(range(1, len(cells) + 1)))
+    cells = map(list, zip(*_BY_NAME[path.name.lower()].read(), strict=True))
+    return Rows(str(path), ["text", "label", "split"], enumerate(cells, 1))
 
 
 def rows_of(table: TextTable, split: str, path: Path) -> list[int]:
     """The rows that the ``split`` column gives to "train", "validation" or "test"."""
     for name, line in zip(table.splits or [], table.lines, strict=False):
-        if name not in _SPLITS:
+        if name not in SPLITS:
             raise ValueError(
-                f"Line {line} of {path} has the split {name!r:.40}. Use train, validation or test, "
-                "or rename the column if it means something else."
+                f"Line {line} of {name_of(path)} has the split {name!r:.40}. Use train, validation "
+                "or test, or rename the column if it means something else."
             )
-    return [row for row, name in enumerate(table.splits or []) if _SPLITS[name] == split]
+    return [row for row, name in enumerate(table.splits or []) if SPLITS[name] == split]
 
 
-def rows_to_use(table: TextTable, split: str, path: Path) -> list[int]:
-    """The rows of ``split``, or all rows of a file that has no ``split`` column."""
+def examples(table: TextTable, rows: list[int]) -> Examples:
+    assert table.labels is not None
+    labelled = [row for row in rows if table.labels[row] is not None]
+    return Examples(
+        [table.texts[row] for row in labelled],
+        [table.labels[row] for row in labelled],
+        [table.lines[row] for row in labelled],
+        [table.texts[row] for row in rows if table.labels[row] is None],
+    )
+
+
+def examples_to_use(table: TextTable, split: str, path: Path) -> Examples:
+    """Those of ``split``, or all of a file that has no ``split`` column."""
     rows = list(range(len(table.texts))) if table.splits is None else rows_of(table, split, path)
     if not rows:
         raise ValueError(
-            f"No row of {path} has the split {split!r}. Mark some, or remove the split column to "
-            "use all rows."
+            f"No row of {name_of(path)} has the split {split!r}. Mark some, or remove the split "
+            "column to use all rows."
         )
-    return rows
-
-
-def examples(table: TextTable, rows: list[int], path: Path) -> tuple[list[str], list[str]]:
-    """The texts and labels of ``rows``."""
-    assert table.labels is not None
-    missing = [table.lines[row] for row in rows if table.labels[row] is None]
-    if missing:
+    found = examples(table, rows)
+    if not found.texts:
         raise ValueError(
-            f"Line {missing[0]} of {path} has no label in the column {table.label_column!r} "
-            f"(rows without one: {len(missing)}). Give those rows labels, or remove them."
+            f"None of the {len(rows):,} rows of {name_of(path)} to {split} on has a label in the "
+            f"column {table.label_column!r}. Fill it in, or name another with --label-column."
         )
-    return [table.texts[row] for row in rows], [str(table.labels[row]) for row in rows]
+    return found

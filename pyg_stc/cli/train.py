@@ -1,15 +1,21 @@
 """``pyg-stc train``."""
 
+from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from pyg_stc.cli import options
-from pyg_stc.cli.output import note, show
-from pyg_stc.cli.tables import examples, read_table, rows_of, rows_to_use
+from pyg_stc.cli.output import is_leader, note, show
+from pyg_stc.cli.tables import Columns, Examples, examples, examples_to_use, read_labelled, rows_of
 from pyg_stc.io.pool import read_pool
+from pyg_stc.io.sources import Source
+
+if TYPE_CHECKING:
+    from pyg_stc.classifiers.base import Classifier
+    from pyg_stc.training.distributed import Team
 
 
 class Model(StrEnum):
@@ -26,91 +32,147 @@ class Preset(StrEnum):
 def train(
     data: options.Data,
     out: Annotated[Path, Option(help="The folder to save the model in.")],
-    model: Annotated[Model, Option(help="The kind of model; auto is hypergat.")] = Model.auto,
+    model: Annotated[
+        Model,
+        Option(help="auto chooses a graph model and adds a linear one; the others are alone."),
+    ] = Model.auto,
     preset: Annotated[
         Preset | None, Option(help="A paper's settings in place of the defaults. Needs --model.")
     ] = None,
     text_columns: options.TextColumns = None,
     label_column: options.LabelColumn = None,
+    label_separator: options.LabelSeparator = None,
     test_size: Annotated[
         float | None, Option(help="Hold out this share of the rows, and report the score on them.")
     ] = None,
     vectors: Annotated[
         Path | None, Option(help="Word vectors: a GloVe, word2vec or fastText file, or glove-6b.")
     ] = None,
+    encoder: Annotated[
+        str | None, Option(help="A sentence-transformers name or folder, such as all-MiniLM-L6-v2.")
+    ] = None,
     pool: Annotated[
         Path | None,
-        Option(help="For simplestc: a file of texts, a saved word graph, or wikitext-103."),
+        Option(help="For SimpleSTC: a file of texts, a saved word graph, or wikitext-103."),
     ] = None,
     unlabeled: Annotated[
         Path | None, Option(help="Further texts without labels. Never give test texts.")
     ] = None,
     language: options.Language = "english",
+    batch_size: Annotated[
+        int | None, Option(min=1, help="Texts in a step, over all processes. Needs --model.")
+    ] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on with an interrupted run.")] = False,
     seed: Annotated[int, Option(min=0, max=2**32 - 1, help="Seeds splits and training.")] = 0,
     device: options.Device = "auto",
     encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    file_format: options.Format = None,
 ) -> None:
     """Train a classifier on labelled texts and save it."""
-    if preset and model is Model.auto:
-        raise ValueError(f"--preset {preset} belongs to one model. Name it with --model.")
-    if pool and model is not Model.simplestc:
-        raise ValueError(f"--pool {pool} is read only by SimpleSTC. Add --model simplestc.")
+    for flag, value in (("--preset", preset), ("--batch-size", batch_size)):
+        if value and model is Model.auto:
+            raise ValueError(f"{flag} {value} belongs to one model. Name it with --model.")
+    if pool and model is Model.hypergat:
+        raise ValueError(f"--pool {pool} is read only by SimpleSTC. Use --model simplestc.")
     if test_size is not None and not 0 < test_size < 1:
         raise ValueError(f"--test-size {test_size} is not a share. Use a value such as 0.2.")
-    table = read_table(data, text_columns, label_column, encoding)
+    source = Source(data, encoding, sheet, file_format)
+    table = read_labelled(source, Columns(text_columns, label_column, label_separator))
     if test_size and rows_of(table, "test", data):
         raise ValueError(
             f"{data} marks test rows in its split column already. Leave out --test-size, and score "
             "them with `pyg-stc evaluate`."
         )
-    texts, labels = examples(table, rows_to_use(table, "train", data), data)
-    validation = examples(table, rows_of(table, "validation", data), data)
-    further = list(read_pool(unlabeled, text_columns, encoding)) if unlabeled else None
+    training = examples_to_use(table, "train", data)
+    validation = examples(table, rows_of(table, "validation", data))
+    if further := training.unlabeled + validation.unlabeled:
+        note(f"{len(further):,} rows have no label, and are used as unlabelled text.")
+    if unlabeled:
+        further += read_pool(Source(unlabeled, encoding), text_columns)
 
     from pyg_stc import storage
-    from pyg_stc.classifiers import HyperGATClassifier, SimpleSTCClassifier
-    from pyg_stc.classifiers.scores import describe, score_labels
+    from pyg_stc.cli.labelling import team_for
+    from pyg_stc.training import checkpoints
 
     storage.check_destination(out, "model")
-    test = None
-    if test_size:
-        (texts, labels), test = _hold_out(texts, labels, test_size, seed)
+    training, test = _hold_out(training, test_size, seed) if test_size else (training, None)
+    settings = {"vectors": vectors, "encoder": encoder, "pool": pool, "batch_size": batch_size}
+    settings = {name: value for name, value in settings.items() if value is not None}
+    folder = out.resolve().with_name(f"{out.resolve().name}.checkpoints")
+    if resume and not folder.exists():
+        note(f"There is no checkpoint in {folder}, so training starts from the beginning.")
+    with team_for(data) as team:
+        classifier = _new(
+            model, preset, team, device, language=language, random_state=seed, **settings
+        )
+        try:
+            classifier.fit(
+                *training[:2],
+                validation=validation[:2] if validation.texts else None,
+                unlabeled=further,
+                checkpoints=folder,
+                resume=resume,
+            )
+        except KeyboardInterrupt:
+            note("Interrupted. The same command with --resume goes on from the last checkpoint.")
+            raise
+    if is_leader():
+        classifier._columns = asdict(
+            Columns(table.text_columns, table.label_column, label_separator)
+        )
+        classifier._renumber(training.lines)
+        classifier.save(out)
+        checkpoints.remove(folder)
+        note(f"Saved the model to {out}")
+        _report(classifier, test)
 
-    settings: dict[str, Any] = {
-        "vectors": vectors,
-        "language": language,
-        "device": device,
-        "random_state": seed,
-        "verbose": True,
-    }
-    if pool:
-        settings["pool"] = pool
-    estimator = SimpleSTCClassifier if model is Model.simplestc else HyperGATClassifier
-    classifier = estimator.from_preset(preset, **settings) if preset else estimator(**settings)
-    classifier.fit(
-        texts, labels, validation=validation if validation[0] else None, unlabeled=further
-    )
-    classifier._columns = {"text": table.text_columns, "label": table.label_column}
-    classifier.save(out)
-    note(f"Saved the model to {out}")
+
+def _new(
+    model: Model, preset: Preset | None, team: "Team", device: str, **settings: Any
+) -> "Classifier":
+    from pyg_stc.classifiers import HyperGATClassifier, SimpleSTCClassifier, TextClassifier
+
+    if team.size > 1 and model is Model.simplestc:
+        raise ValueError("SimpleSTC trains in one process. Start it without torchrun.")
+    settings |= {"device": team.device(device), "verbose": is_leader()}
+    classifier: Classifier
+    if model is Model.auto:
+        classifier = TextClassifier(model="hypergat" if team.size > 1 else "auto", **settings)
+    else:
+        kind = SimpleSTCClassifier if model is Model.simplestc else HyperGATClassifier
+        classifier = kind.from_preset(preset, **settings) if preset else kind(**settings)
+    classifier._team, classifier._keeps_checkpoints = team, True
+    return classifier
+
+
+def _report(classifier: "Classifier", test: Examples | None) -> None:
+    from pyg_stc.classifiers.scores import describe, score_labels
 
     if test:
-        show(f"Test: {describe(score_labels(test[1], classifier.predict(test[0])))}\n")
+        show(f"Test: {describe(score_labels(test.labels, classifier.predict(test.texts)))}\n")
     scores = classifier.validation_scores_
     show(f"Validation: {describe(scores) if scores else 'too few texts to set any aside'}\n")
 
 
-def _hold_out(
-    texts: list[str], labels: list[str], share: float, seed: int
-) -> list[tuple[list[str], list[str]]]:
-    import numpy as np
-
+def _hold_out(whole: Examples, share: float, seed: int) -> tuple[Examples, Examples]:
+    from pyg_stc.classifiers.targets import LabelSpace, strata
     from pyg_stc.datasets.splits import holdout_split
 
-    parts = holdout_split(texts, np.array(labels), share, seed)
-    if not len(parts[1]):
-        raise ValueError(
-            f"--test-size {share} holds out none of the {len(texts)} rows, since copies stay "
-            "together and every class keeps a row. Raise it, or add distinct texts."
+    count = len(whole.texts)
+    targets = LabelSpace.of(whole.labels, count).encode(whole.labels, count)
+    kept, held = (
+        Examples(
+            [whole.texts[row] for row in rows],
+            [whole.labels[row] for row in rows],
+            [whole.lines[row] for row in rows],
+            [],
         )
-    return [([texts[row] for row in rows], [labels[row] for row in rows]) for rows in parts]
+        for rows in holdout_split(whole.texts, strata(targets), share, seed)
+    )
+    if not held.texts:
+        raise ValueError(
+            f"--test-size {share} holds out none of the {count} rows, since copies stay together "
+            "and every class keeps a row. Raise it, or add distinct texts."
+        )
+    return kept, held

@@ -8,13 +8,14 @@ from typer import Argument, Option
 from pyg_stc.cli import options
 from pyg_stc.cli.output import show
 from pyg_stc.io.pool import read_pool
+from pyg_stc.io.sources import Source
 
 
 def word_graph(
     pool: Annotated[
         Path,
         Argument(
-            metavar="POOL", help="One text a line or a table, gzipped or not; or wikitext-103."
+            metavar="POOL", help="A file or folder of texts, - for standard input, or wikitext-103."
         ),
     ],
     out: Annotated[Path, Option(help="The folder to save the word graph in.")],
@@ -29,11 +30,13 @@ def word_graph(
     language: options.Language = "english",
     text_columns: options.TextColumns = None,
     encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    file_format: options.Format = None,
 ) -> None:
     """Build SimpleSTC's word graph from a pool of texts, and save it for `train --pool`."""
     from pyg_stc import storage
     from pyg_stc.graphs import WordGraphBuilder
-    from pyg_stc.graphs.word_graph import KIND
+    from pyg_stc.graphs.word_graph import KIND, save_matrix
 
     storage.check_destination(out, KIND)
     builder = WordGraphBuilder(
@@ -43,9 +46,10 @@ def word_graph(
         max_neighbors=max_neighbors,
         language=language,
     )
-    graph = builder.build(read_pool(pool, text_columns, encoding))
-    graph.save(out)
+    source = Source(pool, encoding, sheet, file_format)
+    matrix, vocabulary = builder._count(read_pool(source, text_columns))
+    save_matrix(out, matrix, vocabulary)
     show(
-        f"Saved {graph.num_nodes:,} words and {graph.num_edges:,} edges from "
-        f"{graph.num_texts:,} texts to {out}\n"
+        f"Saved {len(vocabulary):,} words and {matrix.nnz:,} edges from "
+        f"{vocabulary.num_texts:,} texts to {out}\n"
     )

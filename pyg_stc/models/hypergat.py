@@ -191,14 +191,18 @@ class HyperGAT(nn.Module):
         num_hyperedges: int | None,
         word_count: Tensor | None,
         hyperedge_attr: Tensor | None,
+        attention: list[tuple[Tensor, Tensor]] | None = None,
     ) -> tuple[Tensor, Tensor | None]:
-        """Each node's last vector, and its weight in the document unless all are equal."""
+        """Each node's last vector, and its weight in the document unless all are equal.
+
+        Each layer's weights are added to ``attention``, if it is given.
+        """
         if x.is_cpu and not torch.compiler.is_compiling():  # on a GPU this would wait for it
             check_range(x, self.embedding.num_embeddings, "word")
         h: Tensor = self.embedding(x)
         weight = None if self.gate is None else self._word_weights(x, word_count)
         if self.convs:
-            h = self._convolve(h, entries, num_hyperedges, weight, hyperedge_attr)
+            h = self._convolve(h, entries, num_hyperedges, weight, hyperedge_attr, attention)
         if weight is not None and self.gate is not None:
             weight = weight * torch.sigmoid(_GATE_SCALE * (h @ self.gate))
         return h, weight
@@ -216,6 +220,7 @@ class HyperGAT(nn.Module):
         num_hyperedges: int | None,
         weight: Tensor | None,
         hyperedge_attr: Tensor | None,
+        attention: list[tuple[Tensor, Tensor]] | None,
     ) -> Tensor:
         hop = self.get_submodule("convs.0.node_attention")
         assert isinstance(hop, WeightedSum)
@@ -226,6 +231,9 @@ class HyperGAT(nn.Module):
         for depth, conv in enumerate(self.convs):
             given = F.dropout(h, self.layer_dropout if depth else 0.0, self.training)
             attr = None if depth else hyperedge_attr
+            if attention is not None:
+                assert isinstance(conv, HyperGATConv)
+                attention.append(conv.attention(given, entries, num_hyperedges, attr, prior))
             out = self.act(conv(given, entries, num_hyperedges, attr, prior))
             adds = self.residual and out.size(1) == h.size(1)
             h = h.add(out, alpha=_RESIDUAL_SCALE) if adds else out

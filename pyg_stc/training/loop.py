@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 
 from pyg_stc.data.ragged import Ints
+from pyg_stc.training.checkpoints import Checkpoint
+from pyg_stc.training.distributed import ALONE, Team
 from pyg_stc.training.progress import Reporter
 from pyg_stc.training.sampler import BatchSampler
 
@@ -51,6 +53,7 @@ class Trainer:
     Args:
         loss: The loss of a batch from ``sampler``.
         validate: Gives a score for each of ``MONITORS``. Without it, the last epoch is kept.
+        team: The processes that share each batch.
     """
 
     def __init__(
@@ -61,9 +64,11 @@ class Trainer:
         loss: Callable[[Ints], Tensor],
         validate: Callable[[], dict[str, float]] | None,
         plan: Plan,
+        team: Team = ALONE,
     ) -> None:
         self.model, self.optimizers, self.sampler = model, optimizers, sampler
-        self.loss, self.validate, self.plan = loss, validate, plan
+        self.loss, self.validate, self.plan = team.share(model, loss), validate, plan
+        self.team = team
         self.history: list[dict[str, float]] = []
         self.best_epoch = 0
         self._best_weights: dict[str, Tensor] | None = None
@@ -74,10 +79,15 @@ class Trainer:
         stale = patience is not None and 0 < self.best_epoch <= done - patience
         return done >= (self.plan.last_epoch or self.plan.epochs) or stale
 
-    def run(self, reporter: Reporter) -> None:
+    def run(self, reporter: Reporter, checkpoint: Checkpoint | None = None) -> None:
+        if checkpoint and (state := checkpoint.read()):
+            self.load_state_dict(state)
+            reporter.say(f"Resuming after epoch {len(self.history)}")
         with reporter:
             while not self.finished:
                 self.run_epoch(reporter)
+                if checkpoint:
+                    checkpoint.write_if_due(self.state_dict, self.finished)
         if self._best_weights is not None:
             self.model.load_state_dict(self._best_weights)
         self.model.zero_grad()
@@ -91,7 +101,7 @@ class Trainer:
         if self.validate is not None and due:
             self.model.eval()
             with torch.no_grad():
-                scores = self.validate()
+                scores = self.team.agree(self.validate())
             _check_finite(scores["loss"], f"on the validation texts after epoch {epoch}")
             record |= {f"validation_{name}": score for name, score in scores.items()}
             status += f", validation accuracy {scores['accuracy']:.1%}"
@@ -117,13 +127,15 @@ class Trainer:
         plan, losses = self.plan, []
         batches = self.sampler.shuffled(plan.seed, epoch)
         self.model.train()
-        with seeded(next(self.model.parameters()).device, plan.seed, epoch), torch.enable_grad():
+        keys = [plan.seed, epoch, self.team.rank][: 3 if self.team.rank else 2]
+        with seeded(next(self.model.parameters()).device, *keys), torch.enable_grad():
             for step, batch in enumerate(batches):
                 done = epoch - 1 + step / len(batches)
                 self.model.zero_grad()
                 loss = self.loss(batch)
                 losses.append(loss.detach())
-                if loss.is_cpu and not math.isfinite(loss.item()):  # a GPU is read once an epoch
+                # A GPU is read once an epoch, and a team must stay in step.
+                if loss.is_cpu and self.team.size == 1 and not math.isfinite(loss.item()):
                     break
                 loss.backward()
                 for optimizer in self.optimizers:
@@ -133,7 +145,7 @@ class Trainer:
                     optimizer.step()
                 reporter.advance_to(done / plan.epochs)
         total = 0.0
-        for step, value in enumerate(torch.stack(losses).tolist()):
+        for step, value in enumerate(self.team.mean(torch.stack(losses)).tolist()):
             _check_finite(value, f"in epoch {epoch}, batch {step + 1}")
             total += value * len(batches[step])
         return total / len(self.sampler.sizes)

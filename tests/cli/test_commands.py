@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pyg_stc import HyperGATClassifier, load
+from pyg_stc import TextClassifier, load
 from pyg_stc.datasets.splits import holdout_split
 from pyg_stc.io.writing import write_table
-from tests.corpus import make_corpus
+from tests.corpus import make_corpus, make_mixed_corpus
 
 TEXTS, LABELS = make_corpus(60)
 COLUMNS = ["--text-column", "note", "--label-column", "team"]
@@ -24,7 +24,8 @@ def write(name, **columns):
 
 @pytest.fixture
 def model(run):
-    result = run("train", write("train.csv", note=TEXTS, team=LABELS), "--out", "model", *COLUMNS)
+    data = write("train.csv", note=TEXTS, team=LABELS)
+    result = run("train", data, "--out", "model", "--model", "simplestc", *COLUMNS)
     assert (
         result.out
         == "Validation: accuracy 100.0%, macro-F1 100.0%, majority class 33.3% (6 texts)\n"
@@ -51,11 +52,70 @@ def test_evaluate_scores_and_warns(run, model):
     texts = ["soup oven", "comet orbit", "goal medal", TEXTS[0].upper()]
     data = write("new.csv", text=texts, label=["Food", "space", "music", "food"])
     result = run("evaluate", model, data, "--json")
-    assert json.loads(result.out) == {
+    scores = json.loads(result.out)
+    assert scores.pop("confusions") == [{"true": "music", "predicted": "sport", "num_texts": 1}]
+    assert scores.pop("classes")["food"] == {"precision": 1, "recall": 1, "f1": 1, "num_texts": 2}
+    assert scores == {
         "accuracy": 0.75, "macro_f1": 0.5, "majority_share": 0.5, "num_texts": 4,
     }  # fmt: skip
     assert "trained on 1 of these 4 texts" in result.err
     assert "1 rows have a label that the model never saw, such as 'music'" in result.err
+
+
+def test_evaluate_lists_classes_and_confusions_and_writes_a_page(run, model):
+    data = write(
+        "new.csv", text=["soup", "orbit", "comet", "x"], label=["food", "food", "space", ""]
+    )
+    result = run("evaluate", model, data, "--out", "page.html")
+    assert result.out.splitlines()[2:] == [
+        "Precision  Recall      F1    Texts  Label",
+        "   100.0%   50.0%   66.7%        2  food",
+        "    50.0%  100.0%   66.7%        1  space",
+        "",
+        "Commonest confusions",
+        "        1  food taken for space",
+    ]
+    assert "1 rows have no label" in result.err
+    assert Path("page.html").read_text().count("data:image/png") == 3
+
+
+def test_explain_names_the_lines_of_the_nearest_texts(run, model):
+    result = run("explain", model, f"{TEXTS[7]}\x1b[2J", "--out", "why.html")
+    assert result.out.startswith("space (")
+    assert "Nearest training texts: row 9 (space)" in result.out
+    assert "\x1b" not in result.out + Path("why.html").read_text()
+    assert run("explain", model, TEXTS[4], "--label", "FOOD").out.startswith("food (")
+
+
+def test_the_default_says_what_it_chose_and_uses_rows_without_a_label(run):
+    data = write("gaps.csv", text=[*TEXTS, "soup violin"], label=[*LABELS, ""])
+    result = run("train", data, "--out", "m")
+    assert "1 rows have no label, and are used as unlabelled text" in result.err
+    assert "Chose SimpleSTC, as" in result.err
+    assert "violin" in load("m").estimator_.vocabulary_.words
+
+
+def test_several_labels_in_a_column(run):
+    texts, lists = make_mixed_corpus(150)
+    data = write("all.csv", text=texts, label=[" | ".join(labels) for labels in lists])
+    flags = ["--model", "simplestc", "--label-separator", "|", "--test-size", 0.1]
+    assert "micro-F1" in run("train", data, "--out", "m", *flags).out
+    assert json.loads(run("evaluate", "m", data, "--json").out)["micro_f1"] > 0.95
+    new = write("new.csv", text=["soup oven bread salad orbit comet lunar probe"])
+    assert ",food|space," in run("predict", "m", new).out
+    run("predict", "m", new, "--out", "out.jsonl")
+    assert json.loads(Path("out.jsonl").read_text())["prediction"] == ["food", "space"]
+
+
+def test_predict_streams_in_order_and_a_late_fault_leaves_the_old_file(run, model, monkeypatch):
+    whole = run("predict", model, "train.csv").out
+    monkeypatch.setattr("pyg_stc.text.inputs._CHUNK_TEXTS", 7)
+    run("predict", model, "train.csv", "--out", "out.csv")
+    assert Path("out.csv").read_text() == whole
+    Path("late.csv").write_text(Path("train.csv").read_text() + "a,b,c\n")
+    assert "Line 62" in run("predict", model, "late.csv", "--out", "out.csv", status=1).err
+    assert Path("out.csv").read_text() == whole
+    assert not list(Path().glob(".*partial"))
 
 
 def test_split_column_decides_the_rows(run):
@@ -88,7 +148,7 @@ def test_held_out_rows_influence_nothing(run):
     data = write("all.csv", text=texts, label=labels)
     assert "Test: accuracy 100.0%" in run("train", data, "--out", "m", "--test-size", 0.2).out
     kept, held = holdout_split(texts, np.array(labels), 0.2, 0)
-    alone = HyperGATClassifier().fit(np.array(texts)[kept], np.array(labels)[kept])
+    alone = TextClassifier().fit(np.array(texts)[kept], np.array(labels)[kept])
     assert np.array_equal(load("m").predict_proba(texts), alone.predict_proba(texts))
     assert len(held) == 24
     assert "trained on 96 of these 120" in run("evaluate", "m", data).err
@@ -100,7 +160,12 @@ def test_held_out_rows_influence_nothing(run):
         ("train missing.csv --out m", "no file missing.csv"),
         ("train good.csv --out m --label-column nope", "no column 'nope'"),
         ("train unlabelled.csv --out m", "no obvious label column"),
-        ("train gap.csv --out m", "Line 3 of gap.csv has no label"),
+        ("train gap.csv --out m", "None of the 2 rows of gap.csv to train on has a label"),
+        ("train ids.csv --out m", "looks like an ID"),
+        ("train good.csv --out m --sheet x", "is no workbook"),
+        ("train good.csv --out m --format xml", "format 'xml' is unknown"),
+        ("train good.csv --out m --batch-size 8", "Name it with --model"),
+        ("explain m text --out good.csv", "ends in .html"),
         ("train one.csv --out m", "only one class"),
         ("train good.csv --out .", "is not a readable saved model"),
         ("train good.csv --out m --preset paper", "Name it with --model"),
@@ -108,7 +173,7 @@ def test_held_out_rows_influence_nothing(run):
         ("train good.csv --out m --vectors none.txt", "none.txt does not exist"),
         ("train good.csv --out m --language elvish", "language='elvish'"),
         ("train good.csv --out m --device cuda:99", "device='cuda:99' is not available"),
-        ("train good.csv --out m --pool good.csv", "Add --model simplestc"),
+        ("train good.csv --out m --model hypergat --pool good.csv", "Use --model simplestc"),
         ("train good.csv --out m --model simplestc --pool .", "is not a saved word graph"),
         ("word-graph none.txt --out m", "no file none.txt"),
         ("word-graph one.csv --out m --min-count 5", "The pool is empty"),
@@ -120,7 +185,8 @@ def test_held_out_rows_influence_nothing(run):
 def test_bad_input_gives_one_line(run, arguments, message):
     write("good.csv", text=TEXTS, label=LABELS)
     write("unlabelled.csv", text=TEXTS)
-    write("gap.csv", text=["a", "b"], label=["x", ""])
+    write("gap.csv", text=["a", "b"], label=["", ""])
+    write("ids.csv", text=TEXTS, label=range(60))
     write("one.csv", text=["a", "b"], label=["x", "x"])
     result = run(*arguments.split(), status=1)
     (line,) = result.err.splitlines()

@@ -1,0 +1,41 @@
+"""``pyg-stc explain``."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from pyg_stc.cli import options
+from pyg_stc.cli.output import note, show_styled
+from pyg_stc.io import limits
+from pyg_stc.io.columns import fold
+from pyg_stc.io.decoding import STANDARD_INPUT, open_text
+from pyg_stc.io.rows import as_string
+from pyg_stc.io.writing import check_page
+
+
+def explain(
+    model: options.ModelFolder,
+    text: Annotated[str, Argument(metavar="TEXT", help="The text, or - for standard input.")],
+    out: Annotated[Path | None, Option(help="Also write this .html page.")] = None,
+    label: Annotated[str | None, Option(help="Explain this label, not the likeliest.")] = None,
+    encoder: options.EncoderCopy = None,
+    device: options.Device = "auto",
+    encoding: options.Encoding = None,
+) -> None:
+    """Show why a text gets its label."""
+    if out:
+        check_page(out)
+    if text == "-":
+        with open_text(STANDARD_INPUT, encoding) as file:
+            text = file.read(limits.TEXT_CHARACTERS + 1)
+
+    from pyg_stc.classifiers import load
+
+    classifier = load(model, device=device, encoder=encoder)
+    classes = {fold(as_string(name)): name for name in classifier.classes_.tolist()}
+    why = classifier.explain(text, None if label is None else classes.get(fold(label), label))
+    if out:
+        why.save(out)
+        note(f"Wrote {out}")
+    show_styled(why)

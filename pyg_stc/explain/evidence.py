@@ -1,0 +1,94 @@
+"""The parts of an explanation."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pyg_stc.text.rules import Located
+
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Word:
+    """A distinct word of the text.
+
+    Attributes:
+        word: As the tokenizer gives it.
+        spans: ``text[start:end]`` is each place where it stands.
+        contribution: What all those places add to the margin; negative if they speak against it.
+        attention: Its share of HyperGAT's node-level attention, or ``None`` in another model.
+    """
+
+    word: str
+    spans: tuple[Span, ...]
+    contribution: float
+    attention: float | None
+
+
+@dataclass(frozen=True)
+class Hyperedge:
+    """A hyperedge in HyperGAT's last layer. Attention is averaged over the heads.
+
+    Attributes:
+        kind: ``"sentence"``, ``"topic"``, ``"window"`` or a kind of your own.
+        number: Which one of its kind it is, counting from 0.
+        span: Where a sentence stands in the text, and ``None`` for other kinds.
+        attention: Its share of the edge-level attention, with words weighted as in pooling.
+        words: The node-level attention on each of its words, which adds up to 1.
+    """
+
+    kind: str
+    number: int
+    span: Span | None
+    attention: float
+    words: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Neighbor:
+    """A training text that is near in SimpleSTC's text graph.
+
+    Attributes:
+        row: Its place in the ``X`` given to ``fit``, or its line in the command line's file.
+        label: Its label, or its list of labels.
+        similarity: The cosine of the two texts.
+    """
+
+    row: int
+    label: Any
+    similarity: float
+
+
+@dataclass
+class Evidence:
+    """What one path of a model adds to a margin."""
+
+    tokens: NDArray[np.float64]  # a contribution for each token
+    others: dict[str, float]
+    attention: NDArray[np.float64] | None = None
+    hyperedges: list[Hyperedge] = field(default_factory=list)
+    neighbors: list[Neighbor] = field(default_factory=list)
+
+    def add(self, other: "Evidence") -> "Evidence":
+        self.tokens += other.tokens
+        for name, value in other.others.items():
+            self.others[name] = self.others.get(name, 0.0) + value
+        return self
+
+    def words(self, tokens: list[Located]) -> list[Word]:
+        places: dict[str, list[int]] = {}
+        for place, token in enumerate(tokens):
+            places.setdefault(token.form, []).append(place)
+        words = [
+            Word(
+                form,
+                tuple((tokens[at].start, tokens[at].end) for at in found if tokens[at].end),
+                float(self.tokens[found].sum()),
+                None if self.attention is None else float(self.attention[found].sum()),
+            )
+            for form, found in places.items()
+        ]
+        return sorted(words, key=lambda word: -word.contribution)
