@@ -1,6 +1,6 @@
-"""Train HyperGAT on the embedded movie reviews, save it, load it, and label new sentences."""
+"""Train on the embedded movie reviews, save the model, load it, and label new sentences."""
 
-from pyg_stc import HyperGATClassifier, load
+from pyg_stc import TextClassifier, load
 from pyg_stc.datasets import load_mr
 from pyg_stc.ops import default_backend
 
@@ -12,9 +12,10 @@ SENTENCES = [
     "Quietly moving, and beautifully shot.",
 ]
 
-classifier = HyperGATClassifier(verbose=True).fit(*load_mr("train"))
+classifier = TextClassifier(verbose=True).fit(*load_mr("train"))
 print(f"Test accuracy on MR: {classifier.score(*load_mr('test')):.1%}")
-print(f"Attention back end: {default_backend(next(classifier.model_.parameters()).device)}")
+device = next(classifier.estimator_.model_.parameters()).device
+print(f"Attention back end: {default_backend(device)}")
 
 classifier.save(FOLDER)
 loaded = load(FOLDER)

@@ -33,9 +33,8 @@ def _options(preset: str | None, corpus: str) -> dict[str, Any]:
 
 def _runs(preset: str | None, corpus: str, seeds: int = 0, **changes: Any) -> list[Run]:
     options = _options(preset, corpus) | changes
-    return [
-        Run("hypergat", corpus, seed, options=options) for seed in range(seeds or _SEEDS[preset])
-    ]
+    seeds = seeds or (1 if (preset, corpus) == (None, "20ng") else _SEEDS[preset])
+    return [Run("hypergat", corpus, seed, options=options) for seed in range(seeds)]
 
 
 def _line(

@@ -1,7 +1,7 @@
 """Splitting a margin among a text's words, exactly, for each kind of model.
 
-A margin is ``direction`` times the logits. Attention, gates and the text graph's edges count as
-they are for this text, which leaves each model a sum over words.
+A margin is ``direction`` times the logits. Attention, gates, the text graph's edges and the
+temperature count as they are for this text, which leaves each model a sum over words.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -31,7 +31,7 @@ def _spread(values: Any, words: Any, token_words: Ints) -> Doubles:
     """Each word's value, shared evenly among its tokens."""
     value = dict(zip(words.tolist(), values.tolist(), strict=True))
     _, word, count = np.unique(token_words, return_inverse=True, return_counts=True)
-    return np.array([value.get(token, 0.0) for token in token_words.tolist()]) / count[word]
+    return np.asarray([value.get(token, 0.0) for token in token_words.tolist()] / count[word])
 
 
 def _readout(classifier: nn.Linear, direction: Doubles) -> tuple[Tensor, float]:

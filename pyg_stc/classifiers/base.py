@@ -147,9 +147,9 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):  # type
             if not self._labels.is_multi_label:
                 rival = int(np.where(direction, -np.inf, logits).argmax())
                 direction[rival] = -1
-            tokens = self._rules.locate(text)
-            evidence = self._evidence(text, tokens, np.outer(self._calibration.weights, direction))
-        evidence.others["bias"] += float((self._calibration.shift * direction).sum())
+            tokens, scaled = self._rules.locate(text), direction * self._calibration.factor(scores)
+            evidence = self._evidence(text, tokens, np.outer(self._calibration.weights, scaled))
+        evidence.others["bias"] += float((self._calibration.shift * scaled).sum())
         probabilities = self._calibration.probabilities(scores)[0].tolist()
         return Explanation(
             text=text,

@@ -15,13 +15,14 @@ from pyg_stc.data.ragged import Ints
 
 Doubles = NDArray[np.float64]
 _TILT = 0.3  # the prior spread of the factor on the logarithmic class counts
+_LEAST_FOR_SOFTENING = 200  # held-out texts
 _OWN_THRESHOLD = 50  # held-out texts with a label, from which it gets a threshold of its own
 _THRESHOLDS = 0.5 + 0.025 * np.array(sorted(range(-16, 13), key=abs))  # ties go to the nearest 0.5
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """Logits are the paths' scores times ``weights``, plus ``shift``.
+    """Logits are the paths' scores times ``weights``, plus ``shift``, all times ``factor``.
 
     Only a model of several labels a text has ``thresholds``.
     """
@@ -30,6 +31,8 @@ class Calibration:
     shift: Doubles = field(default_factory=lambda: np.zeros(1))
     thresholds: Doubles | None = None
     at_least_one: bool = False
+    scale: float = 1.0
+    softening: float = 0.0
 
     @classmethod
     def fit(
@@ -68,7 +71,29 @@ class Calibration:
 
         bounds = [(-8, 8)] * (1 + len(prior))
         best = at(minimize(objective, np.zeros(len(bounds)), jac=True, bounds=bounds).x)
-        return best._with_thresholds(best.probabilities(scores), truth) if several else best
+        if several:
+            return best._with_thresholds(best.probabilities(scores), truth)
+        enough = len(targets) >= _LEAST_FOR_SOFTENING
+        return best._softened(scores, targets, text_weight) if enough else best
+
+    def _softened(self, scores: Doubles, targets: Targets, text_weight: Any) -> "Calibration":
+        """Fits the confidence in the likeliest label to whether that is right.
+
+        One temperature leaves clear texts too sure and unclear ones too unsure.
+        """
+        mixed = self._mix(scores)
+        is_right, usual = mixed.argmax(1) == targets, np.log1p(_lead(mixed)).mean()
+
+        def at(point: Doubles) -> Calibration:
+            scale = np.exp(point[0] + point[1] * usual)
+            return replace(self, scale=float(scale), softening=float(point[1]))
+
+        def objective(point: Doubles) -> float:
+            sure = at(point).probabilities(scores).max(1)
+            losses = -np.log(np.where(is_right, sure, 1 - sure) + 1e-9)
+            return float((losses * text_weight).sum() + 2 * point @ point)
+
+        return at(minimize(objective, np.zeros(2), bounds=[(-3, 3), (0, 0.9)]).x)
 
     def _with_thresholds(self, probabilities: Doubles, truth: NDArray[np.bool_]) -> "Calibration":
         """One threshold for the best micro-F1, and then one for each common label."""
@@ -87,8 +112,15 @@ class Calibration:
             )
         return best
 
+    def _mix(self, scores: NDArray[Any]) -> Doubles:
+        return np.asarray(np.tensordot(self.weights, scores, 1) + self.shift)
+
+    def factor(self, scores: NDArray[Any]) -> Doubles:
+        """``[texts, 1]``: the further a text's best class leads, the smaller."""
+        return self.scale * (1 + _lead(self._mix(scores)[:, None])) ** -self.softening
+
     def logits(self, scores: NDArray[Any]) -> Doubles:
-        return np.tensordot(self.weights, scores, 1) + self.shift
+        return self._mix(scores) * self.factor(scores)
 
     def probabilities(self, scores: NDArray[Any]) -> Doubles:
         logits = self.logits(scores)
@@ -111,11 +143,16 @@ class Calibration:
     def check(self, num_paths: int, num_classes: int, several: bool) -> None:
         storage.check_array(self.weights, "weights of the paths", (num_paths,))
         storage.check_array(self.shift, "shifts", (num_classes if len(self.shift) > 1 else 1,))
+        storage.require(0 < self.scale < np.inf and 0 <= self.softening < 1, "its scale is wrong")
         if several or self.thresholds is not None:
             storage.check_array(self.thresholds, "thresholds", (num_classes * several,))
 
     def state(self) -> dict[str, Any]:
         return asdict(self)
+
+
+def _lead(logits: Doubles) -> Doubles:
+    return np.asarray(logits.max(-1) - logits.mean(-1))
 
 
 def micro_f1(truth: NDArray[np.bool_], chosen: NDArray[np.bool_]) -> float:

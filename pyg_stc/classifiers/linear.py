@@ -84,4 +84,5 @@ class LinearPath:
 
     @classmethod
     def from_state(cls, state: dict[str, Any], tokenizer: Tokenizer | None) -> "LinearPath":
-        return cls(**state | {"tfidf": NgramTfidf.from_state(state["tfidf"], tokenizer)})
+        state = state | {"tfidf": NgramTfidf.from_state(state["tfidf"], tokenizer)}
+        return cls(**state)

@@ -255,7 +255,7 @@ class SimpleSTCClassifier(GraphClassifier):
     def _new_model(
         self, num_words: int, data: HeteroData, joined: bool = False, **extras: Any
     ) -> SimpleSTC:
-        settings = self._pick(_MODEL_SETTINGS) | {"text_dim": self._text_dim} | extras
+        settings = dict(self._pick(_MODEL_SETTINGS), text_dim=self._text_dim, **extras)
         threshold = _THRESHOLD_WITH_UNLABELED if joined else _THRESHOLD
         settings["threshold"] = threshold if self.threshold == "auto" else self.threshold
         return SimpleSTC(
@@ -298,7 +298,8 @@ class SimpleSTCClassifier(GraphClassifier):
             try:
                 return builder.build(job.texts + job.unlabeled)
             except EmptyPoolError:  # texts such as "yes" and "not now"
-                return builder.set_params(stop_words=False).build(job.texts + job.unlabeled)
+                builder.stop_words = False
+                return builder.build(job.texts + job.unlabeled)
         pool = open_pool(pool, self.tokenizer)
         if not isinstance(pool, WordGraph):
             job.reporter.say("Building the word graph from the pool")

@@ -49,7 +49,7 @@ class LabelSpace:
             return class_ids(labels, self.classes, name)
         member = np.zeros((num_texts, len(self.classes)), bool)
         if form == "matrix":
-            return member | labels
+            return np.asarray(member | labels)
         rows = np.repeat(np.arange(num_texts), [len(row) for row in labels])
         member[rows, class_ids(_flatten(labels, name), self.classes, name)] = True
         return member

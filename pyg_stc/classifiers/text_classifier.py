@@ -80,6 +80,8 @@ class TextClassifier(Classifier):
 
     _saved_as = "text"
     _num_paths = 2
+    _linear: LinearPath
+    estimator_: GraphClassifier
 
     def __init__(
         self,

@@ -131,7 +131,8 @@ class Encoder:
 def centred(vectors: Floats, mean: Floats) -> Floats:
     """Less ``mean``, and of length 1 again."""
     vectors = vectors - mean
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-6)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-6)
+    return vectors
 
 
 def open_encoder(

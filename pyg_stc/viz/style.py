@@ -56,11 +56,11 @@ def scatter_classes(axes: Axes, points: NDArray[Any], labels: Sequence[Any]) -> 
     listed = [key for key, _ in Counter(keys.tolist()).most_common(_LISTED_CLASSES)]
     handles, captions = [], [names[key] for key in listed]
     for key, color, marker in zip(listed, cycle(COLORS), cycle(_MARKERS)):
-        handles.append(
-            axes.scatter(*points[keys == key].T, 16, color, marker=marker, lw=0, zorder=3)
-        )
+        x, y = points[keys == key].T
+        handles.append(axes.scatter(x, y, 16, color, marker=marker, lw=0, zorder=3))
     if (rest := ~np.isin(keys, listed)).any():
-        handles.append(axes.scatter(*points[rest].T, 8, "#bbbbbb", lw=0, zorder=2))
+        x, y = points[rest].T
+        handles.append(axes.scatter(x, y, 8, "#bbbbbb", lw=0, zorder=2))
         captions.append("others")
     axes.legend(handles, captions, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     axes.set_axis_off()

@@ -16,6 +16,16 @@ def test_the_true_weights_and_tilt_are_recovered():
     np.testing.assert_allclose(fitted.probabilities(scores), chances, atol=0.04)
 
 
+def test_confidence_holds_where_one_temperature_cannot_fit():
+    rng = np.random.default_rng(0)
+    margin = rng.normal(0, 4, 20_000)
+    chance = expit(np.arcsinh(margin))
+    scores, targets = np.stack([0 * margin, margin], 1)[None], rng.binomial(1, chance)
+    fitted = Calibration.fit(scores, targets, [1.0])
+    assert np.abs(fitted.probabilities(scores)[:, 1] - chance).mean() < 0.012
+    assert min(np.abs(expit(t * margin) - chance).mean() for t in np.arange(0, 2, 0.01)) > 0.03
+
+
 def test_a_few_correct_texts_do_not_give_certainty():
     scores = np.array([[[1.0, 0], [0, 1]]])
     assert (

@@ -39,6 +39,14 @@ def test_contributions_add_up_to_the_log_odds(name):
         assert_adds_up(classifier, text)
 
 
+def test_they_add_up_under_a_texts_own_temperature():
+    texts, labels = make_corpus(300, seed=1)
+    noisy = np.where(np.arange(300) % 7, labels, "food")
+    classifier = MODELS["simplestc"]().fit(TEXTS, LABELS, validation=(texts, noisy))
+    assert classifier._calibration.softening > 0.1
+    assert_adds_up(classifier, TEXT)
+
+
 @pytest.mark.parametrize("model", ["hypergat", "simplestc"])
 def test_an_encoders_share_is_set_apart(model, tmp_path):
     classifier = TextClassifier(model=model, encoder=save_encoder(tmp_path))

@@ -1,9 +1,11 @@
+import random
 import unicodedata
 
 import pytest
 
 from pyg_stc.text import split_sentences, tokenize
 from pyg_stc.text.rules import TextRules
+from pyg_stc.text.tokenizer import normalize
 
 
 @pytest.mark.parametrize(
@@ -55,3 +57,26 @@ def test_rules_follow_the_language():
 def test_tokenizer_must_return_strings(tokenizer):
     with pytest.raises(ValueError, match="must return a list of strings"):
         TextRules(tokenizer=tokenizer).tokenize(["a b"])
+
+
+PIECES = [
+    "Word", "naïve", "STRASSE", "don’t", "ﬁn", "x2", "3.14", "日本語", "ภาษาไทย",
+    "हिन्दी", "한국어", "Ωμέγα",
+    "😀", "€", "!", "?", ".", ". ", "...", " ", " ", "\n", "\n\n", "\t", "\x00", "\u200b", "-", "'",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_properties_of_random_text(seed):
+    rng = random.Random(seed)
+    text = "".join(rng.choices(PIECES, k=rng.randrange(40)))
+    tokens = tokenize(text)
+    assert tokenize(unicodedata.normalize("NFD", text)) == tokens
+    assert tokenize(" ".join(tokens)) == tokens
+    assert [token for part in split_sentences(text) for token in tokenize(part)] == tokens
+    letters = [c for c in unicodedata.normalize("NFKC", text).lower() if c.isalnum()]
+    assert [c for c in "".join(tokens) if c.isalnum()] == letters
+    located = TextRules.for_language("none", None, stop_words=False, stem=False).locate(text)
+    assert {token.form for token in located} >= set(tokens)
+    for token in located:
+        assert token.form in normalize(text[token.start : token.end])

@@ -1,0 +1,33 @@
+"""Each example runs with no arguments and prints a result that beats chance."""
+
+import re
+import runpy
+import tempfile
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+# The line with each one's result, and the least that it may be.
+RESULTS = {
+    "demo.py": (r"Test accuracy on MR: ([\d.]+)%", 77),
+    "classify_csv.py": (r"held-out texts: ([\d.]+)%", 68),
+    "hypergat_from_layers.py": (r"Test accuracy: ([\d.]+)%", 72),
+    "simplestc_from_layers.py": (r"best of these: ([\d.]+)%", 56),
+    "node_classification.py": (r"SAGEConv: ([\d.]+)%", 80),
+    "custom_hyperedges.py": (r"negations too: ([\d.]+)%(?s:.*) on negation: never very funny", 73),
+    "new_attention_layer.py": (r"agree\.\n.* on ([\d]+),000 edges", 200),
+}
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.py")))
+def test_example(name, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr("sys.argv", [name])
+    runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+    output, (pattern, least) = capsys.readouterr().out, RESULTS[name]
+    result = float(re.search(pattern, output)[1])
+    assert result >= least, output
+    if baseline := re.search(r"features alone: ([\d.]+)%", output):
+        assert result > float(baseline[1]) + 20
