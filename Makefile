@@ -5,7 +5,7 @@ PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 CONDA ?= micromamba
 SCATTER := .venv-scatter
 
-.PHONY: demo test test-scatter test-reproduce lint
+.PHONY: demo test test-scatter test-reproduce test-wheel docs picture lint
 
 demo: .venv/installed
 	$(BIN)/python examples/demo.py
@@ -23,6 +23,20 @@ test-scatter: $(SCATTER)/installed
 # Every experiment of both papers at toy size. It downloads two pretrained models.
 test-reproduce: .venv/installed-test .venv/installed-baselines
 	$(BIN)/python -m pytest --quiet tests/reproduce
+
+# The wheel comes first on the path, and its dependencies come from .venv.
+test-wheel: .venv/installed
+	PYTHON=$(CURDIR)/$(BIN)/python .ci/wheel
+
+docs: .venv/installed-docs
+	$(BIN)/mkdocs build
+
+# The README's picture of an explanation. It needs Chromium.
+picture: demo
+	$(BIN)/pyg-stc explain demo-model --out demo-model/why.html \
+		"The plot is a mess. Still, the cast is wonderful, and the ending is quietly moving."
+	chromium --headless --no-sandbox --hide-scrollbars --window-size=620,640 \
+		--screenshot=docs/figures/explanation.png demo-model/why.html
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .

@@ -88,7 +88,7 @@ def save(folder: Folder, kind: str, content: dict[str, Any]) -> None:
 
 
 def load(folder: Folder, kind: str) -> dict[str, Any]:
-    """Read what :func:`save` wrote, after checking its version and checksums."""
+    """Read what ``save`` wrote, after checking its version and checksums."""
     path = Path(folder)
     manifest = _read_manifest(path, kind)
     version = manifest.get("format_version")
@@ -123,7 +123,7 @@ class DamageError(ValueError):
 
 @contextmanager
 def restoring(folder: Folder, kind: str) -> Iterator[None]:
-    """Names the folder when what :func:`load` gave turns out not to be a ``kind``."""
+    """Names the folder when what ``load`` gave turns out not to be a ``kind``."""
     try:
         yield
     except DamageError as error:

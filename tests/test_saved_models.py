@@ -60,8 +60,8 @@ def alterations(content):
         spoiled = array.copy()
         spoiled.flat[-1] = {"f": np.nan, "i": -7, "u": 0}[array.dtype.kind]
         for changed in (array[:-1], spoiled):
-            if path[-1] == "rows" and changed is not spoiled:
-                continue  # unlabelled texts have no row, so fewer is no fault in itself
+            if path[-1] == "topics" and changed is not spoiled:
+                continue  # fewer topics are no fault
             parent = altered = copy.deepcopy(content)
             for key in path[:-1]:
                 parent = parent[key]

@@ -74,8 +74,8 @@ class HyperGATClassifier(GraphClassifier):
         calibrate: Scale the logits so that the probabilities hold on the validation texts.
 
     The settings from ``language`` to ``hyperedges`` are those of
-    :class:`~pyg_stc.graphs.HypergraphBuilder`, and those from ``embedding_dim`` to ``init_std``
-    are those of :class:`~pyg_stc.models.HyperGAT`.
+    ``HypergraphBuilder``, and those from ``embedding_dim`` to ``init_std``
+    are those of ``HyperGAT``.
 
     Attributes:
         classes_: The labels, sorted, in the order of the columns of ``predict_proba``.

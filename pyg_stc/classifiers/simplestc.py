@@ -58,7 +58,7 @@ class SimpleSTCClassifier(GraphClassifier):
 
     Args:
         pool: Unlabelled text to build the word graph from: texts, a file, a
-            :class:`~pyg_stc.graphs.WordGraph` or the folder of a saved one. By default, the
+            ``WordGraph`` or the folder of a saved one. By default, the
             training texts. ``unlabeled`` texts join it, unless it is a built graph, and the text
             graph in any case.
         vectors: Word vectors: a GloVe, word2vec or fastText file, or gensim ``KeyedVectors``. By
@@ -77,10 +77,10 @@ class SimpleSTCClassifier(GraphClassifier):
         weight_decay: The L2 penalty. ``"auto"`` is 0.3 divided by the number of training texts.
 
     The settings from ``language`` to ``min_count`` are those of
-    :class:`~pyg_stc.graphs.WordGraphBuilder`, and a built graph keeps its own. Those from
-    ``standardize_vectors`` to ``norm`` belong to :class:`~pyg_stc.graphs.TextGraphBuilder`, and
-    those from ``embedding_dim`` to ``embedding_dropout`` to :class:`~pyg_stc.models.SimpleSTC`. The
-    rest, and the attributes not listed here, are as in :class:`~pyg_stc.HyperGATClassifier`.
+    ``WordGraphBuilder``, and a built graph keeps its own. Those from
+    ``standardize_vectors`` to ``norm`` belong to ``TextGraphBuilder``, and
+    those from ``embedding_dim`` to ``embedding_dropout`` to ``SimpleSTC``. The
+    rest, and the attributes not listed here, are as in ``HyperGATClassifier``.
 
     Attributes:
         model_: The trained model, folded into one word table.

@@ -70,8 +70,8 @@ class TextClassifier(Classifier):
 
     Attributes:
         classes_: The labels, sorted, in the order of the columns of ``predict_proba``.
-        estimator_: The graph model, a fitted :class:`HyperGATClassifier` or
-            :class:`SimpleSTCClassifier`.
+        estimator_: The graph model, a fitted ``HyperGATClassifier`` or
+            ``SimpleSTCClassifier``.
         reason_: What was chosen and why, in words.
         weights_: The factors of the ``"graph"`` and the ``"linear"`` scores in the logits.
         history_: The graph model's loss and validation scores for each epoch, on the first fold.

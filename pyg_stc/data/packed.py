@@ -25,7 +25,7 @@ class DocumentBatch(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PackedHypergraphs(Sequence[Hypergraph]):
-    """A sequence of :class:`Hypergraph`, each made on first use and then kept, changes included."""
+    """A sequence of ``Hypergraph``, each made on first use and then kept, changes included."""
 
     word: Ints
     word_count: Ints

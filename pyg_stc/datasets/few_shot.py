@@ -21,19 +21,19 @@ class Labelled(Protocol):
 
 
 class FewShotDataset(Dataset):  # type: ignore[misc]
-    """Three ``HeteroData`` for :class:`~pyg_stc.models.SimpleSTC`: training, validation and test.
+    """Three ``HeteroData`` for ``SimpleSTC``: training, validation and test.
 
-    The texts are drawn by :func:`k_shot_split`, and their classes are ``data["text"].y``. The three
+    The texts are drawn by ``k_shot_split``, and their classes are ``data["text"].y``. The three
     share one word graph, so do not batch them.
 
     Args:
         source: Anything with ``texts`` and ``labels``: a dataset, or what its ``read`` or
-            :func:`~pyg_stc.io.read_texts` returns. The paper draws from a whole corpus.
+            ``read_texts`` returns. The paper draws from a whole corpus.
         k: Training texts a class, and as many for validation.
         pool: Texts, a file, ``"wikitext-103"``, a ``WordGraph`` or the folder of a saved one. By
             default, the training texts.
         random_state: Seeds the draw.
-        **settings: For :class:`~pyg_stc.graphs.TextGraphBuilder`, such as ``vectors``.
+        **settings: For ``TextGraphBuilder``, such as ``vectors``.
 
     Attributes:
         train, validation, test: The three items.

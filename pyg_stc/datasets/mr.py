@@ -27,7 +27,7 @@ class MR(Benchmark):
 
 
 def load_mr(split: str = "train") -> tuple[list[str], list[str]]:
-    """The texts and labels of a split of :class:`MR`."""
+    """The texts and labels of a split of ``MR``."""
     if split not in ("train", "test"):
         raise ValueError(f"split={split!r} is unknown. Use 'train' or 'test'.")
     texts, labels, _ = MR.read().select(split)

@@ -87,7 +87,7 @@ class R8(_Reuters):
 
     From "Reuters-21578, Distribution 1.0" by David Lewis, written and labelled at Reuters Ltd. and
     Carnegie Group; the subset is Ana Cardoso-Cachopo's. For research only. The source is that of
-    :class:`R52`, and one download serves both.
+    ``R52``, and one download serves both.
     """
 
     @classmethod

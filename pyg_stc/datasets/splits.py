@@ -37,7 +37,7 @@ def _spare(first: Ints, classes: Ints, seed: int) -> Ints:
 def fold_splits(
     texts: Sequence[str], y: NDArray[Any], count: int, seed: int
 ) -> list[tuple[Ints, Ints]]:
-    """``count`` splits as from :func:`holdout_split`, no two of which hold out the same row."""
+    """``count`` splits as from ``holdout_split``, no two of which hold out the same row."""
     first, classes = _first_copies(texts), np.unique(y, return_inverse=True)[1]
     spare, fold = _spare(first, classes, seed), np.full(len(first), -1)
     fold[spare[np.argsort(classes[spare], kind="stable")]] = np.arange(len(spare)) % count

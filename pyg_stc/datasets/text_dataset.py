@@ -20,7 +20,7 @@ Transform = Callable[[Hypergraph], Any] | None
 
 
 class TextDataset(Dataset):  # type: ignore[misc]
-    """Your own texts as one :class:`~pyg_stc.data.Hypergraph` each, for PyG's ``DataLoader``.
+    """Your own texts as one ``Hypergraph`` each, for PyG's ``DataLoader``.
 
     Args:
         texts: Raw strings.
@@ -32,7 +32,7 @@ class TextDataset(Dataset):  # type: ignore[misc]
         transform: Applied to each graph as it is read.
 
     Attributes:
-        builder: The fitted :class:`~pyg_stc.graphs.HypergraphBuilder`.
+        builder: The fitted ``HypergraphBuilder``.
         classes: The labels, sorted.
     """
 

@@ -61,7 +61,7 @@ class Explanation:
         return html.page(f"Why {self.label}", html.explanation(self))
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write :meth:`to_html` to a file."""
+        """Write ``to_html`` to a file."""
         with replacing(Path(path)) as file:
             file.write(self.to_html().encode())
 

@@ -22,7 +22,7 @@ _RESERVED = ("node", "sentence", "topic", "window")
 
 
 class HypergraphBuilder(BaseEstimator):  # type: ignore[misc]
-    """Turns each text into a :class:`~pyg_stc.data.Hypergraph` over its distinct words.
+    """Turns each text into a ``Hypergraph`` over its distinct words.
 
     In each graph ``x`` holds word ids and ``word_count`` how often each word occurs.
     ``hyperedge_number`` tells which of the text's sentences, topics or groups a hyperedge is. Words
@@ -30,7 +30,7 @@ class HypergraphBuilder(BaseEstimator):  # type: ignore[misc]
 
     Args:
         language: Chooses stop words and stemmer: a name, a code such as ``"de"``, or ``"none"``.
-        tokenizer: Maps a sentence to a list of strings, in place of :func:`pyg_stc.text.tokenize`.
+        tokenizer: Maps a sentence to a list of strings, in place of ``pyg_stc.text.tokenize``.
         stop_words: ``True`` drops the language's stop words, and a list drops those words.
         stem: Count all forms of a word as one, where the language has a Snowball stemmer.
         min_count: Drop words that occur less often in the fitted texts.

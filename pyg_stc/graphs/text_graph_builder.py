@@ -30,7 +30,7 @@ class TextGraphBuilder(BaseEstimator):  # type: ignore[misc]
     it: all results of ``transform`` share one copy of the word graph.
 
     Args:
-        word_graph: From :class:`WordGraphBuilder`. Its rules tokenise the texts.
+        word_graph: From ``WordGraphBuilder``. Its rules tokenise the texts.
         vectors: Fixed word features, stored as ``data["word"].x``: a file or ``KeyedVectors``.
         standardize_vectors: Centre them, and scale their mean length to 1.
         pool_vectors: Add vectors of this length to ``x``, learned from the word graph.

@@ -36,7 +36,7 @@ class WordGraphBuilder(BaseEstimator):  # type: ignore[misc]
         min_pmi: Drop edges of this weight or less.
         max_neighbors: Keep only so many of the heaviest edges into each word.
         language: Chooses the stop words: a name, a code such as ``"de"``, or ``"none"``.
-        tokenizer: Maps a text to a list of strings, in place of :func:`pyg_stc.text.tokenize`.
+        tokenizer: Maps a text to a list of strings, in place of ``pyg_stc.text.tokenize``.
         stop_words: ``True`` drops the language's stop words, and a list drops those words.
         chunk_size: Windows counted at a time. It bounds memory and never changes the result.
     """
@@ -65,7 +65,7 @@ class WordGraphBuilder(BaseEstimator):  # type: ignore[misc]
     def build(self, pool: Pool) -> WordGraph:
         """Read ``pool`` once, keeping only word ids.
 
-        It is any iterable of texts, or a file that :func:`pyg_stc.io.read_texts` reads. The
+        It is any iterable of texts, or a file that ``pyg_stc.io.read_texts`` reads. The
         name ``"wikitext-103"`` downloads the paper's pool the first time.
         """
         return WordGraph._from_matrix(*self._count(pool))

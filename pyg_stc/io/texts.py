@@ -17,7 +17,7 @@ from pyg_stc.io.sources import Source
 
 @dataclass(frozen=True, kw_only=True)
 class TextTable:
-    """What :func:`read_texts` found. Each list has one item per row.
+    """What ``read_texts`` found. Each list has one item per row.
 
     Attributes:
         texts: The texts, with accents composed; an empty cell is ``""``.

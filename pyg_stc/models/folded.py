@@ -12,7 +12,7 @@ def with_fixed(features: Tensor, fixed: Tensor | None) -> Tensor:
 
 
 class FoldedSimpleSTC(nn.Module):
-    """Labels new texts without the word graph. :meth:`SimpleSTC.fold` makes one.
+    """Labels new texts without the word graph. ``SimpleSTC.fold`` makes one.
 
     Args:
         table: ``[num_words, C]``, whose TF-IDF sums are a text's features, before any fixed ones.
@@ -44,12 +44,12 @@ class FoldedSimpleSTC(nn.Module):
     def embed(
         self, edge_index: Tensor, edge_weight: Tensor, num_texts: int, fixed: Tensor | None = None
     ) -> Tensor:
-        """One vector per text, from the arguments of :meth:`pool`."""
+        """One vector per text, from the arguments of ``pool``."""
         new = self.pool(edge_index, edge_weight, num_texts, fixed)
         return self.network.embed_new(new, self.features, self.embedding)
 
     def forward(
         self, edge_index: Tensor, edge_weight: Tensor, num_texts: int, fixed: Tensor | None = None
     ) -> Tensor:
-        """Logits, from the arguments of :meth:`pool`."""
+        """Logits, from the arguments of ``pool``."""
         return self.network.classify(self.embed(edge_index, edge_weight, num_texts, fixed))

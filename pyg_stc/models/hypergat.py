@@ -17,10 +17,10 @@ _GATE_SCALE = 3.0  # embeddings are short, so the gate would otherwise learn slo
 
 
 class HyperGAT(nn.Module):
-    """Embeds words, passes them through :class:`~pyg_stc.nn.HyperGATConv`, pools, and classifies.
+    """Embeds words, passes them through ``HyperGATConv``, pools, and classifies.
 
     From "Be More with Less: Hypergraph Attention Networks for Inductive Text Classification" (Ding
-    et al., EMNLP 2020). The defaults are those of :class:`~pyg_stc.HyperGATClassifier`. The first
+    et al., EMNLP 2020). The defaults are those of ``HyperGATClassifier``. The first
     layer has no ``W1`` of its own, since on one-hot input that matrix is the embedding.
 
     Args:
@@ -48,7 +48,7 @@ class HyperGAT(nn.Module):
         hyperedge_dim: Width of ``hyperedge_attr``, which the first layer reads, if there is one.
         idf: ``[num_words]`` positive weights for ``"weighted"`` pooling; ones by default.
         sparse: Give the embedding sparse gradients.
-        backend: See :func:`pyg_stc.ops.attend`.
+        backend: See ``pyg_stc.ops.attend``.
     """
 
     idf: Tensor
@@ -174,7 +174,7 @@ class HyperGAT(nn.Module):
         batch_size: int | None = None,
         hyperedge_attr: Tensor | None = None,
     ) -> Tensor:
-        """One vector per document, from the arguments of :meth:`forward`."""
+        """One vector per document, from the arguments of ``forward``."""
         if batch is None:
             batch, batch_size = torch.zeros_like(x), 1
         elif batch_size is None:

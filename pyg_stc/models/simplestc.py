@@ -23,7 +23,7 @@ class SimpleSTC(nn.Module):
     From "Simplified Graph Learning for Inductive Short Text Classification" (Zheng et al., EMNLP
     2022).
 
-    It takes the ``HeteroData`` of :class:`~pyg_stc.graphs.TextGraphBuilder`: the edge types
+    It takes the ``HeteroData`` of ``TextGraphBuilder``: the edge types
     ``("word", "cooccurs", "word")`` and ``("word", "in", "text")``, each with ``edge_weight``, and
     optionally fixed word vectors as ``data["word"].x`` and fixed text features as
     ``data["text"].x``.
@@ -47,7 +47,7 @@ class SimpleSTC(nn.Module):
         relu: Put a ReLU between the text layers.
         dropout: Dropout before and after the text layers.
         embedding_dropout: Dropout on the output of the word layers.
-        backend: See :func:`pyg_stc.ops.attend`.
+        backend: See ``pyg_stc.ops.attend``.
     """
 
     def __init__(

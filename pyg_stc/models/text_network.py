@@ -11,7 +11,7 @@ EDGE_WEIGHTS = ("cosine", "margin")
 
 
 class TextNetwork(nn.Module):
-    """From text features to logits. :class:`~pyg_stc.models.SimpleSTC` describes the arguments."""
+    """From text features to logits. ``SimpleSTC`` describes the arguments."""
 
     def __init__(
         self,

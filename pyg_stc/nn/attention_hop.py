@@ -25,7 +25,7 @@ class AttentionHop(WeightedSum):
         scoring: ``"paper"`` applies LeakyReLU and then the dot product, as printed. ``"gat"``
             applies them the other way round, with score weights apart from the value weights.
         dropout: Dropout on the normalised attention weights.
-        backend: See :func:`pyg_stc.ops.attend`.
+        backend: See ``pyg_stc.ops.attend``.
         project: If ``False``, the sources are the values as they come, cut into heads.
         negative_slope: Slope of the LeakyReLU.
         logit_dropout: Dropout on the logits, before the softmax.
@@ -123,7 +123,7 @@ class AttentionHop(WeightedSum):
         size: tuple[int, int] | None = None,
         prior: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """The output of :meth:`forward`, and the ``[E, heads]`` weights before their dropout."""
+        """The output of ``forward``, and the ``[E, heads]`` weights before their dropout."""
         x_source, x_target = self.as_pair(x)
         num_targets = self.count_targets(edge_index, x_target, size)
         entries = self.prepare(edge_index, x_source.size(0), num_targets)
@@ -197,7 +197,7 @@ class AttentionHop(WeightedSum):
         prior: Tensor | None,
         entries: Entries,
     ) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
-        """The source, target and edge scores of :func:`pyg_stc.ops.attend`."""
+        """The source, target and edge scores of ``pyg_stc.ops.attend``."""
         source: Tensor | None = source_score
         edge = None if prior is None else prior.unsqueeze(1).expand(-1, self.heads)
         if self.training and self.logit_dropout > 0.0:

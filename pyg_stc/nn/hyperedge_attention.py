@@ -7,7 +7,7 @@ class HyperedgeAttention(AttentionHop):
     """Edge-level attention: each node gathers its hyperedges.
 
     Equations 6 and 7 of "Be More with Less: Hypergraph Attention Networks for Inductive Text
-    Classification" (Ding et al., EMNLP 2020), without the final activation::
+    Classification" (Ding et al., EMNLP 2020), without the final activation:
 
         out[i]     = sum over hyperedges j of node i of beta[i, j] * W2 f[j]
         beta[i, :] = softmax over j of a2 . LeakyReLU(W2 f[j])         # scoring="paper"

@@ -22,7 +22,7 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
     """A HyperGAT layer: nodes to hyperedges, then hyperedges to nodes, each with attention.
 
     Equations 4 to 7 of "Be More with Less: Hypergraph Attention Networks for Inductive Text
-    Classification" (Ding et al., EMNLP 2020)::
+    Classification" (Ding et al., EMNLP 2020):
 
         f   = act(NodeAttention(x) + W hyperedge_attr)
         out = HyperedgeAttention(f, x)
@@ -35,11 +35,11 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
         out_channels: Width of each head's output.
         heads: Number of attention heads.
         concat: Concatenate the heads of the output, or else average them.
-        scoring: ``"paper"`` or ``"gat"``; see :class:`NodeAttention`.
+        scoring: ``"paper"`` or ``"gat"``; see ``NodeAttention``.
         act: The activation between the hops, or ``None``.
         dropout: Dropout on the normalised attention weights of both hops.
         hyperedge_dim: Width of ``hyperedge_attr``, if there is one. ``-1`` infers it.
-        backend: See :func:`pyg_stc.ops.attend`.
+        backend: See ``pyg_stc.ops.attend``.
         project_nodes: Whether the first hop has its ``W1``.
         project_hyperedges: Whether the second hop has its ``W2``.
         negative_slope: Slope of the LeakyReLU in the scores.

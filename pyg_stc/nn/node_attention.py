@@ -7,7 +7,7 @@ class NodeAttention(AttentionHop):
     """Node-level attention: each hyperedge gathers its nodes.
 
     Equations 4 and 5 of "Be More with Less: Hypergraph Attention Networks for Inductive Text
-    Classification" (Ding et al., EMNLP 2020), without the final activation::
+    Classification" (Ding et al., EMNLP 2020), without the final activation:
 
         f[j]        = sum over nodes k in hyperedge j of alpha[j, k] * W1 h[k]
         alpha[j, :] = softmax over k of a1 . LeakyReLU(W1 h[k])        # scoring="paper"

@@ -12,13 +12,13 @@ class TextGraphConv(WeightedSum):
 
     Equation 5 of "Simplified Graph Learning for Inductive Short Text Classification" (Zheng et al.,
     EMNLP 2022) is two of these with a ReLU between them. The layer adds no self-loops, since
-    :func:`cosine_graph` gives them. A text with no neighbour gets zeros.
+    ``cosine_graph`` gives them. A text with no neighbour gets zeros.
 
     Args:
         in_channels: Width of the sources. ``-1`` infers it.
         out_channels: Width of the output.
         normalize: Divide each row of ``A`` by its sum, as the authors' code does.
-        backend: See :func:`pyg_stc.ops.attend`.
+        backend: See ``pyg_stc.ops.attend``.
 
     Shapes:
         ``x`` is ``[T, in_channels]``, or a pair for sources and targets. ``edge_index`` is

@@ -12,7 +12,7 @@ class TfidfPooling(WeightedSum):
     EMNLP 2022). It has no parameters. A text with no word gets zeros.
 
     Args:
-        backend: See :func:`pyg_stc.ops.attend`.
+        backend: See ``pyg_stc.ops.attend``.
 
     Shapes:
         ``x`` is ``(x_word, None)`` with ``x_word`` of ``[V, C]``. ``edge_index`` is ``[2, E]`` with

@@ -31,9 +31,9 @@ def refuse_pair(x: object, layer: str, instead: str) -> None:
 class WeightedSum(MessagePassing):  # type: ignore[misc]
     """Sums each target's sources under per-entry weights ``alpha``.
 
-    The fused route calls :func:`pyg_stc.ops.spmm`, by way of ``propagate`` if a hook waits there.
+    The fused route calls ``pyg_stc.ops.spmm``, by way of ``propagate`` if a hook waits there.
     Under an explainer, a message hook or TorchScript, or with ``fuse = False``, PyG runs
-    :meth:`message` on the caller's entries instead.
+    ``message`` on the caller's entries instead.
     """
 
     SUPPORTS_FUSED_EDGE_INDEX = True
@@ -89,7 +89,7 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
     def sum_neighbors(
         self, x: Tensor, entries: Entries, weight: Tensor | None, num_targets: int
     ) -> Tensor:
-        """:meth:`prepare` and :meth:`weighted_sum`. Weights default to a matrix's values, or 1."""
+        """``prepare`` and ``weighted_sum``. Weights default to a matrix's values, or 1."""
         if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only this exact test)
             if sparse.is_matrix(entries):
                 entries, values = self._unpack(entries, x.size(0), num_targets)
@@ -108,7 +108,7 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
         return entries
 
     def weighted_sum(self, x: Tensor, alpha: Tensor, entries: Entries, num_targets: int) -> Tensor:
-        """``entries`` comes from :meth:`prepare`."""
+        """``entries`` comes from ``prepare``."""
         size = (x.size(0), num_targets)
         incidence: Entries | None = None
         if not torch.jit.is_scripting():  # noqa: SIM102

@@ -18,7 +18,7 @@ class WordGraphConv(WeightedSum):
         in_channels: Width of ``x``; for one-hot input, the number of words. ``-1`` infers it from
             a dense ``x``.
         out_channels: Width of the output.
-        backend: See :func:`pyg_stc.ops.attend`.
+        backend: See ``pyg_stc.ops.attend``.
 
     Shapes:
         ``x`` is ``[V, in_channels]``, ``edge_index`` is ``[2, E]``, ``edge_weight`` is ``[E]`` and

@@ -72,7 +72,7 @@ def attention_weights(
     negative_slope: float = 1.0,
     backend: str | None = None,
 ) -> Tensor:
-    """The weights that :func:`attend` uses: ``[E]`` or ``[E, H]``, in the caller's entry order."""
+    """The weights that ``attend`` uses: ``[E]`` or ``[E, H]``, in the caller's entry order."""
     backend = resolve_backend(backend, _checked(inc).device)
     scores = (source_score, target_score, edge_score)
     given = [score for score in scores if score is not None]
@@ -94,7 +94,7 @@ def spmm(
         value: ``[S, C]``, or ``[S, H, C]`` with heads.
         weight: ``[E]``, or ``[E, H]`` with heads, in the caller's entry order. ``None`` is ones.
         inc: The entries.
-        backend: As in :func:`attend`.
+        backend: As in ``attend``.
 
     Returns:
         ``[T, C]`` or ``[T, H, C]``, with the dtype of ``value``.

@@ -30,10 +30,10 @@ def scatter_softmax(
         src: The logits, of any shape.
         index: Each entry's group. A vector lies along ``dim``; any other tensor is matched with
             the leading dimensions of ``src`` and broadcast, as in torch-scatter. The groups of an
-            :class:`Incidence` are its targets.
+            ``Incidence`` are its targets.
         dim: The dimension along which the entries lie.
         dim_size: The number of groups. Passing it saves reading the largest index.
-        backend: As in :func:`attend`.
+        backend: As in ``attend``.
     """
     if not src.is_floating_point():
         raise ValueError(f"src has dtype {src.dtype}, not a float type. Use src.float().")

@@ -1,5 +1,6 @@
 import math
 import unicodedata
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -40,10 +41,9 @@ def test_contributions_add_up_to_the_log_odds(name):
 
 
 def test_they_add_up_under_a_texts_own_temperature():
-    texts, labels = make_corpus(300, seed=1)
-    noisy = np.where(np.arange(300) % 7, labels, "food")
-    classifier = MODELS["simplestc"]().fit(TEXTS, LABELS, validation=(texts, noisy))
-    assert classifier._calibration.softening > 0.1
+    classifier = MODELS["simplestc"]().fit(TEXTS, LABELS)
+    changes = {"shift": np.array([0.1, 0.3, -0.2]), "scale": 1.7, "softening": 0.6}
+    classifier._calibration = replace(classifier._calibration, **changes)
     assert_adds_up(classifier, TEXT)
 
 

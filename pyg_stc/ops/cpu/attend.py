@@ -87,7 +87,7 @@ def _scores(like: Array, *scores: Tensor | None) -> list[Array]:
 def forward(
     value: Tensor, source: Tensor | None, target: Tensor | None, by_target: Segments, slope: float
 ) -> tuple[Tensor, Tensor]:
-    """The output, and the statistics that :func:`backward` needs."""
+    """The output, and the statistics that ``backward`` needs."""
     values, ptr, table = _with_heads(value), by_target.ptr.numpy(), by_target.table.numpy()
     (_, heads, channels), rows, number = values.shape, len(ptr) - 1, values.dtype
     out = empty(rows, *value.shape[1:], dtype=value.dtype)

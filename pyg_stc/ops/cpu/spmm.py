@@ -35,7 +35,7 @@ def _sum_rows(_: Any, heads: Any, channels: Any, with_dots: Any, numbers: Any, a
 
 
 def address_for(value: Array, ptr: Array, with_dots: bool) -> int:
-    """Where the inner part for these widths and types lies, for :func:`spmm`."""
+    """Where the inner part for these widths and types lies, for ``spmm``."""
     _, heads, channels = value.shape
     return int(_compile(heads, channels, value.dtype, ptr.dtype, int(with_dots)).address)
 
