@@ -35,7 +35,7 @@ docs: .venv/installed-docs
 picture: demo
 	$(BIN)/pyg-stc explain demo-model --out demo-model/why.html \
 		"The plot is a mess. Still, the cast is wonderful, and the ending is quietly moving."
-	chromium --headless --no-sandbox --hide-scrollbars --window-size=620,640 \
+	chromium --headless --no-sandbox --hide-scrollbars --window-size=620,550 \
 		--screenshot=docs/figures/explanation.png demo-model/why.html
 
 lint: .venv/installed-lint

@@ -17,7 +17,7 @@ plugins:
       handlers:
         python:
           options:
-            filters: ["!^_"]
+            filters: ["!^_", "!^(prepare|sum_neighbors|weighted_sum)$"]
             inherited_members: true
             merge_init_into_class: true
             separate_signature: true
@@ -25,7 +25,7 @@ plugins:
             show_root_heading: true
             show_source: false
 nav:
-  - index.md
+  - Overview: index.md
   - Classifying:
       - classifying.md
       - explanations.md

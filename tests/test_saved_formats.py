@@ -13,11 +13,18 @@ from pyg_stc.graphs import WordGraph
 FORMAT_1 = Path(__file__).parent / "fixtures" / "format-1"
 
 
-@pytest.mark.parametrize("name", ["hypergat", "simplestc"])
+@pytest.mark.parametrize("name", ["hypergat", "simplestc", "text", "text-multi-label"])
 def test_model_predicts_what_it_did_when_saved(name):
     expected = json.loads((FORMAT_1 / "expected.json").read_text())
     probabilities = load(FORMAT_1 / name).predict_proba(expected["texts"])
     np.testing.assert_allclose(probabilities, expected[name], atol=1e-5)
+
+
+def test_thresholds_and_evidence_are_kept():
+    tagger = load(FORMAT_1 / "text-multi-label")
+    assert tagger.predict(["soup oven bread salad orbit comet lunar probe"]) == [["food", "space"]]
+    why = tagger.explain("soup oven bread salad")
+    assert "food" in why.neighbors[0].label
 
 
 def test_word_graph_is_whole():

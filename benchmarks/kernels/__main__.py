@@ -112,9 +112,9 @@ def main() -> None:
         grid.complete(options)
         options.out.mkdir(parents=True, exist_ok=True)
         rows = report.read(options.report) if options.report else run(options)
+        summarise(rows, options.out)
     except (ValueError, OSError) as error:
         parser.exit(2, f"error: {error}\n")
-    summarise(rows, options.out)
     if any(row["contender"] == OURS and row["status"].startswith(("dis", "fail")) for row in rows):
         parser.exit(1, "error: pyg_stc's own kernel failed or disagreed; see the rows above.\n")
 

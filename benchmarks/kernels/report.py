@@ -90,11 +90,14 @@ def write(path: Path, rows: list[Row]) -> None:
 
 
 def read(path: Path) -> list[Row]:
-    with path.open(newline="", encoding="utf-8") as file:
-        reader = csv.DictReader(file, restval="")
-        if missing := {*SHAPE, *_FIGURES, "contender", "status"} - set(reader.fieldnames or []):
+    from pyg_stc.io.sources import Source  # a run itself needs none of the reader's packages
+
+    wanted = {*SHAPE, *_FIGURES, "contender", "status"}
+    with Source(path).open([*wanted]) as table:
+        columns = [column.lower() for column in table.columns]
+        if missing := wanted - set(columns):
             raise ValueError(f"{path} has no column {min(missing)!r}. Pass it as a run wrote it.")
-        return list(reader)
+        return [dict(zip(columns, map(str.strip, row), strict=True)) for _, row in table.records]
 
 
 def grouped(rows: Iterable[Row], *keys: str) -> dict[tuple[str, ...], list[Row]]:

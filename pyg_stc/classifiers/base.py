@@ -226,6 +226,10 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):  # type
         texts = as_texts(X)
         y = list(y) if isinstance(y, Iterator) else y
         labels = LabelSpace.of(y, len(texts))
+        if not any(map(str.strip, texts)):
+            raise ValueError(
+                f"All {len(texts):,} training texts are empty. Check which column holds the texts."
+            )
         if validation is not None and not (
             isinstance(validation, Sequence) and len(validation) == 2
         ):

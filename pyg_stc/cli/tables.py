@@ -55,11 +55,11 @@ def read_labelled(
 ) -> TextTable:
     with open_rows(source, flags, remembered) as (rows, columns):
         table = to_table(rows, columns.text or [], columns.label, columns.separator)
+    if not table.texts:
+        raise ValueError(f"{rows.name} has no rows. Give a file with labelled texts.")
     if table.labels is None:
         unused = [column for column in table.columns if column not in table.text_columns]
         require_column(unused or table.columns, LABEL_NAMES, rows.name, "label")
-    if not table.texts:
-        raise ValueError(f"{rows.name} has a header but no rows. Give a file with labelled texts.")
     return replace(table, rows=[])
 
 

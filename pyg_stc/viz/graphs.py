@@ -69,16 +69,17 @@ def plot_text_graph(classifier: Any, max_texts: int = 400) -> Figure:
     place = np.full(len(features), -1)
     place[rows] = np.arange(len(rows))
     ends = np.stack([place[source.numpy()], target.numpy()], axis=1)
-    shown = (ends[:, 0] >= 0) & (ends[:, 0] != ends[:, 1])
+    pairs, shown = np.unique(np.sort(ends), axis=0, return_index=True)  # each edge once
+    shown = shown[(pairs[:, 0] >= 0) & (pairs[:, 0] != pairs[:, 1])]
     points = project((features[rows] - features.mean(0)).numpy(force=True))
     figure = new_figure(7, 5)
     axes = figure.subplots()
-    widths = 0.3 + 2 * weight.numpy()[shown]
+    widths = 0.6 + 3 * weight.numpy()[shown]
     axes.add_collection(
-        LineCollection([*points[ends[shown]]], linewidths=widths, colors="#88888855")
+        LineCollection([*points[ends[shown]]], linewidths=widths, colors="#55555588")
     )
     scatter_classes(axes, points, graph._labels.names(graph._targets[rows]))
-    axes.set_title(f"Text graph: {len(rows):,} texts and {shown.sum():,} edges among them")
+    axes.set_title(f"Text graph: {len(rows):,} texts and {len(shown):,} edges among them")
     return figure
 
 

@@ -3,7 +3,15 @@ import re
 
 import pytest
 
-from benchmarks import common, hypergat, simplestc, simplestc_cost
+from benchmarks import (
+    classifier_cost,
+    common,
+    faithfulness,
+    hypergat,
+    scale,
+    simplestc,
+    simplestc_cost,
+)
 from pyg_stc.io.writing import write_table
 from tests.corpus import make_corpus, theme_vectors
 
@@ -34,3 +42,22 @@ def test_simplestc_benchmarks_at_toy_size(data, capsys):
     assert "| snippets | 100.00 |" in capsys.readouterr().out
     simplestc_cost.main(["--data", data, "--runs", "1"])
     assert len(re.findall(r"\| [\d.e-]+ s \|.*\| [\d.e-]+ s \|", capsys.readouterr().out)) == 5
+
+
+def test_classifier_cost_at_toy_size(data, capsys):
+    classifier_cost.main(["--data", data, "--corpora", "ohsumed", "--runs", "1"])
+    assert len(re.findall(r"\| [\d.e-]+ s \| [\d.e-]+ s \|", capsys.readouterr().out)) == 3
+
+
+def test_top_words_matter_more_than_random_ones(data, capsys):
+    faithfulness.main(["--data", data, "--corpora", "ohsumed", "--models", "simplestc"])
+    top, at_random = re.search(r"` \| ([\d.]+) \| (-?[\d.]+)", capsys.readouterr().out).groups()
+    assert float(top) > max(2 * float(at_random), 0.3)
+
+
+def test_scale_at_toy_size(data, capsys):
+    scale.main(["--data", data, "--share", "0.001"])
+    output = capsys.readouterr().out
+    assert re.findall(r"([\d,]+) (?:rows|texts|words) \|.* GB", output) == [
+        "100", "1,000", "99", "990", "10", "100", "100", "1,000", "1,000",
+    ]  # fmt: skip

@@ -161,6 +161,7 @@ def test_validation_texts_teach_no_words(make):
         (["a", "b"], ["x", ["y", "z"]], "a list of them for every text"),
         (["a", "b"], ["x", "x"], "only one class, 'x'"),
         ([], [], "no class"),
+        (["", " "], [0, 1], "All 2 training texts are empty"),
         ("ab", [0, 1], r"X is one str.*pass \[text\]"),
         (["a", None], [0, 1], r"X\[1\] is None"),
         (pd.DataFrame({"p": ["a", "b"], "q": ["c", "d"]}), [0, 1], r"shape \(2, 2\)"),

@@ -1,5 +1,6 @@
 """Faults and teams, in real processes on this machine's loopback."""
 
+import gzip
 import os
 import resource
 import signal
@@ -88,6 +89,16 @@ def test_a_closed_pipe_and_a_full_disk_give_one_line(run):
         (line,) = process.stderr.read().splitlines()
         assert (process.wait(), cause in line) == (1, True), line
     assert Path("out.csv").read_text() == "old"
+
+
+def test_a_limit_is_named_under_a_memory_cap(run):
+    run("train", "a.csv", "--model", "simplestc", "--out", "m")
+    endless = gzip.compress(b"text,label\n") + gzip.compress(b"x" * 10**7) * 1000  # 10 GB
+    Path("huge.csv.gz").write_bytes(endless)
+    cap = lambda: resource.setrlimit(resource.RLIMIT_AS, (4 * 10**9,) * 2)  # noqa: E731
+    for command in ("train huge.csv.gz --out new", "predict m huge.csv.gz"):
+        error = start("-m", "pyg_stc", *command.split(), preexec_fn=cap).communicate()[1]
+        assert error.startswith("error: Line 2 of huge.csv.gz is over the limit of 20,000,000")
 
 
 def test_a_teams_gradients_equal_one_processs():

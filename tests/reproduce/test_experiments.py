@@ -1,8 +1,10 @@
 """Every experiment at toy size. `make test-reproduce` runs them: they download two models."""
 
 import gzip
+import io
 import json
 import pickle
+import tarfile
 
 import numpy as np
 import pytest
@@ -13,7 +15,7 @@ from benchmarks.reproduce import word_levels
 from benchmarks.reproduce.__main__ import EXPERIMENTS, main
 from benchmarks.reproduce.runs import Results
 from pyg_stc.io.writing import write_table
-from tests.corpus import FILLER, THEMES, make_corpus, theme_vectors
+from tests.corpus import FILLER, THEMES, make_corpus, make_mixed_corpus, theme_vectors
 
 PLACES = ["Paris", "London", "Berlin"]
 
@@ -22,6 +24,24 @@ def sample(size, seed=0):
     texts, labels = make_corpus(size, seed)
     places = np.random.default_rng(seed).choice(PLACES, (size, 2))
     return [f"{text} From {a} to {b}." for text, (a, b) in zip(texts, places, strict=True)], labels
+
+
+def write_reuters(path):
+    story = (
+        '<REUTERS TOPICS="YES" LEWISSPLIT="{}" NEWID="{}"><TOPICS>{}</TOPICS>'
+        "<TEXT><TITLE>News</TITLE><BODY>{}</BODY></TEXT></REUTERS>\n"
+    )
+    data = "".join(
+        story.format(
+            "TRAIN" if row < 120 else "TEST", row, "".join(f"<D>{t}</D>" for t in on), text
+        )
+        for row, (text, on) in enumerate(zip(*make_mixed_corpus(150), strict=True))
+    ).encode()
+    path.parent.mkdir(parents=True)
+    with tarfile.open(path, "w:gz") as archive:
+        member = tarfile.TarInfo("reut2-000.sgm")
+        member.size = len(data)
+        archive.addfile(member, io.BytesIO(data))
 
 
 @pytest.fixture
@@ -33,6 +53,7 @@ def inputs(tmp_path):
         (tmp_path / name).parent.mkdir()
     (tmp_path / common.POOL).write_bytes(gzip.compress("\n".join(sample(300, 1)[0]).encode()))
     theme_vectors().save_word2vec_format(str(tmp_path / common.VECTORS), write_header=False)
+    write_reuters(tmp_path / common.REUTERS)
     tagger = PerceptronTagger(load=False)
     tagger.train([[(word, "NN") for word in THEMES["food"]] + [(word, "DT") for word in FILLER]])
     saved = (tagger.model.weights, tagger.tagdict, tagger.classes)
@@ -42,7 +63,7 @@ def inputs(tmp_path):
 
 def test_every_experiment_runs_and_resumes(inputs, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(common, "in_new_process", lambda function, *arguments: function(*arguments))
-    path, corpora = tmp_path / "runs.jsonl", ["ohsumed", "twitter", "snippets"]
+    path, corpora = tmp_path / "runs.jsonl", ["ohsumed", "twitter", "snippets", "reuters"]
     arguments = [*inputs, "--rows", str(path), "--corpora", *corpora]
     main(arguments)
     tables = [table for group in EXPERIMENTS.values() for table in group]
@@ -53,11 +74,12 @@ def test_every_experiment_runs_and_resumes(inputs, tmp_path, capsys, monkeypatch
     assert figures == {table.name for table in tables if table.draw}
 
     # The classes follow from the words, so what trains to its end on the whole split finds them.
-    learned = {"svm", "character-svm", "fasttext", "mean-vectors", "minilm"}
+    learned = {"svm", "character-svm", "fasttext", "mean-vectors", "minilm", "text"}
     for row in rows.values():
         assert row["versions"]["torch"]
         if row["run"]["method"] in learned and not row["run"]["shots"] and row["run"]["share"] == 1:
             assert row["accuracy"] > 0.9, row["run"]
+        assert row.get("micro_f1", 1) > 0.9, row["run"]
 
     lines, first = path.read_text().splitlines(), capsys.readouterr().out
     assert len(lines) == len(wanted)

@@ -37,7 +37,7 @@ def test_text_graph_has_the_edges_above_the_threshold(simplestc):
     x = simplestc.model_.features.numpy()
     x = (x - x.mean(0)) / np.linalg.norm(x - x.mean(0), axis=1, keepdims=True)
     lines, *classes = viz.plot_text_graph(simplestc).axes[0].collections
-    assert len(lines.get_segments()) == (x @ x.T > 0.3).sum() - len(x)
+    assert len(lines.get_segments()) == np.triu(x @ x.T > 0.3, 1).sum()
     assert [len(dots.get_offsets()) for dots in classes] == [18] * 3
 
 
