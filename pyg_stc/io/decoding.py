@@ -108,7 +108,7 @@ def _open_seekable(path: Path) -> Iterator[Any]:
 def _detect(file: Any, name: str) -> str:
     sample = file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES)
     file.seek(0)
-    if sample.isascii() and b"\0" not in sample:
+    if sample.isascii() and b"\0" not in sample:  # chardet would pick any of the list
         return "utf-8"
     found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(sample) + 1)
     if found["encoding"] == "Windows-1252":

@@ -71,7 +71,7 @@ def test_scikit_learn_tools(make):
     assert cross_val_score(make(), TEXTS, LABELS, cv=2).min() > 0.9
     search = GridSearchCV(make_pipeline(make()), {}, cv=2, error_score="raise")
     step = search.estimator.steps[0][0]
-    search.set_params(param_grid={f"{step}__tokenizer": [lambda text: ["same"], None]})
+    search.set_params(param_grid={f"{step}__class_weight": [{"food": 0, "space": 0}, None]})
     assert search.fit(pd.Series(TEXTS, range(90, 0, -1)), np.array(LABELS)).best_index_ == 1
     stacked = make_pipeline(make(), LogisticRegression()).fit(TEXTS, LABELS)
     assert stacked.score(NEW_TEXTS, NEW_LABELS) > 0.9
