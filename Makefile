@@ -24,7 +24,7 @@ test-scatter: $(SCATTER)/installed
 test-reproduce: .venv/installed-test .venv/installed-baselines
 	$(BIN)/python -m pytest --quiet tests/reproduce
 
-# The wheel comes first on the path, and its dependencies come from .venv.
+# The wheel takes its dependencies from .venv.
 test-wheel: .venv/installed
 	PYTHON=$(CURDIR)/$(BIN)/python .ci/wheel
 
