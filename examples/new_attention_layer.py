@@ -64,7 +64,7 @@ class PlainAttention(MessagePassing):  # type: ignore[misc]
 torch.manual_seed(0)
 x, length = torch.randn(NODES, HEADS * CHANNELS), torch.rand(EDGES)
 edge_index, project = torch.randint(NODES, (2, EDGES)), Projections()
-forms = {
+forms: dict[str, tuple[torch.nn.Module, Tensor | Incidence]] = {
     "ops.attend": (FusedAttention(project), Incidence(edge_index, size=(NODES, NODES))),
     "plain PyG": (PlainAttention(project), edge_index),
 }

@@ -117,7 +117,7 @@ class Calibration:
 
     def factor(self, scores: NDArray[Any]) -> Doubles:
         """``[texts, 1]``: the further a text's best class leads, the smaller."""
-        return self.scale * (1 + _lead(self._mix(scores)[:, None])) ** -self.softening
+        return np.asarray(self.scale / (1 + _lead(self._mix(scores)[:, None])) ** self.softening)
 
     def logits(self, scores: NDArray[Any]) -> Doubles:
         return self._mix(scores) * self.factor(scores)

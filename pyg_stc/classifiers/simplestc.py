@@ -255,7 +255,8 @@ class SimpleSTCClassifier(GraphClassifier):
     def _new_model(
         self, num_words: int, data: HeteroData, joined: bool = False, **extras: Any
     ) -> SimpleSTC:
-        settings = dict(self._pick(_MODEL_SETTINGS), text_dim=self._text_dim, **extras)
+        settings = self._pick(_MODEL_SETTINGS) | extras
+        settings["text_dim"] = self._text_dim
         threshold = _THRESHOLD_WITH_UNLABELED if joined else _THRESHOLD
         settings["threshold"] = threshold if self.threshold == "auto" else self.threshold
         return SimpleSTC(
