@@ -23,7 +23,7 @@ with tempfile.TemporaryDirectory() as folder:
     custom.save(folder)
     loaded = load(folder, hyperedges={"negation": negations})  # code is never saved
 
-explanation = loaded.explain("The cast is fine, but the film is never very funny.")
+explanation = loaded.explain("The plot is a mess, and the jokes are never very funny.")
 print(f"\n{explanation.text} {explanation.label} ({explanation.probability:.0%})")
-for hyperedge in explanation.hyperedges:
+for hyperedge in explanation.hyperedges[:3]:
     print(f"  attention {hyperedge.attention:.2f} on {hyperedge.kind}: {' '.join(hyperedge.words)}")

@@ -69,10 +69,11 @@ def of_hypergat(
     on_hyperedges /= on_hyperedges.sum()
     on_words = torch.zeros_like(share).index_add(0, node, on_hyperedges[hyperedge] * alpha)
     evidence.attention = _spread(on_words, x, token_words)
-    spelling = dict(zip(token_words[::-1].tolist(), (t.form for t in tokens[::-1]), strict=True))
+    first = {word: place for place, word in reversed(list(enumerate(token_words.tolist())))}
     members: list[dict[str, float]] = [{} for _ in on_hyperedges]
-    for word, edge, value in zip(x[node].tolist(), hyperedge.tolist(), alpha.tolist(), strict=True):
-        members[edge][spelling.get(word, vocabulary.words[word])] = value
+    entries = zip(x[node].tolist(), hyperedge.tolist(), alpha.tolist(), strict=True)
+    for word, edge, value in sorted(entries, key=lambda entry: first.get(entry[0], len(tokens))):
+        members[edge][tokens[first[word]].form if word in first else vocabulary.words[word]] = value
     graphs, spans = documents.graphs, sentence_spans(text, vocabulary.rules.sentence_pattern)
     for edge in on_hyperedges.argsort(descending=True).tolist():
         kind, number = graphs.kinds[graphs.hyperedge_type[edge]], int(graphs.hyperedge_number[edge])

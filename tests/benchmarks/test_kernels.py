@@ -1,3 +1,4 @@
+import csv
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -140,7 +141,7 @@ def test_tile_sweep_checks_each_tile(tmp_path):
     pytest.importorskip("triton")
     device = "cuda" if torch.cuda.is_available() else "cpu"
     sweep.main(f"--device {device} --entries 16 --channels 8 --rounds 1 --out {tmp_path}".split())
-    rows = report.read(tmp_path / "tiles.csv")
+    rows = list(csv.DictReader((tmp_path / "tiles.csv").read_text().splitlines()))
     assert {row["status"] for row in rows} == {"ok"}
     assert [row["shipped"] for row in rows].count("True") == 4 < len(rows)
 
