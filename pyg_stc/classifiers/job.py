@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 
 from pyg_stc.classifiers.targets import LabelSpace, Targets, strata
@@ -50,6 +51,11 @@ class Job:
         if self.is_split:
             return self
         return self.split(*holdout_split(self.texts, strata(self.targets), fraction, self.seed))
+
+    def some_unlabeled(self, most: int) -> list[str]:
+        """Drawn at random, and the same for every part of a fit."""
+        drawn = np.random.default_rng(self.seed).permutation(len(self.unlabeled))
+        return [self.unlabeled[row] for row in np.sort(drawn[:most])]
 
     def fingerprint(self, settings: dict[str, Any]) -> str:
         """The same for two fits with the same input and settings."""

@@ -1,6 +1,6 @@
 """The linear path: TF-IDF, and an encoder's vectors, under linear SVMs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.sparse import csr_matrix, hstack
 from pyg_stc import storage
 from pyg_stc.classifiers import svm
 from pyg_stc.classifiers.job import Job
-from pyg_stc.classifiers.targets import ClassWeight, class_weights, indicator, text_weights
+from pyg_stc.classifiers.targets import ClassWeight, Targets, class_weights, indicator, text_weights
 from pyg_stc.text.encoder import Encoder, centred
 from pyg_stc.text.ngrams import KINDS
 from pyg_stc.text.rules import TextRules, Tokenizer
@@ -20,6 +20,7 @@ from pyg_stc.text.vectors import Floats
 _MOST_WEIGHTS, _LEAST_FEATURES = 2**24, 10_000
 _COST_PER_CLASS, _MOST_COST = 0.2, 3.0  # the rarer a class is, the more an error must cost
 _EVEN_LABELS = 100  # a class; with fewer, TF-IDF gives way to the encoder
+_GUESSED_WEIGHT = 3  # of all guessed labels together, as a multiple of all true ones
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,32 @@ class LinearPath:
         most = max(_MOST_WEIGHTS // len(job.labels.classes), _LEAST_FEATURES)
         return NgramTfidf.fit(job.texts, rules, most)
 
+    @staticmethod
+    def gains_from_guesses(job: Job) -> bool:
+        """Whether labels are few, one a text, and far outnumbered by unlabelled texts."""
+        few = len(job.texts) < _EVEN_LABELS * len(job.labels.classes)
+        outnumbered = len(job.unlabeled) >= _GUESSED_WEIGHT * len(job.texts)
+        return few and outnumbered and not job.labels.is_multi_label
+
+    def with_guesses(
+        self, job: Job, texts: list[str], guesses: Targets, class_weight: ClassWeight
+    ) -> "LinearPath":
+        """Fitted anew, on the texts of ``job`` and on further ones whose labels are guessed."""
+        wider = replace(job, texts=job.texts + texts, targets=np.append(job.targets, guesses))
+        tfidf = self.features_for(wider, self.tfidf.rules)
+        return self.fit(wider, tfidf, self.lead_weight, class_weight, len(texts))
+
     @classmethod
     def fit(
-        cls, job: Job, tfidf: NgramTfidf, lead_weight: float, class_weight: ClassWeight
-    ) -> "LinearPath":
-        classes = job.labels.classes
+        cls, job: Job, tfidf: NgramTfidf, lead_weight: float, class_weight: ClassWeight,
+        num_guessed: int = 0,
+    ) -> "LinearPath":  # fmt: skip
+        """The labels of the last ``num_guessed`` texts count for less."""
+        classes, num_true = job.labels.classes, len(job.texts) - num_guessed
+        trust = np.ones(len(job.texts), np.float32)
+        trust[num_true:] = _GUESSED_WEIGHT * num_true / max(num_guessed, 1)
+        cost = text_weights(class_weights(class_weight, classes, job.targets), job.targets) * trust
+        cost *= min(_COST_PER_CLASS * len(classes), _MOST_COST)
         x, member = tfidf.transform(job.texts, lead_weight), indicator(job.targets, len(classes))
         variance = svm.class_ratios(x, member) + 1e-3
         energy = np.bincount(x.indices, x.data**2, x.shape[1]).astype(np.float32) / len(member)
@@ -49,11 +71,11 @@ class LinearPath:
             vectors = job.encoder.text_vectors(job.texts)
             mean = vectors.mean(0)
             x = hstack([x, csr_matrix(centred(vectors, mean))], "csr")
-            share = len(member) / (len(member) + _EVEN_LABELS * len(classes))
+            even, labels = _EVEN_LABELS * len(classes), float(trust.sum())
+            share = labels / (labels + even)
             variance *= share
             variance = np.pad(variance, [(0, len(mean)), (0, 0)], constant_values=1.5 - share)
-        cost = text_weights(class_weights(class_weight, classes, job.targets), job.targets)
-        cost *= min(_COST_PER_CLASS * len(classes), _MOST_COST)
+            cost *= min(num_true / even, 1)  # a few dense vectors are always separable
         return cls(tfidf, lead_weight, *svm.fit_svms(x, member, variance, cost, job.seed), mean)
 
     def scores(self, texts: list[str], encoder: Encoder | None) -> tuple[Floats, NDArray[np.bool_]]:

@@ -78,14 +78,20 @@ def _folds(job: Job) -> list[Job]:
     return [job.split(kept, held) for kept, held in splits[:needed] if len(held)]
 
 
+def is_clearly_lower(losses: Doubles, others: Doubles) -> bool:
+    """By two standard errors of the difference, text by text."""
+    gain = others - losses
+    return len(gain) > 1 and bool(gain.mean() > 2 * gain.std(ddof=1) / np.sqrt(len(gain)))
+
+
 def choose(losses: dict[str, Doubles], reason: str) -> tuple[str, str]:
-    """The favourite, unless its rival's losses are lower by two standard errors; and why."""
+    """The favourite, unless its rival's losses are clearly lower; and why."""
     favourite, rival = next(iter(losses)), next(reversed(losses))
-    gain = losses[favourite] - losses[rival]
+    num_held = len(losses[favourite])
     chosen, opening = favourite, f"Chose {NAMES[favourite]}, as {reason}."
-    if len(gain) > 1 and gain.mean() > 2 * gain.std(ddof=1) / np.sqrt(len(gain)):
+    if is_clearly_lower(losses[rival], losses[favourite]):
         chosen, opening = rival, f"Chose {NAMES[rival]}, as it did clearly better, though {reason}."
-    if not len(gain):
+    if not num_held:
         return chosen, f"{opening} There were too few texts to check that."
     found = " and ".join(f"{loss.mean():.3f} with {NAMES[name]}" for name, loss in losses.items())
-    return chosen, f"{opening} On {len(gain):,} held-out texts, the Brier score was {found}."
+    return chosen, f"{opening} On {num_held:,} held-out texts, the Brier score was {found}."

@@ -204,8 +204,7 @@ class SimpleSTCClassifier(GraphClassifier):
     def _fit(self, job: Job) -> int:
         builder = self._fit_builder(job)
         builder._move_words(job.device)
-        drawn = np.random.default_rng(job.seed).permutation(len(job.unlabeled))
-        joined = [job.unlabeled[row] for row in np.sort(drawn[: self.max_unlabeled])]
+        joined = job.some_unlabeled(self.max_unlabeled)
         texts = job.texts + joined
         self._encoder_mean = job.encoder.text_vectors(texts).mean(0) if job.encoder else None
         texts += job.validation_texts

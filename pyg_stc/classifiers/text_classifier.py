@@ -33,6 +33,7 @@ _GRAPHS: dict[str, type[GraphClassifier]] = {
 _SHARED = ("encoder", "language", "tokenizer", "class_weight", "device", "random_state", "verbose")
 _PATHS = ("graph", "linear")
 _PRIORS = {"hypergat": (0.5, 2.0), "simplestc": (1.3, 0.5)}  # their weights before any validation
+_PRIOR_WITH_GUESSES, _MOST_GUESSES = (0.7, 3.0), 20_000
 _LINEAR_PRIOR = 3.0
 _LEAD_WEIGHT, _LEAST_WITH_LEAD = 2.0, 0.5
 _MOST_TEXTS_FOR_REFIT = 40_000  # beyond, the held-out ones are too small a share to matter
@@ -42,9 +43,21 @@ _MOST_TEXTS_FOR_REFIT = 40_000  # beyond, the held-out ones are too small a shar
 class _Trial:
     """One way of scoring, tried on every fold."""
 
-    first: Any  # its model from the first fold
+    models: list[Any]  # one a fold
     scores: Floats  # [paths, held-out texts, classes]
     share_of_epochs: float = 1.0
+
+    @property
+    def first(self) -> Any:
+        return self.models[0]
+
+    @classmethod
+    def of_linear(cls, paths: list[LinearPath], folds: list[Job]) -> "_Trial":
+        scores = [
+            path.scores(fold.validation_texts, fold.encoder)[0]
+            for path, fold in zip(paths, folds, strict=True)
+        ]
+        return cls(paths, np.concatenate(scores)[None])
 
 
 class TextClassifier(Classifier):
@@ -130,20 +143,30 @@ class TextClassifier(Classifier):
         mixes = {name: held.calibrate(scores[name], _PRIORS[name]) for name in models}
         losses = {name: mixes[name].losses(scores[name], held.targets) for name in models}
         chosen, self.reason_ = selection.choose(losses, reason)
+
+        graph, mix, guesser = graphs[chosen], mixes[chosen], None
+        if LinearPath.gains_from_guesses(job):
+            taught = self._try_guesses(held.folds, graph, linear, mix)
+            both = np.concatenate([graph.scores, taught.scores])
+            new_mix = held.calibrate(both, _PRIOR_WITH_GUESSES)
+            if not selection.is_clearly_lower(losses[chosen], new_mix.losses(both, held.targets)):
+                linear, mix, guesser = taught, new_mix, mix
+                self.reason_ += " The linear path also learned from guesses at unlabelled texts."
         job.reporter.say(self.reason_)
 
-        graph = graphs[chosen]
         self.estimator_, self._linear = graph.first, linear.first
         self.history_ = graph.first.history_
         if not job.is_split and len(held.targets) and len(job.texts) <= _MOST_TEXTS_FOR_REFIT:
             whole = replace(job, is_split=True, share_of_epochs=graph.share_of_epochs)
             self._refit(whole, chosen, sources, rules)
+            if guesser is not None:
+                self._linear = self._teach(whole, self.estimator_, self._linear, guesser)
         self.estimator_._calibration = Calibration.fit(graph.scores, held.targets, [1.0])
         self._linear_alone = held.calibrate(linear.scores, [_LINEAR_PRIOR])
         for name in sources.keys() & self.estimator_.get_params().keys():
             setattr(self.estimator_, name, getattr(self, name))  # lets go of what was read
         empty = sum(not text.strip() for text in job.texts), len(job.texts)
-        self._conclude(mixes[chosen], scores[chosen], held.targets, empty)
+        self._conclude(mix, np.concatenate([graph.scores, linear.scores]), held.targets, empty)
 
     def _refit(self, job: Job, name: str, sources: dict[str, Any], rules: TextRules) -> None:
         job.reporter.say(f"Training again on all {len(job.texts):,} texts")
@@ -183,11 +206,7 @@ class TextClassifier(Classifier):
                 LinearPath.fit(fold, tfidf, lead_weight, self.class_weight)
                 for fold, tfidf in zip(folds, features, strict=True)
             ]
-            scores = [
-                path.scores(fold.validation_texts, fold.encoder)[0]
-                for path, fold in zip(paths, folds, strict=True)
-            ]
-            trials.append(_Trial(paths[0], np.concatenate(scores)[None]))
+            trials.append(_Trial.of_linear(paths, folds))
 
         def loss(trial: _Trial) -> float:
             calibration = held.calibrate(trial.scores, [_LINEAR_PRIOR])
@@ -198,16 +217,31 @@ class TextClassifier(Classifier):
     def _try_graph(
         self, name: str, folds: list[Job], sources: dict[str, Any], lead_weight: float
     ) -> _Trial:
-        first, scores, shares = None, [], []
+        graphs, scores = [], []
         for number, fold in enumerate(folds, 1):
             if len(folds) > 1:  # many small fits, a line each
                 fold.reporter.say(f"Trying {selection.NAMES[name]}, fold {number} of {len(folds)}")
                 fold = replace(fold, reporter=Reporter(False))
-            graph = self._new_graph(name, sources, lead_weight)._run(fold)
-            first = first or graph
-            scores.append(graph._scores(fold.validation_texts))
-            shares.append(graph._share_of_epochs)
-        return _Trial(first, np.concatenate(scores, axis=1), float(np.mean(shares)))
+            graphs.append(self._new_graph(name, sources, lead_weight)._run(fold))
+            scores.append(graphs[-1]._scores(fold.validation_texts))
+        share = float(np.mean([graph._share_of_epochs for graph in graphs]))
+        return _Trial(graphs, np.concatenate(scores, axis=1), share)
+
+    def _try_guesses(
+        self, folds: list[Job], graph: _Trial, linear: _Trial, mix: Calibration
+    ) -> _Trial:
+        """Each fold guesses with its own models, which never trained on its held-out texts."""
+        folds[0].reporter.say("Guessing the labels of the unlabelled texts")
+        parts = zip(folds, graph.models, linear.models, strict=True)
+        return _Trial.of_linear([self._teach(*part, mix) for part in parts], folds)
+
+    def _teach(
+        self, job: Job, graph: GraphClassifier, linear: LinearPath, mix: Calibration
+    ) -> LinearPath:
+        """Self-training: the linear path learns the labels that both paths give together."""
+        texts = job.some_unlabeled(_MOST_GUESSES)
+        scores = np.concatenate([graph._scores(texts), linear.scores(texts, job.encoder)[0][None]])
+        return linear.with_guesses(job, texts, mix.logits(scores).argmax(1), self.class_weight)
 
     def _infer(self, texts: list[str]) -> Inference:
         graph = self.estimator_._infer(texts)

@@ -7,9 +7,10 @@ from scipy.special import softmax
 
 from pyg_stc import HyperGATClassifier, SimpleSTCClassifier, TextClassifier
 from pyg_stc.classifiers import selection
+from pyg_stc.classifiers.linear import LinearPath
 from pyg_stc.datasets.splits import fold_splits
 from pyg_stc.text.rules import TextRules
-from tests.corpus import make_corpus
+from tests.corpus import make_corpus, make_mixed_corpus
 
 TEXTS, LABELS = make_corpus(60)
 
@@ -83,6 +84,51 @@ def test_unlabelled_texts_join_the_text_graph_and_carry_labels_along_it():
     assert classifier.predict_proba(["oven", "medal"]).diagonal().min() > 0.6
     capped = SimpleSTCClassifier(max_unlabeled=2).fit(labelled, [0, 1], unlabeled=bridges)
     assert len(capped.model_.features) == 4
+
+
+NEW_WORDS = {"food": "kiwi", "space": "vvyx", "sport": "judo"}
+
+
+def with_new_words(size):
+    """Unlabelled texts, each with a word that no labelled text has."""
+    return [f"{text} {NEW_WORDS[y]}" for text, y in zip(*make_corpus(size, seed=2), strict=True)]
+
+
+@pytest.mark.parametrize("validation", [None, make_corpus(12, seed=3)])
+def test_the_linear_path_learns_words_from_guessed_labels(validation):
+    classifier = TextClassifier(model="simplestc")
+    classifier.fit(TEXTS[:18], LABELS[:18], validation=validation, unlabeled=with_new_words(90))
+    assert "learned from guesses" in classifier.reason_
+    scores, is_unknown = classifier._linear.scores(list(NEW_WORDS.values()), None)
+    assert not is_unknown.any()
+    assert classifier.classes_[scores.argmax(1)].tolist() == list(NEW_WORDS)
+
+
+def test_guesses_that_do_clearly_worse_are_dropped(monkeypatch):
+    teach = LinearPath.with_guesses
+
+    def teach_wrongly(path, job, texts, guesses, class_weight):
+        return teach(path, job, texts, (guesses + 1) % 3, class_weight)
+
+    monkeypatch.setattr(LinearPath, "with_guesses", teach_wrongly)
+    classifier = TextClassifier(model="simplestc")
+    classifier.fit(TEXTS[:18], LABELS[:18], unlabeled=with_new_words(90))
+    assert "guesses" not in classifier.reason_
+    assert classifier._linear.scores(["vvyx"], None)[1].all()
+
+
+@pytest.mark.parametrize(
+    ("corpus", "num_unlabeled", "expected"),
+    [
+        (make_corpus(60), 180, True),
+        (make_corpus(60), 179, False),
+        (make_corpus(300), 900, False),
+        (make_mixed_corpus(60), 180, False),
+    ],
+)
+def test_guessing_needs_few_single_labels_and_many_texts(corpus, num_unlabeled, expected):
+    job = TextClassifier()._prepare(*corpus, None, with_new_words(num_unlabeled))
+    assert LinearPath.gains_from_guesses(job) is expected
 
 
 def test_an_id_column_is_refused():
