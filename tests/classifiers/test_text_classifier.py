@@ -1,5 +1,6 @@
 import random
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -108,7 +109,8 @@ def test_guesses_that_do_clearly_worse_are_dropped(monkeypatch):
     teach = LinearPath.with_guesses
 
     def teach_wrongly(path, job, texts, guesses, class_weight):
-        return teach(path, job, texts, (guesses + 1) % 3, class_weight)
+        wrong = replace(job, targets=(job.targets + 1) % 3)
+        return teach(path, wrong, texts, (guesses + 1) % 3, class_weight)
 
     monkeypatch.setattr(LinearPath, "with_guesses", teach_wrongly)
     classifier = TextClassifier(model="simplestc")
