@@ -8,6 +8,9 @@ from pathlib import Path
 
 from benchmarks import common
 from pyg_stc import TextClassifier, load
+from pyg_stc.text.encoder import Encoder
+
+_ENCODED = 500  # texts
 
 
 def _report(task: str, ours: float, theirs: float | None) -> None:
@@ -15,7 +18,7 @@ def _report(task: str, ours: float, theirs: float | None) -> None:
     common.print_row([task, f"{ours:.3g} s", *beside])
 
 
-def measure(data: Path, name: str, runs: int) -> None:
+def measure(data: Path, name: str, runs: int, encoder: Encoder | None) -> None:
     """A corpus with no standard split is fitted whole, and its first 5,000 texts are predicted."""
     texts, labels, is_test = common.read_corpus(data, name)
     train, y = texts[~is_test].tolist(), labels[~is_test]
@@ -36,6 +39,11 @@ def measure(data: Path, name: str, runs: int) -> None:
         size = sum(path.stat().st_size for path in Path(folder).iterdir())
         (seconds,) = common.median_seconds([partial(load, folder)], runs)
     _report(f"{name}: load the model of {size / 1e6:.0f} MB", seconds, None)
+    if encoder is not None:
+        some = new[:: max(len(new) // _ENCODED, 1)][:_ENCODED]
+        _report(
+            f"{name}: encode {len(some)} texts", common.seconds(partial(encoder.encode, some)), None
+        )
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -43,13 +51,14 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--data", type=Path, required=True, help="holds corpora/NAME.jsonl.gz")
     parser.add_argument("--corpora", nargs="+", default=["ohsumed", "tagmynews"])
     parser.add_argument("--runs", type=int, default=3, help="of all but our fit")
+    parser.add_argument("--encoder", type=Encoder, help="also time this model's encoding")
     options = parser.parse_args(arguments)
     warnings.simplefilter("ignore")
     TextClassifier(verbose=False).fit(["a b. c d", "e f. g h"], [0, 1])  # compiles the kernels
     print(common.describe_machine())
     common.print_row(["Task", "Ours", "TF-IDF and `LinearSVC`", "Ratio"], header=True)
     for name in options.corpora:
-        measure(options.data, name, options.runs)
+        measure(options.data, name, options.runs, options.encoder)
 
 
 if __name__ == "__main__":

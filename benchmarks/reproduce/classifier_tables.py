@@ -40,10 +40,14 @@ def _standard() -> list[Table]:
     errors: dict[str, Any] = {
         name: line("calibration_error", 3, **options) for name, options in inputs.items()
     }
+    seconds: dict[str, Any] = {
+        name: line("fit_seconds", 0, **inputs[name]) for name in ("Nothing downloaded", "Vectors")
+    }
     columns = [*hypergat_tables.CORPORA.values()]
     return [
         Table("classifier-accuracy", "Test accuracy", columns, accuracy),
         Table("classifier-calibration", "Expected calibration error", columns, errors),
+        Table("classifier-seconds", "Seconds to fit", columns, seconds),
     ]
 
 
