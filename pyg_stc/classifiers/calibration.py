@@ -128,7 +128,8 @@ class Calibration:
 
     def losses(self, scores: NDArray[Any], targets: Targets) -> Doubles:
         """Each text's Brier score."""
-        return np.square(self.probabilities(scores) - indicator(targets, scores.shape[2])).sum(1)
+        errors = self.probabilities(scores) - indicator(targets, scores.shape[2])
+        return np.asarray(np.square(errors).sum(1))
 
     def decide(self, probabilities: Doubles) -> Targets:
         likeliest: Targets = probabilities.argmax(1)
