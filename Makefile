@@ -22,7 +22,7 @@ test-scatter: $(SCATTER)/installed
 
 # Every experiment of both papers at toy size. It downloads two pretrained models.
 test-reproduce: .venv/installed-test .venv/installed-baselines
-	$(BIN)/python -m pytest --quiet tests/reproduce
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --quiet tests/reproduce
 
 # The wheel takes its dependencies from .venv.
 test-wheel: .venv/installed
