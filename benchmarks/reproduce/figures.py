@@ -34,7 +34,7 @@ def sweep(table: Table, results: Results, path: Path) -> None:
     axes.set_xticks(range(len(table.columns)), table.columns)
     axes.set(xlabel=table.title, ylabel="Test accuracy, %")
     axes.grid(alpha=0.3)
-    axes.legend()
+    figure.legend(loc="outside lower center")
     figure.savefig(path)
 
 
