@@ -21,6 +21,7 @@ _FIGURES = {
     "total_spread_ms": "±", "times_ours": "x ours", "peak_mb": "peak MB", "extra_mb": "extra MB",
     "bandwidth_share": "bandwidth",
 }  # fmt: skip
+_NUMBERS = dict.fromkeys(_FIGURES, float) | dict.fromkeys(("size", "channels"), int)
 _PACKAGES = ("torch", "torch-geometric", "numba", "triton", "torch-scatter", "torch-sparse")
 
 
@@ -97,7 +98,17 @@ def read(path: Path) -> list[Row]:
         columns = [column.lower() for column in table.columns]
         if missing := wanted - set(columns):
             raise ValueError(f"{path} has no column {min(missing)!r}. Pass it as a run wrote it.")
-        return [dict(zip(columns, map(str.strip, row), strict=True)) for _, row in table.records]
+        rows = [dict(zip(columns, map(str.strip, row), strict=True)) for _, row in table.records]
+    for row in rows:
+        for column, parse in _NUMBERS.items():
+            try:
+                parse(row[column] or "0")
+            except ValueError:
+                raise ValueError(
+                    f"{path} has {row[column]!r} as {column}, which a run would not write. A "
+                    "spreadsheet may have reformatted the numbers: pass the original file."
+                ) from None
+    return rows
 
 
 def grouped(rows: Iterable[Row], *keys: str) -> dict[tuple[str, ...], list[Row]]:

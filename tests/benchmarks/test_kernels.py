@@ -152,3 +152,11 @@ def test_performance_page_shows_the_committed_rows():
     page = (root / "docs" / "performance.md").read_text(encoding="utf-8")
     assert report.summary(rows) in page
     assert report.memory_summary(rows) in page
+
+
+@pytest.mark.parametrize(("column", "value"), [("times_ours", "2,82"), ("size", "500000.0")])
+def test_reformatted_number_in_a_report_is_named(tmp_path, column, value):
+    row = report.read(Path(__file__).parents[2] / "benchmarks" / "results" / "kernels-cpu.csv")[0]
+    report.write(tmp_path / "saved.csv", [row | {column: value}])
+    with pytest.raises(ValueError, match=f"'{value}' as {column}"):
+        report.read(tmp_path / "saved.csv")
