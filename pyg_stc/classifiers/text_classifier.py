@@ -32,7 +32,8 @@ _GRAPHS: dict[str, type[GraphClassifier]] = {
 }
 _SHARED = ("encoder", "language", "tokenizer", "class_weight", "device", "random_state", "verbose")
 _PATHS = ("graph", "linear")
-_PRIORS = {"hypergat": (0.5, 2.0), "simplestc": (1.3, 0.5)}  # their weights before any validation
+_PRIORS = {"hypergat": (0.5, 2.0), "simplestc": (0.5, 4.0)}  # their weights before any validation
+_PRIOR_WITH_SOURCES = (1.3, 0.5)  # SimpleSTC's, when it has read what the linear path has not
 _PRIOR_WITH_GUESSES, _MOST_GUESSES = (0.7, 3.0), 20_000
 _LINEAR_PRIOR = 3.0
 _LEAD_WEIGHT, _LEAST_WITH_LEAD = 2.0, 0.5
@@ -140,7 +141,7 @@ class TextClassifier(Classifier):
             for name in models
         }
         scores = {name: np.concatenate([graphs[name].scores, linear.scores]) for name in models}
-        mixes = {name: held.calibrate(scores[name], _PRIORS[name]) for name in models}
+        mixes = {name: held.calibrate(scores[name], self._prior(name, job)) for name in models}
         losses = {name: mixes[name].losses(scores[name], held.targets) for name in models}
         chosen, self.reason_ = selection.choose(losses, reason)
 
@@ -167,6 +168,12 @@ class TextClassifier(Classifier):
             setattr(self.estimator_, name, getattr(self, name))  # lets go of what was read
         empty = sum(not text.strip() for text in job.texts), len(job.texts)
         self._conclude(mix, np.concatenate([graph.scores, linear.scores]), held.targets, empty)
+
+    def _prior(self, name: str, job: Job) -> tuple[float, float]:
+        has_sources = self.vectors is not None or self.pool is not None
+        if name == "simplestc" and (has_sources or LinearPath.gains_from_guesses(job)):
+            return _PRIOR_WITH_SOURCES
+        return _PRIORS[name]
 
     def _refit(self, job: Job, name: str, sources: dict[str, Any], rules: TextRules) -> None:
         job.reporter.say(f"Training again on all {len(job.texts):,} texts")

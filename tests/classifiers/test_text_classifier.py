@@ -167,3 +167,10 @@ def test_classes_that_differ_only_in_the_order_or_marks_of_their_letters(kind, l
 def test_english_rules_are_not_applied_silently(texts, guess):
     with pytest.warns(UserWarning, match=f"{guess}.*--language"):
         SimpleSTCClassifier(epochs=1).fit(texts, [0, 1])
+
+
+@pytest.mark.parametrize(("pool", "heavier"), [(None, "linear"), (TEXTS * 10, "graph")])
+def test_with_nothing_held_out_the_better_informed_path_weighs_more(pool, heavier):
+    one_each = dict(zip(LABELS, TEXTS, strict=True))
+    weights = TextClassifier(pool=pool).fit([*one_each.values()], [*one_each]).weights_
+    assert max(weights, key=weights.get) == heavier
