@@ -9,7 +9,9 @@ from torch_geometric.nn.resolver import activation_resolver
 from pyg_stc.nn import HyperGATConv
 from pyg_stc.nn.weighted_sum import WeightedSum
 from pyg_stc.ops import Incidence, spmm
+from pyg_stc.ops.incidence import layout, of_groups, without_waiting
 from pyg_stc.ops.segments import check_range
+from pyg_stc.ops.sparse import is_matrix
 
 POOLINGS = ("weighted", "mean")
 _RESIDUAL_SCALE = 0.2  # context adjusts a word without drowning it
@@ -180,7 +182,7 @@ class HyperGAT(nn.Module):
         elif batch_size is None:
             batch_size = int(batch.max()) + 1 if len(batch) else 0
         h, weight = self._nodes(x, hyperedge_index, num_hyperedges, word_count, hyperedge_attr)
-        documents = Incidence._of_groups(batch, batch_size, "document")
+        documents = of_groups(batch, batch_size, "document")
         pooled: Tensor = self.norm(self._pool(h, weight, documents))
         return pooled
 
@@ -226,6 +228,8 @@ class HyperGAT(nn.Module):
         assert isinstance(hop, WeightedSum)
         if num_hyperedges is None:
             num_hyperedges = hop.count_targets(entries, None, None)
+        if not h.is_cpu and isinstance(entries, Tensor) and not is_matrix(entries):
+            entries = without_waiting(entries, (len(h), num_hyperedges))
         entries = hop.prepare(entries, len(h), num_hyperedges)
         prior = None if weight is None else weight.log()[hop.as_tensor(entries)[0]]
         for depth, conv in enumerate(self.convs):
@@ -244,5 +248,5 @@ class HyperGAT(nn.Module):
             return spmm(values, weight, documents, backend=self.backend)
 
         if weight is None:
-            return total(h) / documents._by_target.ptr.diff().clamp(min=1).unsqueeze(1)
+            return total(h) / layout(documents)[0].ptr.diff().clamp(min=1).unsqueeze(1)
         return total(h, weight) * (total(weight.square().unsqueeze(1)) + 1e-12).rsqrt()

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from pyg_stc.nn import WordGraphConv
 from pyg_stc.ops import Incidence
+from pyg_stc.ops.incidence import from_layout, layout
 
 
 class WordEncoder(nn.Module):
@@ -41,14 +42,14 @@ class _SortedGraph:
         self._stamp = _stamp(*self._tensors)
         with torch.inference_mode(False):  # training may use it later
             self.whole = Incidence(edge_index, (num_words, num_words))
-        rows, columns = self.whole._by_target, self.whole._by_source
+        rows, columns = layout(self.whole)
         if (
             not edge_weight.requires_grad
             and rows.table[:2].equal(columns.table[:2])
             and edge_weight[rows.entry].equal(edge_weight[columns.entry])
         ):
             # A symmetric graph is its own transpose, so backward too reads the weights in order.
-            self.whole = Incidence._from_segments(rows, rows)
+            self.whole = from_layout(rows, rows)
         self._recent: list[tuple[Tensor, Incidence, Tensor]] = []
 
     def describes(self, edge_index: Tensor, edge_weight: Tensor) -> bool:
@@ -59,7 +60,7 @@ class _SortedGraph:
         for seen, part, entries in self._recent:
             if seen.equal(words):
                 return part, entries
-        ptr, table = self.whole._by_target
+        ptr, table, _ = layout(self.whole)[0]
         with torch.inference_mode(False):
             lengths = (ptr[words + 1] - ptr[words]).long()
             target = torch.repeat_interleave(lengths)

@@ -9,7 +9,9 @@ from torch_geometric.nn.inits import glorot
 
 from pyg_stc.nn.weighted_sum import Entries, WeightedSum
 from pyg_stc.ops import Incidence, attend, attention_weights
+from pyg_stc.ops.plain import logits as plain_logits
 from pyg_stc.ops.plain import softmax as plain_softmax
+from pyg_stc.ops.scores import additive_scores
 
 SCORINGS = ("paper", "gat")
 
@@ -201,14 +203,20 @@ class AttentionHop(WeightedSum):
         source: Tensor | None = source_score
         edge = None if prior is None else prior.unsqueeze(1).expand(-1, self.heads)
         if self.training and self.logit_dropout > 0.0:
-            index = self.as_tensor(entries)
-            logit = source_score.index_select(0, index[0])
-            if target is not None:
-                logit = logit + target.index_select(0, index[1])
-            logit = F.dropout(F.leaky_relu(logit, slope), self.logit_dropout)
+            logit = F.dropout(
+                self._logits(source_score, target, slope, entries), self.logit_dropout
+            )
             source, target = None, None
             edge = logit if edge is None else logit + edge
         return source, target, edge
+
+    def _logits(
+        self, source: Tensor, target: Tensor | None, slope: float, entries: Entries
+    ) -> Tensor:
+        if not torch.jit.is_scripting():  # noqa: SIM102
+            if isinstance(entries, Incidence):
+                return additive_scores(source, target, None, entries, slope, self.backend)
+        return plain_logits(source, target, None, self.as_tensor(entries), slope)
 
     def _normalize(
         self,

@@ -10,6 +10,8 @@ from torch_geometric.typing import Adj
 
 from pyg_stc.ops import Incidence, sparse, spmm
 from pyg_stc.ops.backends import check_backend
+from pyg_stc.ops.cache import check_size, incidence_of
+from pyg_stc.ops.incidence import sorted_edge_index
 
 # TorchScript reads these at run time, and in a script the entries are always a plain tensor.
 if TYPE_CHECKING:
@@ -48,18 +50,13 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
         if not torch.jit.is_scripting():
             if sparse.is_matrix(entries):
                 entries = self._unpack(entries, num_sources, num_targets)[0]
-            if isinstance(entries, Incidence) and entries.size != (num_sources, num_targets):
-                raise ValueError(
-                    f"The Incidence has size {entries.size}, but the inputs have {num_sources} "
-                    f"sources and {num_targets} targets. Build it with that size, or use .t() if "
-                    "the roles are swapped."
-                )
+            if isinstance(entries, Incidence):
+                check_size(entries, (num_sources, num_targets))
             if isinstance(entries, EdgeIndex):  # PyG would fuse a sorted one by itself
                 entries = entries.as_tensor()
             if not self._takes_fused_route():
                 return self.as_tensor(entries)
-            if not isinstance(entries, Incidence):
-                return Incidence(entries, (num_sources, num_targets))
+            return incidence_of(entries, (num_sources, num_targets))
         return entries
 
     def as_pair(self, x: Tensor | tuple[Tensor, Tensor | None]) -> tuple[Tensor, Tensor | None]:
@@ -86,6 +83,12 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
         assert isinstance(entries, Tensor)
         return int(entries[1].max()) + 1 if entries.numel() > 0 else 0
 
+    def count_entries(self, entries: Entries) -> int:
+        if not torch.jit.is_scripting():  # noqa: SIM102
+            if isinstance(entries, Incidence):
+                return entries.num_entries
+        return self.as_tensor(entries).size(1)
+
     def sum_neighbors(
         self, x: Tensor, entries: Entries, weight: Tensor | None, num_targets: int
     ) -> Tensor:
@@ -97,7 +100,7 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
                     weight = values if values.is_floating_point() else values.to(x.dtype)
         entries = self.prepare(entries, x.size(0), num_targets)
         if weight is None:
-            weight = x.new_ones(self.as_tensor(entries).size(1))
+            weight = x.new_ones(self.count_entries(entries))
         return self.weighted_sum(x, weight, entries, num_targets)
 
     def as_tensor(self, entries: Entries) -> Tensor:
@@ -115,7 +118,7 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
             if isinstance(entries, Incidence):
                 if self._skips_propagate():
                     return spmm(x, alpha, entries, backend=self.backend)
-                incidence, entries = entries, entries._as_sorted_edge_index()
+                incidence, entries = entries, sorted_edge_index(entries)
         # propagate_type: (x: Tensor, alpha: Tensor, incidence: Optional[Tensor])
         out: Tensor = self.propagate(entries, x=x, alpha=alpha, incidence=incidence, size=size)
         return out

@@ -1,14 +1,21 @@
 """The public operations over an ``Incidence``: they check arguments and pick a back end."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from pyg_stc.ops import fused, plain, shortcuts
+from pyg_stc.ops import plain
 from pyg_stc.ops.backends import FUSED_BACKENDS, cast, resolve_backend, wide
-from pyg_stc.ops.incidence import Incidence
+from pyg_stc.ops.checks import check_numbers, check_vectors, checked
+from pyg_stc.ops.dropout import draw_seed, factors
+from pyg_stc.ops.incidence import Incidence, layout
+from pyg_stc.ops.kernels import WIDEST_ON_GPU, Attention, Softmax
+from pyg_stc.ops.modes import is_transformed
+from pyg_stc.ops.operators.attend import attend as fused_attend
+from pyg_stc.ops.operators.softmax import softmax as fused_softmax
+from pyg_stc.ops.operators.spmm import spmm as fused_spmm
+from pyg_stc.ops.scores import additive_scores
 
 
 def attend(
@@ -45,22 +52,22 @@ def attend(
     Returns:
         ``[T, C]`` or ``[T, H, C]``, with the dtype of ``value``.
     """
-    _check_value(value, inc)
+    check_vectors(value, "value", inc)
     if not 0.0 <= dropout <= 1.0:
         raise ValueError(f"dropout={dropout} is not a probability. Use a value from 0 to 1.")
     backend = resolve_backend(backend, inc.device)
     heads, dtype = value.shape[1:-1], wide(value.dtype)
     scores = _checked_scores((source_score, target_score, edge_score), inc, heads, dtype)
-    # Under fixed weights the general route is linear, so its backward pass is cheaper.
-    fixed = value.requires_grad and not any(x is not None and x.requires_grad for x in scores)
-    if backend == "numba" and edge_score is None and dropout == 0.0 and not fixed:
-        segments = (*inc._by_target, *inc._by_source)
-        out, _ = shortcuts.attend(cast(value, dtype), *scores[:2], *segments, float(negative_slope))
-        return cast(out, value.dtype)
-    weight = _softmax(scores, inc, heads, dtype, negative_slope, backend)
-    if dropout > 0.0:
-        weight = F.dropout(weight, dropout)
-    return _weighted_sum(value, weight, inc, backend)
+    seed = draw_seed(inc.device) if dropout > 0.0 else None
+    if backend not in FUSED_BACKENDS:
+        weight = _softmax(scores, inc, heads, dtype, negative_slope, backend)
+        if seed is not None:
+            weight = weight * factors(seed, weight, dropout)
+        return _weighted_sum(value, weight, inc, backend)
+    learned = [x is not None and x.requires_grad and torch.is_grad_enabled() for x in scores]
+    settings = Attention(backend, float(negative_slope), float(dropout), any(learned), learned[1])
+    arguments = (*scores, seed, *layout(inc), settings)
+    return _in_slices(lambda part: fused_attend(part, *arguments)[0], value, backend)
 
 
 def attention_weights(
@@ -73,16 +80,15 @@ def attention_weights(
     backend: str | None = None,
 ) -> Tensor:
     """The weights that ``attend`` uses: ``[E]`` or ``[E, H]``, in the caller's entry order."""
-    backend = resolve_backend(backend, _checked(inc).device)
+    backend = resolve_backend(backend, checked(inc).device)
     scores = (source_score, target_score, edge_score)
     given = [score for score in scores if score is not None]
     heads = given[0].shape[1:2] if given else torch.Size()
     dtype = given[0].dtype if given else torch.get_default_dtype()
     for score in given[1:]:
         dtype = torch.promote_types(dtype, score.dtype)
-    checked = _checked_scores(scores, inc, heads, wide(dtype))
-    weight = _softmax(checked, inc, heads, wide(dtype), negative_slope, backend)
-    return cast(weight if heads else weight.squeeze(1), dtype)
+    widened = _checked_scores(scores, inc, heads, wide(dtype))
+    return cast(_softmax(widened, inc, heads, wide(dtype), negative_slope, backend), dtype)
 
 
 def spmm(
@@ -99,14 +105,13 @@ def spmm(
     Returns:
         ``[T, C]`` or ``[T, H, C]``, with the dtype of ``value``.
     """
-    _check_value(value, inc)
+    check_vectors(value, "value", inc)
     backend = resolve_backend(backend, inc.device)
     heads = value.shape[1:-1]
     if weight is None:
-        weight = value.new_ones(inc.num_entries, *heads)
-    _check_numbers(weight, "weight", "entry", inc.num_entries, heads, inc)
-    weight = cast(weight if heads else weight.unsqueeze(1), wide(value.dtype))
-    return _weighted_sum(value, weight, inc, backend)
+        weight = value.new_ones(inc.num_entries, *heads, dtype=wide(value.dtype))
+    check_numbers(weight, "weight", "entry", inc.num_entries, heads, inc)
+    return _weighted_sum(value, cast(weight, wide(value.dtype)), inc, backend)
 
 
 def _checked_scores(
@@ -119,7 +124,7 @@ def _checked_scores(
     )
     for score, role in zip(scores, roles, strict=True):
         if score is not None:
-            _check_numbers(score, *role, heads, inc)
+            check_numbers(score, *role, heads, inc)
     return [None if score is None else cast(score, dtype) for score in scores]
 
 
@@ -131,75 +136,44 @@ def _softmax(
     slope: float,
     backend: str,
 ) -> Tensor:
-    source, target, edge = (x if heads or x is None else x.unsqueeze(1) for x in scores)
-    if source is None and target is None and edge is None:
-        edge = torch.zeros(inc.num_entries, heads.numel(), dtype=dtype, device=inc.device)
-    if backend in FUSED_BACKENDS:
-        weight: Tensor = fused.softmax(
-            source, target, edge, *inc._by_target, *inc._by_source, float(slope), backend
-        )
-        return weight
-    logit = plain.logits(source, target, edge, inc.edge_index, slope)
-    return unfused_softmax(logit, inc.edge_index[1].long(), inc.num_targets, backend)
+    source, target, logit = scores
+    if source is not None or target is not None:
+        pair = additive_scores(source, target, None, inc, slope, backend)
+        logit = pair if logit is None else pair + logit
+    if logit is None:
+        logit = torch.zeros(inc.num_entries, *heads, dtype=dtype, device=inc.device)
+    return softmax_by_target(logit, inc, Softmax(backend))
 
 
-def unfused_softmax(logit: Tensor, group: Tensor, num_groups: int, backend: str) -> Tensor:
-    if backend == "torch":
-        return plain.grouped_softmax(logit, group, num_groups)
+def softmax_by_target(logit: Tensor, inc: Incidence, settings: Softmax) -> Tensor:
+    if settings.backend not in FUSED_BACKENDS:
+        return unfused_softmax(logit, inc.edge_index[1], inc.num_targets, settings)
+    weight: Tensor = fused_softmax(logit, layout(inc)[0], settings)
+    return weight
+
+
+def unfused_softmax(logit: Tensor, group: Tensor, num_groups: int, settings: Softmax) -> Tensor:
+    if logit.dim() == 1:
+        return unfused_softmax(logit.unsqueeze(1), group, num_groups, settings).squeeze(1)
+    if settings.backend == "torch":
+        return plain.grouped_softmax(logit, group, num_groups, settings.log, settings.eps)
     from pyg_stc.ops import scatter_package
 
-    return scatter_package.grouped_softmax(logit, group, num_groups)
+    return scatter_package.grouped_softmax(logit, group, num_groups, settings.log, settings.eps)
 
 
 def _weighted_sum(value: Tensor, weight: Tensor, inc: Incidence, backend: str) -> Tensor:
-    headed = value if value.dim() == 3 else value.unsqueeze(1)
-    if backend in FUSED_BACKENDS:
-        out: Tensor = fused.spmm(headed, weight, *inc._by_target, *inc._by_source, backend)
-    elif backend == "torch":
-        out = plain.spmm(headed, weight, inc._by_target)
-    else:
+    if backend == "torch_scatter":
         from pyg_stc.ops import scatter_package
 
-        out = scatter_package.spmm(headed, weight, inc.edge_index, inc.num_targets)
-    return out if value.dim() == 3 else out.squeeze(1)
+        return scatter_package.spmm(value, weight, inc.edge_index, inc.num_targets)
+    if is_transformed():
+        return plain.spmm(value, weight, inc.edge_index, inc.num_targets)
+    return _in_slices(lambda part: fused_spmm(part, weight, *layout(inc), backend), value, backend)
 
 
-def _checked(inc: Incidence) -> Incidence:
-    if not isinstance(inc, Incidence):
-        raise TypeError(
-            f"inc is a {type(inc).__name__}, not an Incidence. Build one with "
-            "Incidence(edge_index, size=(num_sources, num_targets))."
-        )
-    return inc
-
-
-def _check_value(value: Tensor, inc: Incidence) -> None:
-    sources = _checked(inc).num_sources
-    if value.dim() not in (2, 3) or value.size(0) != sources:
-        raise ValueError(
-            f"value has shape {list(value.shape)}, but the Incidence has {sources} sources. "
-            f"Pass [{sources}, channels] or [{sources}, heads, channels]."
-        )
-    _check_kind(value, "value", inc)
-
-
-def _check_numbers(
-    tensor: Tensor, name: str, unit: str, rows: int, heads: torch.Size, inc: Incidence
-) -> None:
-    """Check a tensor of one number per ``unit`` and head."""
-    if tensor.shape != (rows, *heads):
-        raise ValueError(
-            f"{name} has shape {list(tensor.shape)}. Pass {[rows, *heads]}: one number per "
-            f"{unit}{' and head' if heads else ''}."
-        )
-    _check_kind(tensor, name, inc)
-
-
-def _check_kind(tensor: Tensor, name: str, inc: Incidence) -> None:
-    if not tensor.is_floating_point():
-        raise ValueError(f"{name} has dtype {tensor.dtype}, not a float type. Use {name}.float().")
-    if tensor.device != inc.device:
-        raise ValueError(
-            f"{name} is on {tensor.device}, but the Incidence is on {inc.device}. "
-            "Move one of them with .to(device)."
-        )
+def _in_slices(function: Callable[[Tensor], Tensor], value: Tensor, backend: str) -> Tensor:
+    """``function(value)``, on slices of the channels where a kernel cannot hold them all."""
+    if backend != "triton" or value.size(-1) <= WIDEST_ON_GPU:
+        return function(value)
+    return torch.cat([function(part) for part in value.split(WIDEST_ON_GPU, -1)], dim=-1)

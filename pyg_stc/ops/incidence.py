@@ -4,13 +4,15 @@ import torch
 from torch import Tensor
 from torch_geometric import EdgeIndex
 
-from pyg_stc.ops.segments import Segments, check_integer, group
+from pyg_stc.ops.segments import Segments, check_integer, one_entry_a_row
+from pyg_stc.ops.sorting import Side, group
 
 
 class Incidence:
     """Entries from sources to targets, checked once and sorted both ways.
 
-    Build one per batch and share it between layers. Repeated entries count separately.
+    Build one per batch and share it between layers. Repeated entries count separately. It holds a
+    copy, so a later edit of ``edge_index`` does not reach it.
 
     Args:
         edge_index: ``[2, E]`` integers, sources in row 0 and targets in row 1, in any order.
@@ -21,46 +23,7 @@ class Incidence:
     """
 
     def __init__(self, edge_index: Tensor, size: tuple[int, int]) -> None:
-        if isinstance(edge_index, EdgeIndex):
-            edge_index = edge_index.as_tensor()
-        if edge_index.dim() != 2 or edge_index.size(0) != 2:
-            raise ValueError(
-                f"edge_index has shape {list(edge_index.shape)}, not [2, num_entries]. Put sources "
-                "in row 0 and targets in row 1; a list of pairs needs .t()."
-            )
-        check_integer(edge_index, "edge_index")
-        if len(size) != 2 or any(count is None or count < 0 for count in size):
-            raise ValueError(f"size is {size}. Pass two counts: (num_sources, num_targets).")
-        num_sources, num_targets = size
-        source, target = edge_index[0], edge_index[1]
-        self._set(
-            group(target, source, num_targets, num_sources, "target"),
-            group(source, target, num_sources, num_targets, "source"),
-            edge_index,
-        )
-
-    def _set(self, by_target: Segments, by_source: Segments, edge_index: Tensor | None) -> None:
-        self._by_target = by_target
-        self._by_source = by_source
-        self._edge_index = edge_index
-        self._sorted_edge_index: EdgeIndex | None = None
-
-    @staticmethod
-    def _from_segments(by_target: Segments, by_source: Segments) -> "Incidence":
-        incidence = object.__new__(Incidence)
-        incidence._set(by_target, by_source, None)
-        return incidence
-
-    @staticmethod
-    def _of_groups(index: Tensor, num_groups: int, name: str) -> "Incidence":
-        """Source ``i`` into target ``index[i]``, built without waiting for the device."""
-        count = index.size(0)
-        by_group = group(
-            index, torch.arange(count, device=index.device), num_groups, count, name, wait=False
-        )
-        ptr = torch.arange(count + 1, dtype=by_group.ptr.dtype, device=index.device)
-        table = torch.stack([index.to(ptr.dtype), ptr[:-1], ptr[:-1]])
-        return Incidence._from_segments(by_group, Segments(ptr, table))
+        self._by_target, self._by_source = _sort_both_ways(edge_index, size, wait=True)
 
     @property
     def num_sources(self) -> int:
@@ -85,29 +48,91 @@ class Incidence:
 
     @property
     def edge_index(self) -> Tensor:
-        """The ``[2, E]`` entries in the caller's order."""
-        if self._edge_index is None:
-            table = self._by_target.table.long()
-            self._edge_index = torch.empty_like(table[:2]).index_copy(1, table[2], table[:2])
-        return self._edge_index
-
-    def _as_sorted_edge_index(self) -> EdgeIndex:
-        """The form for which PyG's ``propagate`` takes its fused route."""
-        if self._sorted_edge_index is None:
-            self._sorted_edge_index = EdgeIndex(
-                self._by_target.table[:2], sparse_size=self.size, sort_order="col"
-            )
-        return self._sorted_edge_index
+        """The ``[2, E]`` entries in the caller's order, as a new tensor."""
+        return self._by_target.edge_index()
 
     def t(self) -> "Incidence":
         """The same entries with sources and targets swapped. Nothing is copied."""
-        return self._from_segments(self._by_source, self._by_target)
+        return from_layout(self._by_source, self._by_target)
 
     def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "Incidence":
         """The same entries on ``device``, without checking or sorting again."""
-        return self._from_segments(
+        return from_layout(
             self._by_target.to(device, non_blocking), self._by_source.to(device, non_blocking)
         )
 
     def __repr__(self) -> str:
         return f"Incidence(size={self.size}, num_entries={self.num_entries}, device={self.device})"
+
+
+# The functions below are for this package. Users' code should not depend on the layout.
+
+
+def layout(inc: Incidence) -> tuple[Segments, Segments]:
+    """The entries by target and by source."""
+    by_target, by_source = inc._by_target, inc._by_source
+    if torch.compiler.is_compiling():  # one compilation serves graphs with and without hubs
+        return Segments(by_target.ptr, by_target.table), Segments(by_source.ptr, by_source.table)
+    return by_target, by_source
+
+
+def from_layout(by_target: Segments, by_source: Segments) -> Incidence:
+    inc = object.__new__(Incidence)
+    inc._by_target, inc._by_source = by_target, by_source
+    return inc
+
+
+def without_waiting(edge_index: Tensor, size: tuple[int, int]) -> Incidence:
+    """``Incidence(edge_index, size)``, but a GPU checks the range by itself."""
+    return from_layout(*_sort_both_ways(edge_index, size, wait=False))
+
+
+def of_groups(index: Tensor, num_groups: int, name: str) -> Incidence:
+    """Source ``i`` into target ``index[i]``, built without waiting for the device."""
+    count = index.size(0)
+    sources = torch.arange(count, device=index.device)
+    (by_group,) = group([Side(index, sources, num_groups, count, name)], wait=False)
+    return from_layout(by_group, one_entry_a_row(index.to(by_group.ptr.dtype)))
+
+
+def of_entries(by_row: Segments) -> Incidence:
+    """Each entry as a source of its own, which goes into the entry's row."""
+    ptr, table, may_have_hubs = by_row
+    by_entry = one_entry_a_row(by_row.edge_index()[1].to(ptr.dtype))
+    table = torch.stack([by_row.entry, by_row.row, by_row.entry])
+    return from_layout(Segments(ptr, table, may_have_hubs), by_entry)
+
+
+def sorted_edge_index(inc: Incidence) -> EdgeIndex:
+    """The form for which PyG's ``propagate`` takes its fused route."""
+    return EdgeIndex(inc._by_target.table[:2], sparse_size=inc.size, sort_order="col")
+
+
+def checked_edge_index(edge_index: Tensor) -> Tensor:
+    """A plain ``[2, E]`` integer tensor."""
+    if isinstance(edge_index, EdgeIndex):
+        edge_index = edge_index.as_tensor()
+    if not isinstance(edge_index, Tensor):
+        raise TypeError(
+            f"edge_index is a {type(edge_index).__name__}, not a tensor. Convert it with "
+            "torch.as_tensor(edge_index)."
+        )
+    if edge_index.dim() != 2 or edge_index.size(0) != 2:
+        raise ValueError(
+            f"edge_index has shape {list(edge_index.shape)}, not [2, num_entries]. Put sources "
+            "in row 0 and targets in row 1; a list of pairs needs .t()."
+        )
+    check_integer(edge_index, "edge_index")
+    return edge_index
+
+
+def _sort_both_ways(edge_index: Tensor, size: tuple[int, int], wait: bool) -> list[Segments]:
+    source, target = checked_edge_index(edge_index).unbind(0)
+    if len(size) != 2 or any(count is None or count < 0 for count in size):
+        raise ValueError(f"size is {size}. Pass two counts: (num_sources, num_targets).")
+    num_sources, num_targets = size
+    sides = [
+        Side(target, source, num_targets, num_sources, "target"),
+        Side(source, target, num_sources, num_targets, "source"),
+    ]
+    return group(sides, wait)

@@ -1,10 +1,8 @@
-"""The ``"torch"`` back end: a grouped softmax and ``embedding_bag``, for any device."""
+"""The formulas in plain torch: for any device, any derivative, ``torch.func`` and TorchScript."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-
-from pyg_stc.ops.segments import Segments
 
 
 def softmax(
@@ -15,7 +13,7 @@ def softmax(
     num_targets: int,
     slope: float,
 ) -> Tensor:
-    """``[E, H]`` weights from scores with a head dimension. TorchScript can compile this."""
+    """``[E, H]`` weights from scores with a head dimension."""
     logit = logits(source_score, target_score, edge_score, edge_index, slope)
     return grouped_softmax(logit, edge_index[1].long(), num_targets)
 
@@ -27,7 +25,7 @@ def logits(
     edge_index: Tensor,
     slope: float,
 ) -> Tensor:
-    logit = torch.zeros((), device=edge_index.device)
+    logit = torch.zeros(edge_index.size(1), 1, dtype=torch.float32, device=edge_index.device)
     if source_score is not None:
         logit = source_score.index_select(0, edge_index[0].long())
     if target_score is not None:
@@ -39,28 +37,48 @@ def logits(
     return logit
 
 
-def grouped_softmax(logit: Tensor, group: Tensor, num_groups: int) -> Tensor:
+def grouped_softmax(
+    logit: Tensor, group: Tensor, num_groups: int, log: bool = False, eps: float = 0.0
+) -> Tensor:
+    """For ``[E, H]`` logits, and ``[E]`` or ``[E, H]`` groups."""
     zeros = logit.new_zeros(num_groups, logit.size(1))
-    spread = group.unsqueeze(1).expand_as(logit)
+    spread = group if group.dim() == 2 else group.unsqueeze(1).expand_as(logit)
     peak = zeros.scatter_reduce(0, spread, logit.detach(), "amax", include_self=False)
-    peak = peak.masked_fill(peak == float("-inf"), 0.0)
-    weight = (logit - peak.index_select(0, group)).exp()
+    shifted = logit - peak.masked_fill(peak == float("-inf"), 0.0).gather(0, spread)
+    weight = shifted.exp()
     # A group's peak adds 1 to its sum, so only masked and empty groups are at 0.
     total = zeros.scatter_add(0, spread, weight)
-    return weight / total.masked_fill(total == 0, 1.0).index_select(0, group)
+    total = total.masked_fill(total == 0, 1.0).gather(0, spread)
+    return shifted - (total + eps).log() if log else weight / total
 
 
-def spmm(value: Tensor, weight: Tensor, segments: Segments) -> Tensor:
-    """``[T, H, C]`` sums, from one bag per head and target."""
-    num_sources, heads, channels = value.shape
-    ptr, (neighbor, _, entry) = segments
-    head = torch.arange(heads, device=value.device).unsqueeze(1)
-    out = F.embedding_bag(
-        (neighbor.long() * heads + head).flatten(),
-        value.reshape(num_sources * heads, channels).to(weight.dtype),
-        (ptr[:-1] + head * weight.size(0)).flatten(),
-        mode="sum",
-        per_sample_weights=weight.index_select(0, entry).t().flatten(),
-    )
-    out = out.view(heads, ptr.size(0) - 1, channels)
-    return out.transpose(0, 1).to(value.dtype).contiguous()
+def group_totals(values: Tensor, group: Tensor, num_groups: int) -> Tensor:
+    """For each entry, the sum of its group's values."""
+    zeros = values.new_zeros([num_groups, *values.shape[1:]])
+    return zeros.index_add(0, group, values).index_select(0, group)
+
+
+def spmm(value: Tensor, weight: Tensor, edge_index: Tensor, num_targets: int) -> Tensor:
+    messages = value.to(weight.dtype).index_select(0, edge_index[0]) * weight.unsqueeze(-1)
+    zeros = messages.new_zeros([num_targets, *value.shape[1:]])
+    return zeros.index_add(0, edge_index[1], messages).to(value.dtype)
+
+
+def scores(
+    source: Tensor,
+    target: Tensor,
+    edge: Tensor | None,
+    att: Tensor | None,
+    edge_index: Tensor,
+    slope: float,
+    scale: float,
+) -> Tensor:
+    """GATv2's scores if there is an ``att``, and otherwise scaled dot products."""
+    dtype = torch.promote_types(source.dtype, torch.float32)
+    left = source.to(dtype).index_select(0, edge_index[0])
+    right = target.to(dtype).index_select(0, edge_index[1])
+    if edge is not None:
+        left = left + edge
+    if att is None:
+        return (left * right).sum(-1) * scale
+    return (F.leaky_relu(left + right, slope) * att).sum(-1)

@@ -4,63 +4,137 @@
 kernel on a small batch, so eager code goes through an ``autograd.Function`` instead.
 """
 
-from collections.abc import Callable
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, get_args, get_type_hints
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
+from pyg_stc.ops.modes import is_traced
 
-def _is_traced() -> bool:
-    return bool(
-        torch.compiler.is_compiling()
-        or is_in_torch_dispatch_mode()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._is_tracing()
-    )
-
-
-def _refuse_second_derivative(ctx: Any, *grads: Tensor) -> NoReturn:
-    raise RuntimeError(
-        "The numba and triton back ends have no second derivative for scores or weights. For one, "
-        "use backend='torch' in scatter_softmax and attention_weights, and set fuse = False on a "
-        "layer."
-    )
+Function = Callable[..., Any]
+_SCHEMA_TYPES: dict[Any, str] = {
+    Tensor: "Tensor",
+    Tensor | None: "Tensor?",
+    int: "SymInt",
+    float: "float",
+    bool: "bool",
+    str: "str",
+}
 
 
 def operator(
     name: str,
-    fake: Callable[..., Any],
-    save: Callable[..., None] = lambda ctx, inputs, output: None,
-    backward: Callable[..., Any] = _refuse_second_derivative,
-) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    fake: Function,
+    save: Function | None = None,
+    backward: Function | None = None,
+    waits: bool = False,
+) -> Callable[[Function], Function]:
     """Register a function as ``torch.ops.pyg_stc.<name>``.
+
+    The operator takes the fields of a ``NamedTuple`` argument one by one, and returns an empty
+    tensor where the function returns ``None``.
 
     Args:
         fake: Gives empty results of the right shapes.
         save: Keeps what ``backward`` needs, given the context, the inputs and the output.
-        backward: Gives a gradient for each input.
+        backward: Gives the gradients of the leading inputs, from that of the first output.
+        waits: The function may wait for the device, so a CUDA graph must not capture it.
     """
 
-    def register(function: Callable[..., Any]) -> Callable[..., Any]:
-        registered = torch.library.custom_op(f"pyg_stc::{name}", function, mutates_args=())
-        registered.register_fake(fake)
-        registered.register_autograd(backward, setup_context=save)
+    def register(function: Function) -> Function:
+        kinds = get_type_hints(function)
+        returns = ", ".join(["Tensor"] * max(len(get_args(kinds.pop("return"))), 1))
 
-        def forward(ctx: Any, *inputs: Any) -> Any:
-            output = function(*inputs)
-            save(ctx, inputs, output)
-            return output
+        def flat(nested: Function) -> Function:
+            return lambda *inputs: _without_none(nested(*_nest(inputs, kinds.values())), inputs)
 
-        methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
-        eager: Any = type(name, (torch.autograd.Function,), methods)
+        registered = torch.library.custom_op(
+            f"pyg_stc::{name}",
+            flat(function),
+            mutates_args=(),
+            schema=f"({_parameters(kinds)}) -> ({returns})",
+            tags=(torch.Tag.cudagraph_unsafe,) if waits else (),
+        )
+        registered.register_fake(flat(fake))
+        eager = function
+        if save is not None and backward is not None:
+            registered.register_autograd(
+                _for_all_inputs(backward),
+                setup_context=lambda ctx, inputs, output: save(
+                    ctx, _nest(inputs, kinds.values()), output
+                ),
+            )
+            eager = _differentiable(name, function, save, backward)
 
         def call(*inputs: Any) -> Any:
-            if _is_traced():
-                return registered(*inputs)
-            return eager.apply(*inputs) if torch.is_grad_enabled() else function(*inputs)
+            if is_traced():
+                return registered(*_flatten(inputs))
+            return eager(*inputs) if torch.is_grad_enabled() else function(*inputs)
 
         return call
 
     return register
+
+
+def gradients_of(
+    formula: Callable[..., Tensor], inputs: Sequence[Tensor | None], grad: Tensor
+) -> list[Tensor | None]:
+    """A backward pass by autograd through a plain formula, which can be differentiated again."""
+    create_graph = torch.is_grad_enabled()
+    with torch.enable_grad():
+        # Views keep the derivatives partial where one input was computed from another.
+        views = [None if x is None else x.view_as(x) for x in inputs]
+        wanted = [x for x in views if x is not None and x.requires_grad]
+        grads = iter(torch.autograd.grad(formula(*views), wanted, grad, create_graph=create_graph))
+    return [next(grads) if x is not None and x.requires_grad else None for x in views]
+
+
+def _differentiable(name: str, function: Function, save: Function, backward: Function) -> Function:
+    def forward(ctx: Any, *inputs: Any) -> Any:
+        output = function(*inputs)
+        save(ctx, inputs, output)
+        return output
+
+    methods = {"forward": forward, "backward": _for_all_inputs(backward)}
+    static = {key: staticmethod(method) for key, method in methods.items()}
+    eager: Any = type(name, (torch.autograd.Function,), static)
+    apply: Function = eager.apply
+    return apply
+
+
+def _for_all_inputs(backward: Function) -> Function:
+    def padded(ctx: Any, grad: Tensor | None, *_: Any) -> tuple[Tensor | None, ...]:
+        needed = ctx.needs_input_grad
+        grads = [] if grad is None else backward(ctx, grad)
+        kept = [x if wanted else None for x, wanted in zip(grads, needed, strict=False)]
+        return *kept, *[None] * (len(needed) - len(kept))
+
+    return padded
+
+
+def _parameters(kinds: dict[str, Any], prefix: str = "") -> str:
+    return ", ".join(
+        _parameters(get_type_hints(kind), f"{name}_")
+        if hasattr(kind, "_fields")
+        else f"{_SCHEMA_TYPES[kind]} {prefix}{name}"
+        for name, kind in kinds.items()
+    )
+
+
+def _flatten(inputs: Sequence[Any]) -> list[Any]:
+    return [field for x in inputs for field in (x if isinstance(x, tuple) else (x,))]
+
+
+def _nest(inputs: Sequence[Any], kinds: Iterable[Any]) -> list[Any]:
+    rest = iter(inputs)
+    return [
+        kind(*[next(rest) for _ in kind._fields]) if hasattr(kind, "_fields") else next(rest)
+        for kind in kinds
+    ]
+
+
+def _without_none(output: Any, inputs: Sequence[Any]) -> Any:
+    if isinstance(output, Tensor):
+        return output
+    return tuple(inputs[0].new_empty(0) if x is None else x for x in output)

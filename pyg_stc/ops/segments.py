@@ -1,25 +1,31 @@
 """Entries grouped by row: the layout that every kernel reads."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from pyg_stc.ops.registry import operator
+HUB = 256  # a row with more entries than this is a hub, which a GPU cuts into chunks of this size
 
 
 class Segments(NamedTuple):
     """Row ``r`` owns the columns ``ptr[r]:ptr[r + 1]`` of ``table``.
 
     ``table`` is ``[3, E]``: each entry's neighbour, its row, and its place in the caller's order.
+    A column's position is the entry's slot.
     """
 
     ptr: Tensor
     table: Tensor
+    may_have_hubs: bool = True
 
     @property
     def num_rows(self) -> int:
         return self.ptr.shape[0] - 1
+
+    @property
+    def num_entries(self) -> int:
+        return self.table.shape[1]
 
     @property
     def neighbor(self) -> Tensor:
@@ -33,8 +39,14 @@ class Segments(NamedTuple):
     def entry(self) -> Tensor:
         return self.table[2]
 
+    def edge_index(self) -> Tensor:
+        """Neighbours and rows as a new ``[2, E]`` tensor, in the caller's order."""
+        table = self.table.long()
+        return torch.empty_like(table[:2]).scatter(1, table[2].expand(2, -1), table[:2])
+
     def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "Segments":
-        return Segments(*(part.to(device, non_blocking=non_blocking) for part in self))
+        ptr, table = (move(part, device, non_blocking) for part in (self.ptr, self.table))
+        return Segments(ptr, table, self.may_have_hubs)
 
 
 class Unsorted(NamedTuple):
@@ -44,18 +56,37 @@ class Unsorted(NamedTuple):
     num_rows: int
 
 
+class OutOfRangeError(ValueError, IndexError):
+    """Also an ``IndexError``, which is what PyG's layers raise."""
+
+
+def move(tensor: Tensor, device: torch.device | str | int, non_blocking: bool = True) -> Tensor:
+    """``tensor.to(device)``. A copy to a GPU waits for it unless the source is pinned."""
+    if non_blocking and tensor.is_cpu and torch.device(device).type == "cuda":
+        tensor = tensor.pin_memory()
+    return tensor.to(device, non_blocking=non_blocking)
+
+
 def check_range(index: Tensor, size: int, name: str) -> None:
     """Refuse an index outside ``[0, size)``; the kernels do not check bounds."""
     if index.numel() == 0:
         return
-    low, high = torch.aminmax(index)
-    if low.item() < 0 or high.item() >= size:
+    low, high = torch.stack(torch.aminmax(index)).tolist()
+    if low < 0 or high >= size:
         entry = int(((index < 0) | (index >= size)).nonzero()[0])
-        raise ValueError(
+        raise OutOfRangeError(
             f"Entry {entry} has {name} index {int(index[entry])}, which is out of range for "
             f"{size} {name}s. Indices run from 0 to size - 1: correct the index or pass a larger "
             "size."
         )
+
+
+def check_range_without_waiting(index: Tensor, size: int, name: str) -> None:
+    """A GPU checks by itself, and fails as it does for torch's indexing."""
+    if index.is_cpu:
+        check_range(index, size, name)
+    else:
+        torch._assert_async(((index >= 0) & (index < size)).all(), f"{name} index out of range")
 
 
 def check_integer(index: Tensor, name: str) -> None:
@@ -63,48 +94,33 @@ def check_integer(index: Tensor, name: str) -> None:
         raise ValueError(f"{name} has dtype {index.dtype}, not an integer type. Use {name}.long().")
 
 
-def _empty_segments(
-    rows: Tensor, neighbors: Tensor, num_rows: int, num_neighbors: int, *rest: Any
-) -> tuple[Tensor, Tensor]:
+def index_type(num_entries: int, num_rows: int, num_neighbors: int) -> torch.dtype:
     limit = torch.iinfo(torch.int32).max
-    fits = rows.size(0) < limit and num_rows < limit and num_neighbors < limit
-    dtype = torch.int32 if fits else torch.int64
-    return rows.new_empty(num_rows + 1, dtype=dtype), rows.new_empty(3, rows.size(0), dtype=dtype)
+    fits = num_entries < limit and num_rows < limit and num_neighbors < limit
+    return torch.int32 if fits else torch.int64
 
 
-# An operator, so that the range check does not break full-graph compilation.
-@operator("group", _empty_segments)
-def _group(
-    rows: Tensor, neighbors: Tensor, num_rows: int, num_neighbors: int, name: str, wait: bool
-) -> tuple[Tensor, Tensor]:
-    if wait or rows.is_cpu:
-        check_range(rows, num_rows, name)
+def empty_segments(rows: Tensor, num_rows: int, num_neighbors: int) -> Segments:
+    dtype = index_type(rows.size(0), num_rows, num_neighbors)
+    ptr = rows.new_empty(num_rows + 1, dtype=dtype)
+    return Segments(ptr, ptr.new_empty(3, rows.size(0)))
+
+
+def sort_with_torch(
+    rows: Tensor, neighbors: Tensor, out: Segments, is_sorted: bool = False
+) -> None:
+    """Fill ``out`` on any device, without waiting for it."""
+    ptr, table, _ = out
+    if is_sorted:
+        table[0], table[1], table[2] = neighbors, rows, torch.arange(len(rows), device=ptr.device)
     else:
-        torch._assert_async(((rows >= 0) & (rows < num_rows)).all(), f"{name} index out of range")
-    ptr, table = _empty_segments(rows, neighbors, num_rows, num_neighbors)
-    if rows.is_cpu:
-        from pyg_stc.ops.cpu.sort import counting_sort
-
-        rows, neighbors = rows.long().contiguous(), neighbors.long().contiguous()
-        counting_sort(rows.numpy(), neighbors.numpy(), ptr.numpy(), table.numpy())
-    else:
-        sort_with_torch(rows, neighbors, ptr, table)
-    return ptr, table
-
-
-def sort_with_torch(rows: Tensor, neighbors: Tensor, ptr: Tensor, table: Tensor) -> None:
-    """Fill ``ptr`` and ``table`` on any device."""
-    table[1], order = rows.to(table.dtype).sort(stable=True)
-    table[0], table[2] = neighbors[order], order
+        table[1], order = rows.to(table.dtype).sort(stable=True)
+        table[0], table[2] = neighbors[order], order
     every_row = torch.arange(ptr.size(0), dtype=table.dtype, device=ptr.device)
-    ptr.copy_(torch.searchsorted(table[1], every_row))
+    torch.searchsorted(table[1], every_row, out_int32=ptr.dtype == torch.int32, out=ptr)
 
 
-def group(
-    rows: Tensor, neighbors: Tensor, num_rows: int, num_neighbors: int, name: str, wait: bool = True
-) -> Segments:
-    """Group entries by ``rows``, keeping their order within a row. Errors call a row ``name``.
-
-    Without ``wait``, a GPU checks the range by itself, and fails as it does for torch's indexing.
-    """
-    return Segments(*_group(rows, neighbors, num_rows, num_neighbors, name, wait))
+def one_entry_a_row(neighbors: Tensor) -> Segments:
+    """Row ``e`` holds entry ``e`` alone."""
+    ptr = torch.arange(neighbors.size(0) + 1, dtype=neighbors.dtype, device=neighbors.device)
+    return Segments(ptr, torch.stack([neighbors, ptr[:-1], ptr[:-1]]), False)

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pyg_stc.ops import Incidence, spmm
+from pyg_stc.ops import spmm
+from pyg_stc.ops.incidence import of_groups
 
 
 def adam(
@@ -51,5 +52,5 @@ def _sum_repeats(rows: Tensor, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     num_distinct = ranks[-1] + 1
     size = int(num_distinct) if rows.is_cpu else len(rows)
     places = torch.empty_like(ranks).scatter_(0, order, ranks)
-    sums = spmm(values, None, Incidence._of_groups(places, size, "row"))
+    sums = spmm(values, None, of_groups(places, size, "row"))
     return rows.new_zeros(size).scatter_(0, ranks, ordered), sums, num_distinct

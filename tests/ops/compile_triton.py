@@ -1,6 +1,7 @@
 """Compile, for a GPU that need not exist, every kernel that the launchers ask for.
 
-Run as a script, outside Triton's interpreter. Prints one JSON line per compiled kernel.
+Run as a script, outside Triton's interpreter, with a target such as 90 or gfx942. Prints one JSON
+line per compiled kernel.
 """
 
 import json
@@ -14,33 +15,47 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from pyg_stc.ops import Incidence, attend
-from pyg_stc.ops.cuda import launch, tiles
+from pyg_stc import ops
+from pyg_stc.ops.cuda import runner, tiles
+from pyg_stc.ops.incidence import from_layout, layout
 from pyg_stc.ops.segments import Segments
 
 TYPES = {
     torch.float16: "fp16", torch.bfloat16: "bf16", torch.float32: "fp32", torch.float64: "fp64",
     torch.int32: "i32", torch.int64: "i64",
 }  # fmt: skip
+ENTRIES = 600
 
 
-def call_attend(size, dtype, heads, channels, index=torch.int32, scores=(True, True, True)):
-    inc = Incidence(torch.stack([torch.arange(400) % rows for rows in size]), size)
-    parts = (Segments(*(x.to(index) for x in part)) for part in (inc._by_target, inc._by_source))
-    value = torch.ones(size[0], heads, channels, dtype=dtype, requires_grad=True)
-    source, target, edge = (
-        torch.ones(rows, heads, dtype=dtype, requires_grad=True) if given else None
-        for rows, given in zip((*size, 400), scores, strict=True)
+def call_all(rows, dtype, heads, channels, index=torch.int32, extras=False):
+    """``extras`` adds dropout, whatever is per entry, and the logarithm."""
+    sides = layout(ops.Incidence(torch.arange(ENTRIES).expand(2, -1) % rows, (rows, rows)))
+    inc = from_layout(*(Segments(p.to(index), t.to(index), hubs) for p, t, hubs in sides)).to(
+        "meta"
     )
-    options = {"target_score": target, "edge_score": edge, "negative_slope": 0.2}
-    inc = Incidence._from_segments(*parts)
-    attend(value, source, inc, backend="triton", **options).sum().backward()
+
+    def leaf(*shape):
+        return torch.empty(shape, dtype=dtype, device="meta", requires_grad=True)
+
+    x, score, logit = leaf(rows, heads, channels), leaf(rows, heads), leaf(ENTRIES, heads)
+    edge, triton_only = leaf(ENTRIES, heads, channels) if extras else None, {"backend": "triton"}
+    options = {"edge_score": logit, "dropout": 0.1} if extras else {}
+    softmax = ops.scatter_log_softmax if extras else ops.scatter_softmax
+    results = [
+        ops.attend(x, score, inc, target_score=score, negative_slope=0.2, **options, **triton_only),
+        ops.attend(x, None, inc, edge_score=logit, **triton_only),
+        ops.spmm(x, logit, inc, **triton_only),
+        ops.dot_scores(x, x, inc, edge=edge, **triton_only),
+        ops.gatv2_scores(x, x, leaf(heads, channels), inc, edge=edge, **triton_only),
+        softmax(logit, inc, 0, **triton_only),
+    ]
+    sum(result.sum() for result in results).backward()
 
 
-def record_launches():
-    launches = {}
+def record_launches(everything):
+    launches, chosen, choose = {}, set(), tiles.choose
 
-    def record(kernel, grid, *args, num_warps=4, **constants):
+    def record(kernel, programs, *args, num_warps, **constants):
         signature, aligned = {}, {}
         for position, (name, arg) in enumerate(zip(kernel.arg_names, args, strict=False)):
             if arg is None:
@@ -49,25 +64,29 @@ def record_launches():
                 signature[name] = "*" + TYPES[arg.dtype]
                 aligned[position,] = [["tt.divisibility", 16]]
             else:
-                signature[name] = "i32"
+                signature[name] = (
+                    "fp64" if isinstance(arg, float) else "i64" if arg >> 31 else "i32"
+                )
         signature = {name: signature.get(name, "constexpr") for name in kernel.arg_names}
         key = repr((kernel.__name__, signature, constants))
         launches[key] = ASTSource(kernel, signature, constants, aligned), num_warps, constants
 
-    launch.launch = record
-    for size in ((400, 100), (40, 40), (4, 4)):  # mean lengths that call for each tile
-        for channels in (25, 64, 300):
-            call_attend(size, torch.float32, 1, channels)
-    size = (400, 40)
-    call_attend(size, torch.bfloat16, 4, 75)
-    call_attend(size, torch.float16, 1, 64, scores=(True, False, False))
-    call_attend(size, torch.float64, 1, 300, torch.int64, scores=(False, False, True))
+    runner.run = record
+    tiles.choose = lambda *args: chosen.add(choose(*args)) or choose(*args)
+    call_all(2, torch.float32, 8, 16, extras=True)  # hubs
+    call_all(300, torch.float32, 1, 300)  # short rows
+    if everything:
+        call_all(30, torch.bfloat16, 4, 25)
+        call_all(30, torch.float64, 1, 1024, torch.int64, extras=True)
+    assert chosen == set(tiles.table().values())
     return launches.values()
 
 
-def spilled_bytes(cubin):
+def spilled_bytes(compiled):
+    if "amdgcn" in compiled.asm:
+        return 4 * int(re.search(r"vgpr_spill_count: +(\d+)", compiled.asm["amdgcn"])[1])
     with tempfile.NamedTemporaryFile() as file:
-        file.write(cubin)
+        file.write(compiled.asm["cubin"])
         file.flush()
         command = [triton.knobs.nvidia.cuobjdump.path, "-res-usage", file.name]
         usage = subprocess.run(command, capture_output=True, text=True, check=True).stdout
@@ -75,18 +94,21 @@ def spilled_bytes(cubin):
 
 
 if __name__ == "__main__":
-    target = GPUTarget("cuda", int(sys.argv[1]), 32)
-    for source, warps, constants in record_launches():
-        options = {"num_warps": warps, "maxnreg": tiles.MAX_REGISTERS}
+    name = sys.argv[1]
+    is_amd = name.startswith("gfx")
+    target = GPUTarget("hip", name, 64) if is_amd else GPUTarget("cuda", int(name), 32)
+    for source, warps, constants in record_launches(everything=name == "90"):
+        options = {"num_warps": warps, **runner.compiler_options(is_amd)}
         compiled = triton.compile(source, target=target, options=options)
-        ptx = compiled.asm["ptx"]
+        code = compiled.asm["amdgcn" if is_amd else "ptx"]
         facts = {
             "kernel": source.name,
             "constants": constants,
             "warps": warps,
-            "out": source.signature.get("out"),
-            "spilled_bytes": spilled_bytes(compiled.asm["cubin"]),
-            "atomics": "atom." in ptx or "red.global" in ptx,
-            "wide_loads": "ld.global.v4" in ptx,
+            "unknown_options": [key for key in options if not hasattr(compiled.metadata, key)],
+            "spilled_bytes": spilled_bytes(compiled),
+            "atomics": bool(re.search(r"\batom\.|\bred\.global|_atomic_", code)),
+            "barriers": len(re.findall(r"\bbar\.sync|\bs_barrier", code)),
+            "wide_loads": bool(re.search(r"ld\.global\.v4|load_dwordx4", code)),
         }
         print(json.dumps(facts))

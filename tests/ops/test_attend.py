@@ -68,9 +68,10 @@ def test_float_types(dtype, backend, device):
     check(random_inputs(edge_index, size, 1), edge_index, size, backend, device, dtype=dtype)
 
 
-def test_several_blocks_of_channels(backend, device):
+@pytest.mark.parametrize(("heads", "channels"), [(1, 300), (5, 40), (1, 1100)])
+def test_wide_rows(heads, channels, backend, device):
     edge_index, size = structure("mixed")
-    check(random_inputs(edge_index, size, 1, 300), edge_index, size, backend, device)
+    check(random_inputs(edge_index, size, heads, channels), edge_index, size, backend, device)
 
 
 @pytest.mark.parametrize("name", ["mixed", "hubs"])
@@ -156,6 +157,29 @@ def test_dropout_drops_normalised_weights(backend, device):
     dense.assert_same_with_gradients(out, expected, ours, oracle, 1e-5)
 
 
+@pytest.mark.parametrize("heads", [1, 4, 11])
+def test_one_seed_drops_the_same_weights_on_every_back_end(heads, backend, device):
+    edge_index, size = structure("mixed")
+    tensors, results = random_inputs(edge_index, size, heads), []
+    for name, place in ((backend, device), ("torch", "cpu")):
+        value, source, target, edge = inputs = leaves(tensors, torch.float64, place)[0]
+        inc, scores = Incidence(edge_index.to(place), size), {"target_score": target}
+        torch.manual_seed(3)
+        out = attend(value, source, inc, **scores, edge_score=edge, dropout=0.4, backend=name)
+        results.append([out, *torch.autograd.grad(out.sin().sum(), inputs)])
+    torch.testing.assert_close(*results, check_device=False)
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.6, 1.0])
+def test_dropout_is_independent_across_entries_heads_and_calls(rate):
+    inc = Incidence(torch.arange(40_000).expand(2, -1), (40_000, 40_000))
+    value = torch.ones(40_000, 4, 1)
+    dropped = torch.cat([attend(value, None, inc, dropout=rate)[..., 0] for _ in range(2)], 1) == 0
+    dropped = torch.cat([dropped[1:], dropped[:-1]], 1).double()
+    expected = torch.full((16, 16), rate**2).fill_diagonal_(rate).double()
+    torch.testing.assert_close(dropped.T @ dropped / len(dropped), expected, atol=0.01, rtol=0)
+
+
 @pytest.mark.parametrize("learned", [False, True])
 def test_spmm_matches_dense_product(learned, backend, device):
     edge_index, size = structure("hubs")
@@ -178,7 +202,7 @@ def test_numba_builds_no_entries_by_channels_tensor():
     with profile(activities=[ProfilerActivity.CPU], profile_memory=True) as run:
         attend(value, score, inc, dropout=0.1).sum().backward()
     largest = max(event.cpu_memory_usage for event in run.events())
-    assert entries * 4 <= largest < entries * channels * 4 / 8
+    assert value.nbytes <= largest < entries * 4
 
 
 def test_default_backend_follows_the_device():

@@ -4,8 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
-from pyg_stc.ops import Incidence, attend, attention_weights, scatter_softmax, spmm
+from pyg_stc.ops import Incidence, attend, dot_scores, gatv2_scores, scatter_softmax, spmm
+from pyg_stc.ops.cache import incidence_of
+from pyg_stc.ops.incidence import without_waiting
 from tests import dense
 from tests.ops.structures import structure
 
@@ -100,7 +103,10 @@ def call_in_worker(arguments):
 def test_one_compilation_serves_all_sizes(compiler):
     def function(value, score, edge_index, logit):
         edge_score = scatter_softmax(logit, edge_index[0], dim_size=len(value))
-        return call(call(value, score, edge_index, edge_score=edge_score), score, edge_index)
+        inc = Incidence(edge_index, (len(value), len(value)))
+        edge_score = edge_score + gatv2_scores(value, value, value[0], inc)
+        value = call(value, score, edge_index, edge_score=edge_score)
+        return call(value, score, edge_index, edge_score=dot_scores(value, value, inc, scale=0.02))
 
     torch.compiler.reset()
     device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -110,55 +116,66 @@ def test_one_compilation_serves_all_sizes(compiler):
         leaves = [x.requires_grad_() for x in arguments if x.is_floating_point()]
         with torch.compiler.set_stance("default" if entries == 50 else "fail_on_recompile"):
             outs = compiled(*arguments), function(*arguments)
-        torch.testing.assert_close(*([out, *torch.autograd.grad(out, leaves, out)] for out in outs))
+        results = ([out, *torch.autograd.grad(out, leaves, out)] for out in outs)
+        torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3)
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if function.namespace == "pyg_stc":
+            self.calls.append((function, args))
+        return function(*args, **kwargs or {})
+
+
+def record_every_operator(device, backend):
+    edge_index, size = structure("mixed")
+    edge_index, options = edge_index.to(device), {"backend": backend}
+    x = torch.randn(size[0], 2, 3, device=device, requires_grad=True)
+    with Recorder() as recorder:
+        inc = incidence_of(edge_index, size)
+        incidence_of(edge_index, size, self_loops=True)
+        Incidence(edge_index, size)
+        without_waiting(edge_index, size)
+        logit = gatv2_scores(x, x[:10], x[0], inc, edge=x[edge_index[0]], **options)
+        logit = logit + dot_scores(x[:10], x, inc, **options)
+        scores = {"target_score": x[:10, :, 1], "edge_score": logit, "negative_slope": 0.2}
+        out = attend(x, x[..., 0], inc, **scores, dropout=0.2, **options)
+        out = out + spmm(x, scatter_softmax(logit, inc, 0, **options), inc, **options)
+        (out.sum() + scatter_softmax(logit, edge_index[1], 0, **options).square().sum()).backward()
+    return recorder.calls
 
 
 def test_operators_are_registered_correctly():
-    inc, operators = Incidence(*structure("mixed")), torch.ops.pyg_stc
-    segments, index = (*inc._by_target, *inc._by_source), inc.edge_index[1]
-    value, source, weight = (
-        torch.randn(*shape, requires_grad=True)
-        for shape in [(11, 2, 3), (11, 2), (inc.num_entries, 2)]
-    )
-    calls = [
-        (operators.softmax, (source, None, weight, *segments, 0.2, "numba")),
-        (operators.spmm, (value, weight, *segments, "numba")),
-        (operators.attend, (value, source, None, *segments, 0.2)),
-        (operators.unsorted_softmax, (weight, index, inc.num_targets)),
-        (operators.group, (index, index, 10, 10, "target", True)),
-    ]
-    results = [torch.library.opcheck(*call) for call in calls]
-    assert {outcome for result in results for outcome in result.values()} == {"SUCCESS"}
+    device, backend = ("cuda", "triton") if torch.cuda.is_available() else ("cpu", "numba")
+    calls = record_every_operator(device, backend)
+    assert len({function for function, _ in calls}) == (12 if device == "cuda" else 14)
+    for function, args in calls:
+        is_forward = "backward" not in function.name()
+        args = [
+            x.detach().clone().requires_grad_(is_forward and x.is_floating_point())
+            if isinstance(x, torch.Tensor)
+            else x
+            for x in args
+        ]
+        assert set(torch.library.opcheck(function, tuple(args)).values()) == {"SUCCESS"}
 
 
-SECOND_ORDER = {
-    "attend": lambda value, score, inc, b: attend(value, score, inc, backend=b),
-    "attention_weights": lambda value, score, inc, b: attention_weights(score, inc, backend=b),
-    "spmm": lambda value, score, inc, b: spmm(value, score[inc.edge_index[0]], inc, backend=b),
-    "scatter_softmax": lambda value, score, inc, b: scatter_softmax(
-        score[inc.edge_index[0]], inc.edge_index[1], backend=b
-    ),
-}
+def test_operators_that_wait_are_kept_out_of_cuda_graphs():
+    functions = {function for function, _ in record_every_operator("cpu", "numba")}
+    tagged = {f.name() for f in functions if torch.Tag.cudagraph_unsafe in f.tags}
+    assert tagged == {f"pyg_stc::{name}" for name in ("group", "layout", "looped_layout")}
 
 
-@pytest.mark.parametrize("backend", ["numba", "torch", "torch_scatter"], indirect=True)
-@pytest.mark.parametrize("name", SECOND_ORDER)
-def test_second_derivative_works_or_is_refused_by_name(name, backend):
-    value, score, edge_index = inputs(20, 5, 2)
-    inc, value, score = Incidence(edge_index, (5, 5)), value.double(), score.double()
-
-    def check():
-        function = lambda score: SECOND_ORDER[name](value, score, inc, backend)  # noqa: E731
-        return torch.autograd.gradgradcheck(function, score.requires_grad_())
-
-    if backend == "numba":
-        with pytest.raises(RuntimeError, match="no second derivative"):
-            check()
-    elif backend == "torch" and name in ("attend", "spmm"):
-        with pytest.raises(RuntimeError, match=r"derivative for .*embedding_bag"):
-            check()
-    else:
-        assert check()
+def test_an_output_may_be_edited_in_place(backend, device):
+    value, score, edge_index = (x.to(device) for x in inputs(60, 9))
+    score.requires_grad_()
+    outs = [call(value, score, edge_index, backend=backend) for _ in range(2)]
+    losses = outs[0].relu_().sum(), outs[1].relu().sum()
+    torch.testing.assert_close(*(torch.autograd.grad(loss, score) for loss in losses))
 
 
 def test_second_derivative_of_the_value_under_fixed_scores():

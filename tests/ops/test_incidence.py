@@ -3,8 +3,9 @@ import pickle
 import pytest
 import torch
 
-from pyg_stc.ops import Incidence
-from pyg_stc.ops.segments import group, sort_with_torch
+from pyg_stc.ops import Incidence, attend, sorting
+from pyg_stc.ops.incidence import layout
+from pyg_stc.ops.segments import empty_segments, sort_with_torch
 from tests.ops.structures import LENGTHS, structure
 
 
@@ -19,19 +20,32 @@ from tests.ops.structures import LENGTHS, structure
         ([[0.0], [1.0]], "dtype torch.float32"),
     ],
 )
-def test_bad_entries_are_named(edge_index, message):
+@pytest.mark.parametrize("sorter", ["numba", "torch"])
+def test_bad_entries_are_named(edge_index, message, sorter, monkeypatch):
+    monkeypatch.setattr(sorting, "resolve_backend", lambda *_: sorter)
+    device = "cuda" if sorter == "torch" and torch.cuda.is_available() else "cpu"
     with pytest.raises(ValueError, match=message):
-        Incidence(torch.tensor(edge_index), (3, 2))
+        Incidence(torch.tensor(edge_index, device=device), (3, 2))
+
+
+def test_later_edits_do_not_reach_it(backend, device):
+    edge_index = torch.tensor([[0, 1, 2], [1, 1, 0]], device=device)
+    inc, value = Incidence(edge_index, (3, 2)), torch.tensor([[1.0], [3.0], [5.0]], device=device)
+    edge_index.zero_()
+    inc.edge_index.zero_()
+    assert inc.edge_index.tolist() == [[0, 1, 2], [1, 1, 0]]
+    assert attend(value, None, inc, backend=backend).tolist() == [[5], [2]]
 
 
 @pytest.mark.parametrize("name", LENGTHS)
 def test_both_sorts_match_pythons(name):
     (source, target), (num_sources, num_targets) = structure(name)
     order = sorted(range(len(target)), key=target.tolist().__getitem__)
-    counted = group(target, source, num_targets, num_sources, "target")
-    compared = [torch.empty_like(part) for part in counted]
-    sort_with_torch(target, source, *compared)
-    for ptr, table in (counted, compared):
+    counted = layout(Incidence(torch.stack([source, target]), (num_sources, num_targets)))[0]
+    compared = empty_segments(target, num_targets, num_sources)
+    sort_with_torch(target, source, compared)
+    assert counted.may_have_hubs == (name == "hubs")
+    for ptr, table, _ in (counted, compared):
         assert table.dtype == torch.int32
         assert ptr.tolist() == [0, *torch.tensor(LENGTHS[name]).cumsum(0).tolist()]
         assert table.tolist() == [source[order].tolist(), target[order].tolist(), order]

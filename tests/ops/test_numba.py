@@ -1,12 +1,14 @@
+from unittest.mock import Mock
+
 import numba
 import numpy as np
 import pytest
 import torch
 
-from pyg_stc.ops import Incidence, attend, scatter_softmax
+from pyg_stc.ops import Incidence, attend, dot_scores, gatv2_scores, scatter_softmax
 from pyg_stc.ops import spmm as product
 from pyg_stc.ops.cpu import attend as fused_attend
-from pyg_stc.ops.cpu import launch, spmm, threads
+from pyg_stc.ops.cpu import launch, scores, softmax, sort, spmm, threads
 from tests import dense
 from tests.ops.structures import structure
 
@@ -18,44 +20,35 @@ def set_threads():
     torch.set_num_threads(before)
 
 
-def large_attention(with_edge_score):
-    generator = torch.Generator().manual_seed(0)
-    inc = Incidence((torch.rand(2, 30_000, generator=generator) ** 3 * 900).long(), (900, 900))
-    value, source, target, direction = (
-        torch.randn(900, *shape, generator=generator, requires_grad=True)
-        for shape in [(2, 37), (2,), (2,), (2, 37)]
-    )
-    edge = torch.randn(30_000, 2, generator=generator) if with_edge_score else None
-    out = attend(value, source, inc, target_score=target, edge_score=edge, negative_slope=0.2)
-    return out.detach(), *torch.autograd.grad(out, (value, source, target), direction)
+def large_attention():
+    torch.manual_seed(0)
+    inc = Incidence((torch.rand(2, 30_000) ** 3 * 900).long(), (900, 900))
+    x, y = leaves = [torch.randn(900, 2, 37, requires_grad=True) for _ in range(2)]
+    logit = gatv2_scores(x, y, y[0], inc) + dot_scores(x, y, inc, scale=0.1)
+    scores = {"target_score": y[..., 0], "edge_score": scatter_softmax(logit, inc, 0)}
+    out = attend(x, x[..., 0], inc, **scores, negative_slope=0.2, dropout=0.1)
+    return out.detach(), *torch.autograd.grad(out, leaves, torch.randn_like(out))
 
 
 @pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="needs two cores")
-@pytest.mark.parametrize(
-    ("with_edge_score", "module", "names"),
-    [
-        (True, spmm, ["spmm_threaded"]),
-        (False, fused_attend, ["_by_target_threaded", "_by_source_threaded"]),
-    ],
-    ids=["two operators", "one operator"],
-)
-def test_threads_follow_torch_and_change_no_bit(
-    with_edge_score, module, names, set_threads, monkeypatch
-):
-    parts = []
-    for name in names:
-
-        def counted(count, *args, kernel=getattr(module, name)):  # noqa: B008
-            parts.append(count)
-            kernel(count, *args)
-
-        monkeypatch.setattr(module, name, counted)
+def test_threads_follow_torch_and_change_no_bit(set_threads, monkeypatch):
+    threaded = {
+        fused_attend: ["_by_target_threaded", "_by_source_threaded"],
+        scores: ["scores_threaded", "sum_pair_gradients_threaded"],
+        softmax: ["softmax_threaded", "softmax_backward_threaded"],
+        sort: ["_sort_two"],
+        spmm: ["spmm_threaded"],
+    }
+    for module, names in threaded.items():
+        for name in names:
+            monkeypatch.setattr(module, name, Mock(wraps=getattr(module, name)))
     results = []
     for count in (1, 2):
         set_threads(count)
-        results.append(large_attention(with_edge_score))
+        results.append(large_attention())
         assert torch.get_num_threads() == count
-    assert parts == [2, 2]  # forward and backward
+        ran = {getattr(module, name).called for module in threaded for name in threaded[module]}
+        assert ran == {count == 2}
     assert all(one.equal(two) for one, two in zip(*results, strict=True))
 
 
@@ -103,7 +96,7 @@ def test_slabs_of_a_large_table_change_no_bit(monkeypatch):
     whole, widths, inner = product(value, weight, inc), [], launch._spmm
     monkeypatch.setattr(launch, "_SLAB_TABLE", 0)
     monkeypatch.setattr(
-        launch, "_spmm", lambda v, *rest: widths.append(v.size(2)) or inner(v, *rest)
+        launch, "_spmm", lambda v, *rest: widths.append(v.size(-1)) or inner(v, *rest)
     )
     assert product(value, weight, inc).equal(whole)
     assert widths == [64, 64, 72]

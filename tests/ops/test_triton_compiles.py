@@ -5,17 +5,13 @@ import sys
 
 import pytest
 
-from pyg_stc.ops.cuda import tiles
+KERNELS = {
+    "attend", "attend_backward_sources", "attend_backward_targets", "scores", "scores_backward",
+    "softmax", "softmax_backward", "spmm",
+}  # fmt: skip
 
 
-def tiles_of(kernels, name):
-    facts = [
-        (kernel["constants"], kernel["warps"]) for kernel in kernels if kernel["kernel"] == name
-    ]
-    return {(c["ROWS"], c["ENTRIES"], c.get("BLOCK", 1), warps) for c, warps in facts}
-
-
-@pytest.mark.parametrize("architecture", ["80", "90"])
+@pytest.mark.parametrize("architecture", ["80", "90", "gfx90a", "gfx942"])
 def test_every_tile_compiles_without_spills_or_atomics(architecture):
     pytest.importorskip("triton")
     run = subprocess.run(
@@ -26,14 +22,9 @@ def test_every_tile_compiles_without_spills_or_atomics(architecture):
     )
     assert run.returncode == 0, run.stderr
     kernels = [json.loads(line) for line in run.stdout.splitlines()]
-    assert {kernel["kernel"] for kernel in kernels} == {
-        "segment_sum", "softmax_gradients", "softmax_statistics", "softmax_weights", "spmm",
-    }  # fmt: skip
-    for name in ("segment_sum", "softmax_statistics"):
-        assert tiles_of(kernels, name) == set(tiles.SCALAR_TILES.values())
-    shipped = {tile for by_length in tiles.VECTOR_TILES.values() for tile in by_length.values()}
-    assert tiles_of(kernels, "spmm") == shipped
-    assert [kernel for kernel in kernels if kernel["spilled_bytes"] or kernel["atomics"]] == []
-    wide = [k for k in kernels if k["constants"].get("CHANNELS") == 300 and k["out"] == "*fp32"]
+    assert {kernel["kernel"] for kernel in kernels} == KERNELS
+    faults = ("spilled_bytes", "atomics", "unknown_options")
+    assert [kernel for kernel in kernels if any(kernel[fault] for fault in faults)] == []
+    wide = [kernel for kernel in kernels if kernel["constants"].get("CHANNELS") == 300]
     assert wide
     assert all(kernel["wide_loads"] for kernel in wide)

@@ -5,6 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 _INT = ir.IntType(32)
@@ -108,3 +109,23 @@ def store(_: Any, vector: Any, array: Any, offset: Any) -> Any:
         builder.store(args[0], _address(context, builder, array, args, args[0].type), align=1)
 
     return types.void(vector, array, types.intp), generate
+
+
+@intrinsic
+def horizontal_sum(_: Any, vector: Any) -> Any:
+    return vector.dtype(vector), lambda context, builder, _, args: sum_lanes(builder, args[0])
+
+
+def emit_prefetch(builder: Any, address: Any) -> None:
+    address = builder.bitcast(address, ir.IntType(8).as_pointer())
+    signature = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    builder.call(function, [address, _INT(0), _INT(2), _INT(1)])  # to read, second cache, data
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        emit_prefetch(builder, _address(context, builder, array, (None, *args), ir.IntType(8)))
+
+    return types.void(array, types.intp), generate

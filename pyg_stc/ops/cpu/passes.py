@@ -1,14 +1,16 @@
 """The passes that make up the softmax kernels. An absent array has no rows.
 
 A pass loops over entries and adds into their rows, since a loop per short row would mispredict at
-each row's end. So it serves unsorted entries too. It takes ``slots``: a range, each slot's row, and
-each slot's place in the per-entry arrays, which is the slot itself if absent.
+each row's end. So it serves unsorted entries too. It takes ``slots``: a range, and for each slot
+its row, its place in the per-entry arrays (the slot itself if absent), its neighbour, and its place
+in the caller's order.
 """
 
 from typing import Any
 
 import numpy as np
 
+from pyg_stc.ops.cpu.dropout import is_kept
 from pyg_stc.ops.cpu.exponential import exp
 from pyg_stc.ops.cpu.lanes import (
     add,
@@ -27,7 +29,7 @@ from pyg_stc.ops.cpu.threads import Array, inlined
 def _for_each_slot(step: Any) -> Any:
     """Calls ``step(zero, place, args)`` for each slot and vector of heads.
 
-    ``place`` holds flat offsets: of the entry, of its row, and of its neighbour.
+    ``place`` holds flat offsets: of the entry, its row, its neighbour, and the caller's entry.
     """
 
     def sweep(slots: Any, like: Array, *args: Any) -> None:
@@ -53,10 +55,11 @@ def _for_each_slot(step: Any) -> Any:
 
 @inlined
 def _place(slots: Any, slot: Any, heads: int, head: int) -> Any:
-    _, _, row, entry, neighbor = slots
+    _, _, row, entry, neighbor, order = slots
     at = entry[slot] if len(entry) else np.int64(slot)
     other = neighbor[slot] if len(neighbor) else 0
-    return at * heads + head, row[slot] * heads + head, other * heads + head
+    given = order[slot] if len(order) else at
+    return at * heads + head, row[slot] * heads + head, other * heads + head, given * heads + head
 
 
 @inlined
@@ -66,8 +69,10 @@ def _pair_score(zero: Any, place: Any, source: Array, target: Array) -> Any:
 
 
 @inlined
-def _bent(score: Any, slope: Any) -> Any:
-    return score if slope == 1 else multiply(score, one_if_positive(score, slope))
+def _logit(zero: Any, place: Any, source: Array, target: Array, edge: Array, slope: Any) -> Any:
+    score = _pair_score(zero, place, source, target)
+    logit = score if slope == 1 else multiply(score, one_if_positive(score, slope))
+    return add(logit, load(zero, edge, place[3])) if len(edge) else logit
 
 
 @inlined
@@ -79,17 +84,15 @@ def _accumulate(term: Any, total: Array, at: int) -> None:
 @_for_each_slot
 def find_peaks(zero: Any, place: Any, args: Any) -> None:
     """Writes the logits to ``weight``."""
-    (at, row, _), (source, target, edge, slope, peak, weight) = place, args
-    logit = _bent(_pair_score(zero, place, source, target), slope)
-    if len(edge):
-        logit = add(logit, load(zero, edge, at))
+    (at, row, _, _), (source, target, edge, slope, peak, weight) = place, args
+    logit = _logit(zero, place, source, target, edge, slope)
     store(logit, weight, at)
     store(maximum(logit, load(zero, peak, row)), peak, row)
 
 
 @_for_each_slot
 def sum_shares(zero: Any, place: Any, args: Any) -> None:
-    (at, row, _), (peak, total, weight) = place, args
+    (at, row, _, _), (peak, total, weight) = place, args
     share = exp(subtract(load(zero, weight, at), load(zero, peak, row)))
     store(share, weight, at)
     _accumulate(share, total, row)
@@ -97,14 +100,14 @@ def sum_shares(zero: Any, place: Any, args: Any) -> None:
 
 @_for_each_slot
 def subtract_peaks(zero: Any, place: Any, args: Any) -> None:
-    (at, row, _), (peak, weight) = place, args
+    (at, row, _, _), (peak, weight) = place, args
     store(subtract(load(zero, weight, at), load(zero, peak, row)), weight, at)
 
 
 @_for_each_slot
 def write_shifted_logits(zero: Any, place: Any, args: Any) -> None:
-    (at, row, _), (source, target, slope, peak, weight) = place, args
-    logit = _bent(_pair_score(zero, place, source, target), slope)
+    (at, row, _, _), (source, target, edge, slope, peak, weight) = place, args
+    logit = _logit(zero, place, source, target, edge, slope)
     store(subtract(logit, load(zero, peak, row)), weight, at)
 
 
@@ -121,43 +124,65 @@ def exponentiate(slots: Any, weight: Array) -> None:
 
 @_for_each_slot
 def sum_values(zero: Any, place: Any, args: Any) -> None:
-    (at, row, _), (values, total) = place, args
+    (at, row, _, _), (values, total) = place, args
     _accumulate(load(zero, values, at), total, row)
 
 
 @_for_each_slot
 def rescale(zero: Any, place: Any, args: Any) -> None:
-    (at, row, _), (scale, weight) = place, args
+    (at, row, _, _), (scale, weight) = place, args
     store(multiply(load(zero, weight, at), load(zero, scale, row)), weight, at)
 
 
 @_for_each_slot
 def sum_products(zero: Any, place: Any, args: Any) -> None:
-    (at, row, _), (grad, weight, expected) = place, args
+    (at, row, _, _), (grad, weight, expected) = place, args
     _accumulate(multiply(load(zero, grad, at), load(zero, weight, at)), expected, row)
 
 
+@_for_each_slot
+def drop(zero: Any, place: Any, args: Any) -> None:
+    weight, (seed, threshold, scale), kept = args
+    factor = multiply(is_kept(zero, place[3], seed, threshold), scale)
+    store(multiply(load(zero, weight, place[0]), factor), kept, place[0])
+
+
 @inlined
-def _logit_gradient(zero: Any, place: Any, grad: Array, weight: Array, expected: Array) -> Any:
-    mean = convert(load(convert(zero, expected), expected, place[1]), grad)
-    return multiply(load(zero, weight, place[0]), subtract(load(zero, grad, place[0]), mean))
+def _row_total(zero: Any, place: Any, total: Array, like: Array) -> Any:
+    return convert(load(convert(zero, total), total, place[1]), like)
 
 
 @_for_each_slot
 def write_gradients(zero: Any, place: Any, args: Any) -> None:
-    grad, weight, expected, source, target, slope, grad_logit, grad_pair = args
-    change = _logit_gradient(zero, place, grad, weight, expected)
-    store(change, grad_logit, place[0])
-    if len(grad_pair):
-        bend = one_if_positive(_pair_score(zero, place, source, target), slope)
-        store(multiply(change, bend), grad_pair, place[0])
+    at, (grad, weight, expected, grad_logit) = place[0], args
+    excess = subtract(load(zero, grad, at), _row_total(zero, place, expected, grad))
+    store(multiply(load(zero, weight, at), excess), grad_logit, at)
+
+
+@_for_each_slot
+def write_log_gradients(zero: Any, place: Any, args: Any) -> None:
+    at, (grad, log_weight, total, grad_logit) = place[0], args
+    share = multiply(exp(load(zero, log_weight, at)), _row_total(zero, place, total, grad))
+    store(subtract(load(zero, grad, at), share), grad_logit, at)
+
+
+@_for_each_slot
+def write_log_weights(zero: Any, place: Any, args: Any) -> None:
+    (at, row, _, _), (logit, peak, log_total, out) = place, args
+    shifted = subtract(load(zero, logit, at), load(zero, peak, row))
+    store(subtract(shifted, load(zero, log_total, row)), out, at)
 
 
 @_for_each_slot
 def sum_gradients(zero: Any, place: Any, args: Any) -> None:
-    grad, weight, expected, source, target, slope, by_source, by_target = args
-    bend = one_if_positive(_pair_score(zero, place, source, target), slope)
-    change = multiply(_logit_gradient(zero, place, grad, weight, expected), bend)
+    """``kept`` are the weights after dropout."""
+    dots, weight, kept, expected, source, target, slope, by_source, by_target, by_entry = args
+    gain = multiply(load(zero, kept, place[0]), load(zero, dots, place[0]))
+    mean = _row_total(zero, place, expected, dots)
+    change = subtract(gain, multiply(load(zero, weight, place[0]), mean))
+    if len(by_entry):
+        store(change, by_entry, place[3])
+    change = multiply(change, one_if_positive(_pair_score(zero, place, source, target), slope))
     if len(source):
         _accumulate(change, by_source, place[2])
     if len(target):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 from numba.core import cgutils
 
-from pyg_stc.ops.cpu.lanes import pick, spread, sum_lanes
+from pyg_stc.ops.cpu.lanes import emit_prefetch, pick, spread, sum_lanes
 
 _VECTOR_BYTES = 32
 _REGISTERS = 13  # for sums; x86 has three more, for a weight, a value and a dot product
@@ -136,10 +136,7 @@ class RowSums:
                     self._fetch(array, place, 0)
 
     def _fetch(self, array: Any, offset: Any, at: int) -> None:
-        address = self._address(array, offset, at, ir.IntType(8))
-        signature = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
-        function = cgutils.get_or_insert_function(self.b.module, signature, "llvm.prefetch.p0")
-        self.b.call(function, [address, _INT(0), _INT(2), _INT(1)])  # to read, second cache, data
+        emit_prefetch(self.b, self._address(array, offset, at, self.number))
 
     def _offset(self, row: Any, part: _Pass) -> Any:
         head = self.b.add(self.b.mul(row, _LONG(self.heads)), part.head)

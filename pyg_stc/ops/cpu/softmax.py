@@ -1,7 +1,7 @@
 """Softmax kernels over the rows ``start:stop``: one number per entry and head.
 
-``row``, ``entry`` and ``neighbor`` describe each slot. Unsorted entries have no ``ptr``, and are
-all taken at once. Totals are float64, and the caller provides the room for them.
+``row`` and ``entry`` describe each slot. Unsorted entries have no ``ptr``, and are all taken at
+once. Totals are float64, and the caller provides the room for them.
 """
 
 from typing import Any
@@ -14,24 +14,25 @@ from pyg_stc.ops.cpu.threads import Array, first_row, inlined, kernel, threaded
 
 
 @inlined
-def slots_of(start: int, stop: int, ptr: Array, row: Array, entry: Array, neighbor: Array) -> Any:
+def slots_of(start: int, stop: int, ptr: Array, arrays: Any) -> Any:
+    """The ``slots`` of a pass, from its four arrays."""
+    row, entry, neighbor, order = arrays
     if len(ptr):
-        return np.int64(ptr[start]), np.int64(ptr[stop]), row, entry, neighbor
-    return np.int64(0), np.int64(len(row)), row, entry, neighbor
+        return np.int64(ptr[start]), np.int64(ptr[stop]), row, entry, neighbor, order
+    return np.int64(0), np.int64(len(row)), row, entry, neighbor, order
 
 
 @kernel
-def softmax(
-    start: int, stop: int, ptr: Array, row: Array, entry: Array, neighbor: Array, source: Array,
-    target: Array, edge: Array, slope: Any, statistics: Array, total: Array, weight: Array,
-) -> None:  # fmt: skip
+def normalize(
+    start: int, stop: int, slots: Any, scores: Any, statistics: Array, total: Array, weight: Array
+) -> None:
     """``statistics`` gets each row's largest logit, and the inverse of its total."""
-    slots, heads = slots_of(start, stop, ptr, row, entry, neighbor), weight.shape[1]
+    (source, target, edge, slope), heads = scores, weight.shape[1]
     peak, scale = statistics[0], statistics[1]
     passes.fill(peak, start, stop, np.finfo(peak.dtype).min)  # finite, so masked rows give zeros
     passes.fill(total, start, stop, 0.0)
     passes.find_peaks(slots, weight, source, target, edge, slope, peak, weight)
-    if len(entry) or heads >= 8:
+    if len(slots[3]) or heads >= 8:
         passes.sum_shares(slots, weight, peak, total, weight)
     else:
         passes.subtract_peaks(slots, weight, peak, weight)
@@ -44,26 +45,50 @@ def softmax(
 
 
 @kernel
-def softmax_backward(
-    start: int, stop: int, ptr: Array, row: Array, entry: Array, neighbor: Array, grad: Array,
-    weight: Array, source: Array, target: Array, slope: Any, expected: Array, grad_logit: Array,
-    grad_pair: Array,
-) -> None:  # fmt: skip
-    slots = slots_of(start, stop, ptr, row, entry, neighbor)
-    passes.fill(expected, start, stop, 0.0)
-    passes.sum_products(slots, weight, grad, weight, expected)
-    passes.write_gradients(
-        slots, weight, grad, weight, expected, source, target, slope, grad_logit, grad_pair
-    )
+def softmax(
+    start: int,
+    stop: int,
+    ptr: Array,
+    row: Array,
+    entry: Array,
+    logit: Array,
+    log: bool,
+    eps: float,
+    statistics: Array,
+    total: Array,
+    out: Array,
+) -> None:
+    slots = slots_of(start, stop, ptr, (row, entry, row[:0], row[:0]))
+    scores = (logit[:0], logit[:0], logit, logit.dtype.type(1))
+    normalize(start, stop, slots, scores, statistics, total, out)
+    if log:
+        logs, totals = statistics[1].flat, total.flat
+        for i in range(start * out.shape[1], stop * out.shape[1]):
+            logs[i] = np.log(totals[i] + eps) if totals[i] != 0 else 0.0
+        passes.write_log_weights(slots, out, logit, statistics[0], statistics[1], out)
 
 
 @kernel
-def segment_sum(
-    start: int, stop: int, ptr: Array, row: Array, entry: Array, neighbor: Array, values: Array,
+def softmax_backward(
+    start: int,
+    stop: int,
+    ptr: Array,
+    row: Array,
+    entry: Array,
+    grad: Array,
+    out: Array,
+    log: bool,
     total: Array,
-) -> None:  # fmt: skip
+    grad_logit: Array,
+) -> None:
+    slots = slots_of(start, stop, ptr, (row, entry, row[:0], row[:0]))
     passes.fill(total, start, stop, 0.0)
-    passes.sum_values(slots_of(start, stop, ptr, row, entry, neighbor), values, values, total)
+    if log:
+        passes.sum_values(slots, out, grad, total)
+        passes.write_log_gradients(slots, out, grad, out, total, grad_logit)
+    else:
+        passes.sum_products(slots, out, grad, out, total)
+        passes.write_gradients(slots, out, grad, out, total, grad_logit)
 
 
 # Each kernel has its own wrapper, as numba cannot cache one that takes the kernel as an argument.
@@ -77,9 +102,3 @@ def softmax_threaded(parts: int, ptr: Array, args: Any) -> None:
 def softmax_backward_threaded(parts: int, ptr: Array, args: Any) -> None:
     for i in prange(parts):
         softmax_backward(first_row(ptr, i, parts), first_row(ptr, i + 1, parts), ptr, *args)
-
-
-@threaded
-def segment_sum_threaded(parts: int, ptr: Array, args: Any) -> None:
-    for i in prange(parts):
-        segment_sum(first_row(ptr, i, parts), first_row(ptr, i + 1, parts), ptr, *args)

@@ -1,22 +1,66 @@
 """Grouping entries by row in linear time."""
 
-from pyg_stc.ops.cpu.threads import Array, kernel
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor
+
+from pyg_stc.ops.backends import cast
+from pyg_stc.ops.cpu.threads import SCALAR_COST, Array, kernel, pool, threaded
+from pyg_stc.ops.segments import Segments
 
 
 @kernel
-def counting_sort(rows: Array, neighbors: Array, ptr: Array, table: Array) -> None:
-    """Fill the two parts of a ``Segments``. The sort is stable."""
+def _sort(rows: Array, neighbors: Array, ptr: Array, table: Array) -> int:
+    num_rows, longest = len(ptr) - 1, 0
     for row in range(len(ptr)):
         ptr[row] = 0
-    for entry in range(len(rows)):
-        ptr[rows[entry]] += 1
-    for row in range(1, len(ptr)):
-        ptr[row] += ptr[row - 1]
-    # Filling each row from its end leaves ptr at the starts.
+    for row in rows:
+        if row < 0 or row >= num_rows:
+            return -1
+        ptr[row] += 1
+    for row in range(len(ptr)):
+        longest = max(longest, ptr[row])
+        ptr[row] += ptr[row - 1] if row else 0
+    # Only the entry numbers are scattered. Filling each row from its end leaves ptr at the starts.
     for entry in range(len(rows) - 1, -1, -1):
-        row = rows[entry]
-        slot = ptr[row] - 1
-        ptr[row] = slot
-        table[0, slot] = neighbors[entry]
-        table[1, slot] = row
-        table[2, slot] = entry
+        ptr[rows[entry]] -= 1
+        table[2, ptr[rows[entry]]] = entry
+    for slot in range(len(rows)):
+        table[0, slot] = neighbors[table[2, slot]]
+        table[1, slot] = 0
+    # Each row marks its first slot, and a running maximum fills the rest without a branch.
+    for row in range(num_rows):
+        if ptr[row] < len(rows):
+            table[1, ptr[row]] = row
+    current = 0
+    for slot in range(len(rows)):
+        current = max(current, table[1, slot])
+        table[1, slot] = current
+    return longest
+
+
+@threaded
+def _sort_two(first: Any, second: Any, longest: Array) -> None:
+    for i in prange(2):
+        longest[i] = _sort(*first) if i == 0 else _sort(*second)
+
+
+def counting_sort(pairs: Sequence[tuple[Tensor, Tensor]], out: Sequence[Segments]) -> list[int]:
+    """Fill ``out`` from each pair of rows and neighbours. The sort is stable.
+
+    Returns the most entries in a row of each, or -1 if an index is out of range.
+    """
+    jobs = [
+        (*[cast(x, torch.int64).contiguous().numpy() for x in pair], ptr.numpy(), table.numpy())
+        for pair, (ptr, table, _) in zip(pairs, out, strict=True)
+    ]
+    with pool(len(jobs[0][0]) * SCALAR_COST if len(jobs) == 2 else 0) as parts:
+        if parts < 2:
+            return [_sort(*job) for job in jobs]
+        longest = np.empty(2, np.int64)
+        _sort_two(*jobs, longest)
+        return [int(length) for length in longest]

@@ -2,7 +2,8 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numba
@@ -44,16 +45,30 @@ def run(
     serial: Callable[..., None], parallel: Callable[..., None], work: int, ptr: Array, *args: Any
 ) -> None:
     """Run a kernel over all rows. One thread owns each row, so threads never change a result."""
-    torch_threads = torch.get_num_threads()
-    parts = min(torch_threads, numba.config.NUMBA_NUM_THREADS, work // _MIN_WORK_PER_THREAD)
-    if parts < 2 or not _pool.acquire(blocking=False):
+    if work < 2 * _MIN_WORK_PER_THREAD:
         serial(0, len(ptr) - 1, ptr, *args)
         return
+    with pool(work) as parts:
+        if parts < 2:
+            serial(0, len(ptr) - 1, ptr, *args)
+        else:
+            parallel(parts, ptr, args)
+
+
+@contextmanager
+def pool(work: int) -> Iterator[int]:
+    """The number of threads worth using. If that is several, numba's pool is ours meanwhile."""
+    torch_threads = torch.get_num_threads()
+    wanted = min(torch_threads, numba.config.NUMBA_NUM_THREADS)
+    parts = min(wanted, work // _MIN_WORK_PER_THREAD)
+    if parts < 2 or not _pool.acquire(blocking=False):
+        yield 1
+        return
     try:
-        before, wanted = numba.get_num_threads(), min(torch_threads, numba.config.NUMBA_NUM_THREADS)
+        before = numba.get_num_threads()
         if before != wanted:
             numba.set_num_threads(wanted)
-        parallel(parts, ptr, args)
+        yield parts
         if before != wanted:
             numba.set_num_threads(before)
     finally:

@@ -1,61 +1,62 @@
-"""The weighted-sum kernel. The grid's axes are tiles of rows, heads, and blocks of channels."""
+"""The weighted-sum kernel."""
 
 import triton
 import triton.language as tl
 
-from pyg_stc.ops.cuda.spans import chunks, read_entries, spans
+from pyg_stc.ops.cuda.spans import (
+    add_chunks,
+    load_vectors,
+    locate,
+    over_channels,
+    over_entries,
+    read_entries,
+    span,
+    steps,
+    store_vectors,
+)
 
 
-@triton.jit(do_not_specialize=["num_entries", "num_items"])
+@triton.jit(do_not_specialize=["num_entries", "num_items", "heads"])
 def spmm(
     ptr: tl.tensor,
     table: tl.tensor,
     num_entries: tl.tensor,
     num_items: tl.tensor,
-    partial: tl.tensor,
-    out: tl.tensor,
+    heads: tl.tensor,
     value: tl.tensor,
     weight: tl.tensor,
     row_value: tl.tensor,
+    out: tl.tensor,
     dots: tl.tensor,
-    HEADS: tl.constexpr,
+    partial: tl.tensor,
     CHANNELS: tl.constexpr,
-    BLOCK: tl.constexpr,
-    PARTIAL: tl.constexpr,
-    ROWS: tl.constexpr,
+    CHUNKS: tl.constexpr,
     ENTRIES: tl.constexpr,
-    CHUNK: tl.constexpr,
+    ROWS: tl.constexpr,
+    HEADS: tl.constexpr,
+    BLOCK: tl.constexpr,
 ) -> None:
-    """With ``row_value``, also fill ``dots[entry, head, block]`` from the same loads.
+    """A program sums its rows' neighbours under their weights.
 
-    ``CHANNELS`` is a compile-time constant, which lets widths such as 300 use 128-bit loads.
+    With ``row_value``, it also fills ``dots`` from the same loads, in one reduction a tile.
     """
-    item, row, start, length, end = spans(ptr, table, num_entries, num_items, PARTIAL, ROWS, CHUNK)
-    head = tl.program_id(1)
-    channel = tl.program_id(2) * BLOCK + tl.arange(0, BLOCK)[None, :]
-    inside = channel < CHANNELS
-    total = tl.zeros((ROWS, BLOCK), weight.dtype.element_ty)
+    item, head = locate(tl.program_id(0), heads, ROWS, HEADS)
+    row, start, length, end = span(ptr, table, num_entries, item, item < num_items, CHUNKS)
+    live = (item < num_items) & (head < heads)
     if row_value is not None:
-        place = (row[:, None] * HEADS + head) * CHANNELS + channel
-        own = tl.load(row_value + place, mask=(length > 0)[:, None] & inside, other=0.0)
-        own = own.to(total.dtype)
+        own = load_vectors(row_value, row * heads + head, live & (length > 0), CHANNELS, BLOCK)
+    sums = tl.zeros((1, ROWS, HEADS, BLOCK), weight.dtype.element_ty)
     for done in range(0, tl.max(length), ENTRIES):
-        # Unrolled, so that several rows of values are in flight at once.
-        for step in tl.static_range(ENTRIES):
-            mask = done + step < length
-            neighbor, entry = read_entries(table, num_entries, start + done + step, mask)
-            share = tl.load(weight + entry * HEADS + head, mask=mask, other=0.0)
-            source = value + (neighbor[:, None] * HEADS + head) * CHANNELS + channel
-            values = tl.load(source, mask=mask[:, None] & inside, other=0.0).to(total.dtype)
-            total += share[:, None] * values
-            if row_value is not None:
-                slot = (entry * HEADS + head) * tl.num_programs(2) + tl.program_id(2)
-                tl.store(dots + slot, tl.sum(values * own, axis=1), mask=mask)
-    if partial is not None:
-        first, count = chunks(start + length, end, CHUNK)
-        for done in range(0, tl.max(count)):
-            part = partial + ((first + done)[:, None] * HEADS + head) * CHANNELS + channel
-            total += tl.load(part, mask=(done < count)[:, None] & inside, other=0.0)
-    written = length > 0 if PARTIAL else item < num_items
-    result = out + (item[:, None] * HEADS + head) * CHANNELS + channel
-    tl.store(result, total.to(out.dtype.element_ty), mask=written[:, None] & inside)
+        step = steps(done, ENTRIES)
+        neighbor, entry = read_entries(table, num_entries, start + step, step < length)
+        mask = (step < length) & live
+        values = load_vectors(value, neighbor * heads + head, mask, CHANNELS, BLOCK)
+        sums += over_entries(tl.load(weight + entry * heads + head, mask, other=0.0) * values)
+        if row_value is not None:
+            tl.store(dots + entry * heads + head, over_channels(values * own), mask)
+    if CHUNKS:
+        store_vectors(partial, item * heads + head, sums, live & (length > 0), CHANNELS)
+    else:
+        if partial is not None:
+            sums = add_chunks(sums, partial, start + length, end, heads, head, CHANNELS, ENTRIES)
+        store_vectors(out, item * heads + head, sums, live, CHANNELS)

@@ -1,33 +1,81 @@
-"""Tile sizes, chosen from shapes alone so that no launch waits for the device."""
+"""Tile sizes, chosen from shapes alone so that no launch waits for the device.
 
-from math import inf
-from typing import NamedTuple
+They come from ``tiles.json`` beside this file, or from the file that ``PYG_STC_TILES`` names. The
+benchmark's sweep writes such a file. It has a tile for each kernel and kind of row.
+"""
 
-CHUNK = 256  # rows with more entries than this are cut up
-ENTRY_BLOCK = 512  # entries per program in the kernels that do not reduce
-MAX_REGISTERS = 168  # a thread; left to itself, the assembler spills a few to fit more threads
+import json
+import os
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+SHIPPED = Path(__file__).with_name("tiles.json")
+SHORT_ROW = 6  # entries; up to this mean length, rows count as short
+MAX_REGISTERS = 255  # a thread; left to itself, the assembler spills a few to fit more threads
+_HEAD_LANES = 128  # a program takes as many heads as fill this many channels
 
 
 class Tile(NamedTuple):
-    rows: int  # per program
+    width: int  # float32 numbers that a program holds for one entry of each of its rows
     entries: int  # per row and loop step
-    channels: int = 1  # per program
-    warps: int = 4
+    warps: int
 
 
-# Each is keyed by the longest mean row that it serves: many short rows, or a few long ones.
-SCALAR_TILES = {4: Tile(128, 4), 32: Tile(32, 16), inf: Tile(8, 64)}
-VECTOR_TILES = {  # first by the most channels
-    32: {4: Tile(32, 2, 32), inf: Tile(16, 4, 32)},
-    64: {4: Tile(16, 2, 64), inf: Tile(8, 4, 64)},
-    inf: {4: Tile(8, 2, 128), inf: Tile(4, 4, 128)},
-}
+def read(path: Path) -> dict[str, Tile]:
+    try:
+        tiles = {name: Tile(**sizes) for name, sizes in json.loads(path.read_bytes()).items()}
+        for name, tile in tiles.items():
+            if any(type(size) is not int or size < 1 or size & (size - 1) for size in tile):
+                raise ValueError(f"{name!r} has a size that is no power of two")
+            if path != SHIPPED and name not in read(SHIPPED):
+                raise ValueError(f"{name!r} is no kernel's tile")
+    except (OSError, ValueError, TypeError, AttributeError) as error:
+        raise ValueError(
+            f"PYG_STC_TILES={path} cannot be used: {error}. Name a tiles.json that "
+            "benchmarks.kernels.sweep wrote, or unset the variable."
+        ) from error
+    return tiles
 
 
-def scalar_tile(mean_length: float) -> Tile:
-    return next(tile for most, tile in SCALAR_TILES.items() if mean_length <= most)
+@cache
+def table() -> dict[str, Tile]:
+    return read(SHIPPED) | read(Path(os.environ.get("PYG_STC_TILES") or SHIPPED))
 
 
-def vector_tile(mean_length: float, channels: int) -> Tile:
-    by_length = next(tiles for most, tiles in VECTOR_TILES.items() if channels <= most)
-    return next(tile for most, tile in by_length.items() if mean_length <= most)
+def choose(kernel: str, mean_length: float) -> Tile:
+    return table()[f"{kernel}, {'short' if mean_length <= SHORT_ROW else 'long'} rows"]
+
+
+@cache
+def for_vectors(tile: Tile, heads: int, channels: int, itemsize: int) -> dict[str, Any]:
+    """A kernel's sizes. Wide rows get more warps, so that a thread holds no more than usual."""
+    block, width = _power_of_two(channels), tile.width * 4 // itemsize
+    together = min(_power_of_two(heads), max(_HEAD_LANES // block, 1))
+    lanes = block * together
+    warps = min(tile.warps * max(lanes // width, 1), 8)
+    crowding = max(lanes * tile.warps // (width * warps), 1)
+    return {
+        "CHANNELS": channels,
+        "ENTRIES": max(tile.entries // crowding, 1),
+        "ROWS": min(max(width // lanes, 1), max(32 * warps // together, 1)),
+        "HEADS": together,
+        "BLOCK": block,
+        "num_warps": warps,
+    }
+
+
+@cache
+def for_scalars(tile: Tile, columns: int) -> dict[str, Any]:
+    """Only three blocks of columns, so that a new number of columns rarely compiles again."""
+    together = 1 if columns < 3 else 4 if columns < 16 else 16
+    return {
+        "ENTRIES": tile.entries,
+        "ROWS": max(tile.width // together, 1),
+        "HEADS": together,
+        "num_warps": tile.warps,
+    }
+
+
+def _power_of_two(count: int) -> int:
+    return 1 << max(count - 1, 0).bit_length()

@@ -1,0 +1,53 @@
+"""The ``"torch"`` back end's weighted sum, which needs no entries-by-channels tensor either."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from pyg_stc.ops.segments import Segments
+
+_BLOCK = 1 << 22  # gathered numbers held at a time
+
+
+def spmm(value: Tensor, weight: Tensor, segments: Segments) -> Tensor:
+    heads, channels = value.shape[1:-1].numel(), value.size(-1)
+    values = value.reshape(len(value), heads, channels).to(weight.dtype)
+    weights = weight.reshape(len(weight), heads).index_select(0, segments.entry)
+    try:
+        out = _sum_bags(values, weights, segments)
+    except NotImplementedError:  # as on MPS before torch 2.9
+        out = values.new_zeros(segments.num_rows, heads, channels)
+        for slots in _blocks(segments, heads * channels):
+            messages = values.index_select(0, segments.neighbor[slots]) * weights[slots, :, None]
+            out.index_add_(0, segments.row[slots], messages)
+    return value.new_empty(len(out), *value.shape[1:]).copy_(out.view(len(out), *value.shape[1:]))
+
+
+def spmm_with_dots(
+    value: Tensor, weight: Tensor, row_value: Tensor, segments: Segments
+) -> tuple[Tensor, Tensor]:
+    dots = torch.empty_like(weight)
+    for slots in _blocks(segments, value.shape[1:].numel()):
+        neighbor, row, entry = segments.table[:, slots]
+        gathered = value.index_select(0, neighbor).to(weight.dtype)
+        dots[entry] = (gathered * row_value.index_select(0, row)).sum(-1)
+    return spmm(value, weight, segments), dots
+
+
+def _sum_bags(values: Tensor, weights: Tensor, segments: Segments) -> Tensor:
+    """One bag per head and row."""
+    rows, heads, channels = values.shape
+    head = torch.arange(heads, device=values.device).unsqueeze(1)
+    out = F.embedding_bag(
+        (segments.neighbor.long() * heads + head).flatten(),
+        values.view(rows * heads, channels),
+        (segments.ptr[:-1] + head * len(weights)).flatten(),
+        mode="sum",
+        per_sample_weights=weights.t().flatten(),
+    )
+    return out.view(heads, segments.num_rows, channels).transpose(0, 1)
+
+
+def _blocks(segments: Segments, width: int) -> list[slice]:
+    step = max(_BLOCK // max(width, 1), 1)
+    return [slice(start, start + step) for start in range(0, segments.num_entries, step)]

@@ -1,0 +1,42 @@
+"""Asking torch how the current call is being run. All uses of its private functions are here."""
+
+import torch
+from torch import Tensor
+
+try:
+    from torch._C import _are_functorch_transforms_active, _is_tracing
+    from torch._C._functorch import is_legacy_batchedtensor
+    from torch.autograd import forward_ad
+    from torch.utils._python_dispatch import is_in_torch_dispatch_mode
+
+    int(forward_ad._current_level)
+    MISSING: Exception | None = None
+except (ImportError, AttributeError) as error:
+    MISSING = error  # the answers below are then the cautious ones
+
+
+def is_transformed() -> bool:
+    """Whether ``torch.func`` or forward-mode differentiation is at work."""
+    return (
+        MISSING is not None or _are_functorch_transforms_active() or forward_ad._current_level >= 0
+    )
+
+
+def is_traced() -> bool:
+    """Whether tensors may lack data, so that a kernel must be called as a registered operator."""
+    return bool(
+        torch.compiler.is_compiling()
+        or is_transformed()
+        or is_in_torch_dispatch_mode()
+        or _is_tracing()
+    )
+
+
+def needs_plain_backward(grad: Tensor) -> bool:
+    """Whether this backward pass will itself be differentiated, or gets a batch of gradients."""
+    return torch.is_grad_enabled() or is_transformed() or is_legacy_batchedtensor(grad)
+
+
+def is_capturing(device: torch.device) -> bool:
+    """Whether a CUDA graph is being recorded, during which nothing may wait for the device."""
+    return device.type == "cuda" and torch.cuda.is_current_stream_capturing()

@@ -1,0 +1,143 @@
+"""The public operations that score each entry from the vectors at its two ends."""
+
+import torch
+from torch import Tensor
+
+from pyg_stc.ops import plain
+from pyg_stc.ops.backends import FUSED_BACKENDS, cast, resolve_backend, wide
+from pyg_stc.ops.checks import check_shape, check_vectors
+from pyg_stc.ops.incidence import Incidence, layout
+from pyg_stc.ops.kernels import WIDEST_ON_GPU, Scoring
+from pyg_stc.ops.operators.scores import scores as fused_scores
+
+
+def dot_scores(
+    query: Tensor,
+    key: Tensor,
+    inc: Incidence,
+    *,
+    edge: Tensor | None = None,
+    scale: float = 1.0,
+    backend: str | None = None,
+) -> Tensor:
+    """Dot-product logits, for the ``edge_score`` of ``attend``.
+
+    For an entry ``e`` from source ``s`` to target ``t``::
+
+        score[e] = scale * query[t] . (key[s] + edge[e])
+
+    Args:
+        query: ``[T, C]``, or ``[T, H, C]`` with heads.
+        key: ``[S, C]`` or ``[S, H, C]``.
+        inc: The entries.
+        edge: ``[E, C]`` or ``[E, H, C]``, in the order of the entries given to ``inc``.
+        scale: A Transformer uses ``C ** -0.5``.
+        backend: As in ``attend``.
+
+    Returns:
+        ``[E]`` or ``[E, H]`` in that order: in float32, or in float64 if an input is.
+    """
+    _check(key, "key", query, "query", edge, inc)
+    settings = Scoring(resolve_backend(backend, inc.device), scale=float(scale))
+    return _scores(key, query, edge, None, inc, settings)
+
+
+def gatv2_scores(
+    source: Tensor,
+    target: Tensor,
+    att: Tensor,
+    inc: Incidence,
+    *,
+    edge: Tensor | None = None,
+    negative_slope: float = 0.2,
+    backend: str | None = None,
+) -> Tensor:
+    """GATv2's logits, for the ``edge_score`` of ``attend``.
+
+    For an entry ``e`` from source ``s`` to target ``t``::
+
+        score[e] = att . leaky_relu(source[s] + target[t] + edge[e], negative_slope)
+
+    Args:
+        source: ``[S, C]``, or ``[S, H, C]`` with heads.
+        target: ``[T, C]`` or ``[T, H, C]``.
+        att: ``[C]`` or ``[H, C]``.
+        inc: The entries.
+        edge: ``[E, C]`` or ``[E, H, C]``, in the order of the entries given to ``inc``.
+        negative_slope: Slope of the LeakyReLU.
+        backend: As in ``attend``.
+
+    Returns:
+        ``[E]`` or ``[E, H]`` in that order: in float32, or in float64 if an input is.
+    """
+    _check(source, "source", target, "target", edge, inc)
+    check_shape(att, "att", source.shape[1:], "the shape of one row of source", inc)
+    settings = Scoring(resolve_backend(backend, inc.device), slope=float(negative_slope))
+    return _scores(source, target, edge, att, inc, settings)
+
+
+def additive_scores(
+    source: Tensor | None,
+    target: Tensor | None,
+    edge: Tensor | None,
+    inc: Incidence,
+    slope: float,
+    backend: str | None,
+) -> Tensor:
+    """``leaky_relu(source[s] + target[t] + edge[e])``: GATv2's score with one channel.
+
+    Indexing would give the same values, but on a GPU its gradient is an atomic sum.
+    """
+    like = source if source is not None else target
+    assert like is not None
+    heads = like.shape[1:]
+    source = like.new_zeros(inc.num_sources, *heads) if source is None else source
+    target = like.new_zeros(inc.num_targets, *heads) if target is None else target
+    settings = Scoring(resolve_backend(backend, inc.device), slope=float(slope))
+    edge = None if edge is None else edge.unsqueeze(-1)
+    ones = like.new_ones(*heads, 1)
+    return _scores(source.unsqueeze(-1), target.unsqueeze(-1), edge, ones, inc, settings)
+
+
+def _check(
+    source: Tensor, name: str, target: Tensor, other: str, edge: Tensor | None, inc: Incidence
+) -> None:
+    check_vectors(source, name, inc)
+    row, meaning = source.shape[1:], f"rows like those of {name}, one per"
+    check_shape(target, other, (inc.num_targets, *row), f"{meaning} target", inc)
+    if edge is not None:
+        check_shape(edge, "edge", (inc.num_entries, *row), f"{meaning} entry", inc)
+
+
+def _scores(
+    source: Tensor,
+    target: Tensor,
+    edge: Tensor | None,
+    att: Tensor | None,
+    inc: Incidence,
+    settings: Scoring,
+) -> Tensor:
+    if source.dim() == 2:
+        edge, att = (None if x is None else x.unsqueeze(-2) for x in (edge, att))
+        return _scores(source[:, None], target[:, None], edge, att, inc, settings).squeeze(1)
+    if settings.backend == "triton" and source.size(2) > WIDEST_ON_GPU:
+        left, right = slice(WIDEST_ON_GPU), slice(WIDEST_ON_GPU, None)
+        first, rest = (
+            [None if x is None else x[..., part] for x in (edge, att)] for part in (left, right)
+        )
+        return _scores(
+            source[..., left], target[..., left], first[0], first[1], inc, settings
+        ) + _scores(source[..., right], target[..., right], rest[0], rest[1], inc, settings)
+    dtype = source.dtype
+    for other in (target, edge):
+        if other is not None and other.dtype != dtype:
+            dtype = torch.promote_types(dtype, other.dtype)
+    if att is not None:  # a float32 att does not widen the vectors, as under autocast
+        dtype = torch.float64 if att.dtype == torch.float64 else dtype
+        att = cast(att, wide(dtype))
+    source, target = cast(source, dtype), cast(target, dtype)
+    edge = None if edge is None else cast(edge, dtype)
+    if settings.backend not in FUSED_BACKENDS:
+        return plain.scores(source, target, edge, att, inc.edge_index, *settings[1:])
+    out: Tensor = fused_scores(source, target, edge, att, *layout(inc), settings)
+    return out

@@ -1,0 +1,98 @@
+"""Checking entries and sorting them into ``Segments``."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from pyg_stc.ops.backends import resolve_backend
+from pyg_stc.ops.modes import is_capturing, is_traced
+from pyg_stc.ops.registry import operator
+from pyg_stc.ops.segments import (
+    HUB,
+    Segments,
+    check_range,
+    check_range_without_waiting,
+    empty_segments,
+    sort_with_torch,
+)
+
+
+class Side(NamedTuple):
+    """One way of grouping entries. Errors call a row ``name``."""
+
+    rows: Tensor
+    neighbors: Tensor
+    num_rows: int
+    num_neighbors: int
+    name: str
+    is_sorted: bool = False  # the caller says that ``rows`` never falls
+
+
+def group(sides: Sequence[Side], wait: bool = True) -> list[Segments]:
+    """Group entries by row, keeping their order within a row.
+
+    One read from a GPU checks all sides and finds their hubs. Without ``wait`` there is none: the
+    GPU checks the range by itself, and the kernels allow for hubs.
+    """
+    if is_traced():  # as operators, so that the checks do not break full-graph compilation
+        traced = _group if wait else _group_without_waiting
+        return [Segments(*traced(side)) for side in sides]
+    return _sort(sides, wait)
+
+
+def _sort(sides: Sequence[Side], wait: bool) -> list[Segments]:
+    grouped = [empty_segments(side.rows, side.num_rows, side.num_neighbors) for side in sides]
+    device = sides[0].rows.device
+    if device.type == "cpu" and resolve_backend(None, device) == "numba":
+        from pyg_stc.ops.cpu.sort import counting_sort
+
+        longest = counting_sort([(side.rows, side.neighbors) for side in sides], grouped)
+    else:
+        for side, segments in zip(sides, grouped, strict=True):
+            sort_with_torch(side.rows, side.neighbors, segments, side.is_sorted)
+        if wait and not is_capturing(device):
+            longest = _longest_rows(sides, grouped)
+        else:
+            longest = [len(side.rows) for side in sides]
+            for side in sides:
+                check_range_without_waiting(side.rows, side.num_rows, side.name)
+    for side, length in zip(sides, longest, strict=True):
+        if length < 0:
+            check_range(side.rows, side.num_rows, side.name)
+        if side.is_sorted and device.type != "cpu":  # a counting sort does not rely on the claim
+            rises = (side.rows[1:] >= side.rows[:-1]).all()
+            torch._assert_async(rises, f"is_sorted=True, but the {side.name} index is not sorted")
+    return [
+        Segments(ptr, table, length > HUB)
+        for (ptr, table, _), length in zip(grouped, longest, strict=True)
+    ]
+
+
+def _longest_rows(sides: Sequence[Side], grouped: Sequence[Segments]) -> list[int]:
+    """The most entries in a row of each side, or -1 if an index is out of range."""
+    if not len(sides[0].rows):
+        return [0] * len(sides)
+    facts: list[Tensor] = []
+    for side, (ptr, _, _) in zip(sides, grouped, strict=True):
+        facts += [*side.rows.aminmax(), ptr.diff().max() if side.num_rows else ptr[0]]
+    read = torch.stack(facts).view(-1, 3).tolist()
+    return [
+        longest if low >= 0 and high < side.num_rows else -1
+        for side, (low, high, longest) in zip(sides, read, strict=True)
+    ]
+
+
+def _empty(side: Side) -> Any:
+    return empty_segments(side.rows, side.num_rows, side.num_neighbors)[:2]
+
+
+@operator("group", _empty, waits=True)
+def _group(side: Side) -> tuple[Tensor, Tensor]:
+    return _sort([side], wait=True)[0][:2]
+
+
+@operator("group_without_waiting", _empty)
+def _group_without_waiting(side: Side) -> tuple[Tensor, Tensor]:
+    return _sort([side], wait=False)[0][:2]

@@ -1,0 +1,103 @@
+"""A back end that does not work here gives way to plain torch."""
+
+import os
+import subprocess
+import sys
+import warnings
+
+import pytest
+import torch
+
+from pyg_stc.ops import Incidence, attend, backends, default_backend, modes, spmm
+from pyg_stc.ops.kernels import kernels
+
+EDGES, VALUE = torch.tensor([[0, 1, 2], [1, 1, 0]]), torch.tensor([[1.0], [3.0], [5.0]])
+
+
+def mean(backend=None, device="cpu"):
+    inc = Incidence(EDGES.to(device), (3, 2))
+    return attend(VALUE.to(device), None, inc, backend=backend).flatten().tolist()
+
+
+def fail(*args):
+    raise RuntimeError("Failed to find C compiler.")
+
+
+FAULTS = {
+    "Failed to find C compiler": fail,
+    "differ from plain torch by": lambda value, *args: (value[:3] * 0, None, None),
+    "differ from plain torch by nan": lambda value, *args: (value[:3] * torch.nan, None, None),
+}
+
+
+@pytest.fixture(autouse=True)
+def _first_use(monkeypatch):
+    monkeypatch.setattr(backends, "_faults", {})
+    monkeypatch.setattr(backends, "_warned", set())
+
+
+@pytest.mark.parametrize("cause", FAULTS)
+@pytest.mark.parametrize("backend", ["numba", "triton"], indirect=True)
+def test_warns_once_by_default_and_raises_when_asked_for(cause, backend, device, monkeypatch):
+    monkeypatch.setattr(kernels(backend), "attend", FAULTS[cause])
+    monkeypatch.setattr(backends, "_preferred", lambda _: backend)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        assert mean(None, device) == mean(None, device) == [5, 2]
+    (warning,) = caught
+    assert cause in str(warning.message)
+    assert default_backend(device) == "torch"
+    with pytest.raises(RuntimeError, match=f"The {backend} kernels do not work .*{cause}"):
+        mean(backend, device)
+
+
+def test_torch_without_a_private_function(monkeypatch):
+    monkeypatch.setattr(modes, "MISSING", ImportError("no _is_tracing"))
+    with pytest.warns(RuntimeWarning, match="no _is_tracing"):
+        assert mean() == [5, 2]
+
+
+def test_the_check_ignores_the_callers_modes_and_random_state():
+    state = torch.get_rng_state()
+    with torch.autocast("cpu", torch.bfloat16), torch.device("meta"):
+        assert backends.resolve_backend(None, torch.device("cpu")) == "numba"
+    assert torch.get_rng_state().equal(state)
+
+
+def run_layer(prelude, device, **environment):
+    code = (
+        f"{prelude}; import torch; from pyg_stc.nn import GATv2Conv as Ours;"
+        "from torch_geometric.nn import GATv2Conv as Theirs;"
+        f"torch.set_default_device('{device}');"
+        "x, edges = torch.randn(4, 3), torch.randint(4, (2, 9));"
+        "ours, theirs = Ours(3, 2), Theirs(3, 2);"
+        "theirs.load_state_dict(ours.state_dict()); ours(x, edges).sum().backward();"
+        "torch.testing.assert_close(ours(x, edges), theirs(x, edges))"
+    )
+    command = [sys.executable, "-c", code]
+    run = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    assert run.returncode == 0, run.stderr
+    return run.stderr
+
+
+def test_a_layer_works_when_numba_cannot_be_imported():
+    printed = run_layer("import sys; sys.modules['numba'] = None", "cpu")
+    assert printed.count("The numba kernels do not work on cpu: ModuleNotFoundError") == 1
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_layer_works_when_triton_has_no_compiler(tmp_path):
+    printed = run_layer("pass", "cuda", CC="no-such-compiler", TRITON_CACHE_DIR=str(tmp_path))
+    assert printed.count("The triton kernels do not work on cuda:0") == 1
+
+
+def test_torch_back_end_without_embedding_bag(monkeypatch):
+    def missing(*args, **kwargs):
+        raise NotImplementedError("aten::_embedding_bag is not implemented for the MPS device")
+
+    monkeypatch.setattr(torch.nn.functional, "embedding_bag", missing)
+    value, weight = VALUE.clone().requires_grad_(), torch.tensor([1.0, 2, 3], requires_grad=True)
+    out = spmm(value, weight, Incidence(EDGES, (3, 2)), backend="torch")
+    out.sum().backward()
+    assert (out.tolist(), value.grad.tolist()) == ([[15], [7]], [[1], [2], [3]])
+    assert weight.grad.tolist() == [1, 3, 5]
