@@ -1,0 +1,113 @@
+"""PyG's ``GATConv`` on the fused kernels."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric import nn as pyg
+
+from pyg_stc.nn.drop_in import (
+    FALSE_RETURNS_WEIGHTS,
+    DropIn,
+    Features,
+    Output,
+    for_pyg,
+    head_scores,
+    stated_size,
+    with_self_loops,
+)
+from pyg_stc.ops import Incidence, attend
+from pyg_stc.ops.scores import additive_scores
+
+
+class GATConv(DropIn, pyg.GATConv):  # type: ignore[misc]
+    """``torch_geometric.nn.GATConv``, with its arguments, weights and values.
+
+    From "Graph Attention Networks" (Veličković et al., ICLR 2018). For an edge from s to t:
+
+        logit  = LeakyReLU(att_src . W x[s] + att_dst . W x[t] + att_edge . W_edge edge_attr)
+        out[t] = sum over edges into t of softmax(logit) * W x[s]
+
+    ``edge_index`` may also be an ``Incidence``.
+    """
+
+    pyg_class = pyg.GATConv
+    # propagate_type: (x: OptPairTensor, alpha: Tensor)
+    # edge_updater_type: (alpha: OptPairTensor, edge_attr: OptTensor)
+
+    def forward(
+        self,
+        x: Features,
+        edge_index: Any,
+        edge_attr: Tensor | None = None,
+        size: tuple[int, int] | None = None,
+        return_attention_weights: bool | None = None,
+    ) -> Output:
+        x_src, x_dst = (x, x) if isinstance(x, Tensor) else x
+        counts = self._count_nodes(x_src, x_dst, edge_index, size)
+        if counts is None or x_src.dim() != 2 or not self._can_fuse(edge_index, counts):
+            size = size or (counts if isinstance(edge_index, Incidence) else None)
+            arguments = (for_pyg(edge_index), edge_attr, size, return_attention_weights)
+            result: Output = super().forward(x, *arguments)
+            return result
+        wants_weights = return_attention_weights or (
+            FALSE_RETURNS_WEIGHTS and return_attention_weights is not None
+        )
+        inc = self._incidence(edge_index, counts, self.add_self_loops)
+        edge_attr = None if self.lin_edge is None else edge_attr
+        if self.add_self_loops and (wants_weights or edge_attr is not None):
+            loops = min(counts)
+            edge_index, edge_attr = with_self_loops(edge_index, edge_attr, self.fill_value, loops)
+
+        value, source, target = self._project(x_src, x_dst)
+        slope, rate, backend = self.negative_slope, self._attention_dropout(), self.backend
+        if edge_attr is None and not wants_weights:
+            scores: dict[str, Any] = {"target_score": target, "negative_slope": slope}
+            out = attend(value, source, inc, **scores, dropout=rate, backend=backend)
+            return self._finish(out, x_dst)
+        edge = None if edge_attr is None else self._edge_scores(edge_attr)
+        logit = additive_scores(source, target, edge, inc, slope, backend)
+        if not wants_weights:
+            out = attend(value, None, inc, edge_score=logit, dropout=rate, backend=backend)
+            return self._finish(out, x_dst)
+        _, weight = self._weigh(logit, inc)
+        out = self._finish(self._sum(value, weight, inc), x_dst)
+        return out, (for_pyg(edge_index), weight.to(self.att_src.dtype))
+
+    def _count_nodes(
+        self, x_src: Tensor, x_dst: Tensor | None, edge_index: Any, size: Any
+    ) -> tuple[int, int] | None:
+        """The nodes on both sides, or ``None`` if only PyG can make sense of the arguments."""
+        if x_dst is not None:
+            counts = (x_src.size(0), x_dst.size(0))
+        else:
+            stated = stated_size(edge_index)[1] if size is None else size[1]
+            counts = (x_src.size(0), x_src.size(0) if stated is None else stated)
+        return counts if size is None or tuple(size) == counts else None
+
+    def _project(self, x_src: Tensor, x_dst: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The values, and the scores of the sources and the targets."""
+        shape = (-1, self.heads, self.out_channels)
+        h_src = (self.lin_src if self.lin is None else self.lin)(x_src).view(shape)
+        if x_dst is None:
+            return h_src, head_scores(h_src, self.att_src)[0], None
+        if x_dst is x_src and self.lin is not None:
+            scores = head_scores(h_src, self.att_src, self.att_dst)
+        else:
+            h_dst = (self.lin_dst if self.lin is None else self.lin)(x_dst).view(shape)
+            scores = (*head_scores(h_src, self.att_src), *head_scores(h_dst, self.att_dst))
+        return h_src, scores[0], scores[1]
+
+    def _edge_scores(self, edge_attr: Tensor) -> Tensor:
+        """The score is linear in the features, so the edges need no projection of their own."""
+        edge_attr = edge_attr.unsqueeze(1) if edge_attr.dim() == 1 else edge_attr
+        basis = torch.eye(edge_attr.size(1), dtype=edge_attr.dtype, device=edge_attr.device)
+        projected = self.lin_edge(basis).view(-1, self.heads, self.out_channels)
+        scores: Tensor = edge_attr @ (projected * self.att_edge).sum(dim=-1)
+        return scores
+
+    def _finish(self, out: Tensor, x_dst: Tensor | None) -> Tensor:
+        out = self._join_heads(out, self.att_src.dtype)
+        if self.res is not None and x_dst is not None:
+            out = out + self.res(x_dst)
+        return out if self.bias is None else out + self.bias

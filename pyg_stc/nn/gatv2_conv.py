@@ -1,0 +1,83 @@
+"""PyG's ``GATv2Conv`` on the fused kernels."""
+
+from typing import Any
+
+from torch import Tensor
+from torch_geometric import nn as pyg
+
+from pyg_stc.nn.drop_in import (
+    FALSE_RETURNS_WEIGHTS,
+    DropIn,
+    Features,
+    Output,
+    for_pyg,
+    with_self_loops,
+)
+from pyg_stc.ops import attend, gatv2_scores
+
+
+class GATv2Conv(DropIn, pyg.GATv2Conv):  # type: ignore[misc]
+    """``torch_geometric.nn.GATv2Conv``, with its arguments, weights and values.
+
+    From "How Attentive are Graph Attention Networks?" (Brody et al., ICLR 2022). For an edge from
+    s to t:
+
+        logit  = att . LeakyReLU(W_l x[s] + W_r x[t] + W_edge edge_attr)
+        out[t] = sum over edges into t of softmax(logit) * W_l x[s]
+
+    ``edge_index`` may also be an ``Incidence``.
+    """
+
+    pyg_class = pyg.GATv2Conv
+    # propagate_type: (x: PairTensor, alpha: Tensor)
+    # edge_updater_type: (x: PairTensor, edge_attr: OptTensor)
+
+    def forward(
+        self,
+        x: Features,
+        edge_index: Any,
+        edge_attr: Tensor | None = None,
+        return_attention_weights: bool | None = None,
+    ) -> Output:
+        x_l, x_r = (x, x) if isinstance(x, Tensor) else x
+        is_usual = x_l.dim() == 2 and (edge_attr is None or self.lin_edge is not None)
+        if (
+            x_r is None
+            or not is_usual
+            or not self._can_fuse(edge_index, (x_l.size(0), x_r.size(0)))
+        ):
+            arguments = (for_pyg(edge_index), edge_attr, return_attention_weights)
+            result: Output = super().forward(x, *arguments)
+            return result
+        wants_weights = return_attention_weights or (
+            FALSE_RETURNS_WEIGHTS and return_attention_weights is not None
+        )
+        counts, shape = (x_l.size(0), x_r.size(0)), (-1, self.heads, self.out_channels)
+        inc = self._incidence(edge_index, counts, self.add_self_loops)
+        if self.add_self_loops and (wants_weights or edge_attr is not None):
+            loops = min(counts)
+            edge_index, edge_attr = with_self_loops(edge_index, edge_attr, self.fill_value, loops)
+
+        source = self.lin_l(x_l).view(shape)
+        target = source if self.share_weights and x_r is x_l else self.lin_r(x_r).view(shape)
+        edge = None
+        if edge_attr is not None:
+            edge = self.lin_edge(edge_attr[:, None] if edge_attr.dim() == 1 else edge_attr)
+            edge = edge.view(shape)
+        att, slope, backend = self.att.view(shape[1:]), self.negative_slope, self.backend
+        logit = gatv2_scores(
+            source, target, att, inc, edge=edge, negative_slope=slope, backend=backend
+        )
+        if wants_weights:
+            _, weight = self._weigh(logit, inc)
+            out = self._sum(source, weight, inc)
+        else:
+            rate = self._attention_dropout()
+            out = attend(source, None, inc, edge_score=logit, dropout=rate, backend=backend)
+
+        out = self._join_heads(out, att.dtype)
+        if self.res is not None:
+            out = out + self.res(x_r)
+        if self.bias is not None:
+            out = out + self.bias
+        return (out, (for_pyg(edge_index), weight.to(att.dtype))) if wants_weights else out
