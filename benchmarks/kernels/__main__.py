@@ -13,7 +13,7 @@ import psutil
 import torch
 
 from benchmarks.kernels import grid, measure, report, structures
-from benchmarks.kernels.cases import BASELINES, CASES, OURS, Shape
+from benchmarks.kernels.cases import BASELINES, OURS, Shape
 from benchmarks.kernels.measure import OK, Outcome
 from benchmarks.kernels.report import Row
 
@@ -33,7 +33,7 @@ def _limit_memory(gigabytes: float | None) -> None:
 
 
 def _race(point: grid.Point, shape: Shape, options: argparse.Namespace) -> dict[str, Row]:
-    device, make = torch.device(options.device), CASES[point.case]
+    device, make = torch.device(options.device), grid.CASES[point.case]
     wide = make(replace(shape, widened=True), {})
     expected = wide.results(wide.contenders[wide.reference]())
     del wide
@@ -53,7 +53,11 @@ def _race(point: grid.Point, shape: Shape, options: argparse.Namespace) -> dict[
 
 
 def _rows(point: grid.Point, options: argparse.Namespace) -> list[Row]:
-    structure = _structure(point.structure, point.size, torch.device(options.device), options.data)
+    device = torch.device(options.device)
+    if point.nodes:
+        structure = structures.synthetic(point.structure, point.size, (point.nodes,) * 2, device)
+    else:
+        structure = _structure(point.structure, point.size, device, options.data)
     shape = Shape(structure, point.channels, point.heads, getattr(torch, point.dtype), point.order)
     entries, failure, results = structure.edge_index.size(1), Outcome(), {}
     with measure.recording_failure(failure):
@@ -84,17 +88,19 @@ def run(options: argparse.Namespace) -> list[Row]:
         sys.stdout.flush()
         rows += new
         report.write(options.out / "kernels.csv", rows)
+        (options.out / "report.md").write_text(report.markdown(rows), encoding="utf-8")
     if not rows:
         raise ValueError(
             f"No shape has --case {options.case} and --structure {options.structure}. A step needs "
-            "documents or ohsumed, and word-graph is for spmm."
+            "documents or ohsumed, a layer uniform or power-law, and word-graph is for spmm."
         )
     return rows
 
 
 def summarise(rows: list[Row], out: Path) -> None:
-    print(f"\nForward plus backward, as multiples of our time:\n\n{report.summary(rows)}")
-    print(f"\n{report.memory_summary(rows)}".rstrip())
+    text = report.markdown(rows)
+    (out / "report.md").write_text(text, encoding="utf-8")
+    print(f"\n{text}")
     if find_spec("matplotlib") is None:
         print("Install matplotlib and pass the CSV as --report to get a plot.")
         return

@@ -1,6 +1,7 @@
-"""The five cases: their inputs, and how each contender computes them."""
+"""The cases of single kernels and of HyperGAT, and how each contender computes them."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, Protocol
@@ -9,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.index import index2ptr
-from torch_geometric.nn import global_mean_pool
+from torch_geometric.nn import Linear, global_mean_pool
 from torch_geometric.utils import softmax as pyg_softmax
 
 from benchmarks.kernels import baselines
@@ -33,6 +34,7 @@ _SPARSE: dict[str, type[PyG]] = {
     SCATTER: baselines.TorchScatter,
     "torch-sparse": baselines.TorchSparse,
 }
+DENSE = "dense layers alone"
 BASELINES = (*_SPARSE, PTR, PADDED, PUBLISHED)
 Kernel = Callable[..., Tensor]
 Layer = Callable[[HyperGATConv, Tensor], Tensor]
@@ -44,7 +46,7 @@ class Shape:
     channels: int  # over all heads
     heads: int
     dtype: torch.dtype
-    index: str = ""  # for scatter_softmax: "unsorted", "sorted" or "built"
+    index: str = ""  # the form of scatter_softmax's index, or a layer's name and variant
     widened: bool = False  # the same numbers in float32 or more, for the reference
 
     def cast(self, item: Any) -> Any:
@@ -234,7 +236,23 @@ def conv(shape: Shape, kernels: dict[str, Kernel]) -> Problem:
     contenders: dict[str, Callable[[], Forward]] = {
         name: partial(prepare, name) for name in (OURS, *kernels, *_SPARSE, PADDED, PUBLISHED)
     }
-    return Problem([x, *layer.parameters()], contenders, BAG, partial(_incidence, structure))
+    contenders[DENSE] = partial(_dense_layers, layer, x, _incidence(structure))
+    build = partial(_incidence, structure)
+    return Problem([x, *layer.parameters()], contenders, BAG, build, unchecked=(DENSE,))
+
+
+def _dense_layers(layer: HyperGATConv, x: Tensor, inc: ops.Incidence) -> Forward:
+    """Each linear layer that ``layer`` runs, on as many rows as it gets there."""
+    calls: list[tuple[torch.nn.Module, Tensor]] = []
+    with ExitStack() as hooks:
+        for part in layer.modules():
+            if isinstance(part, Linear):
+                hooks.enter_context(
+                    part.register_forward_pre_hook(lambda part, args: calls.append((part, args[0])))
+                )
+        layer(x, inc)
+    # Slices of x stand for the hyperedges' features, so that their gradient is computed too.
+    return lambda: tuple(part(x if len(rows) == len(x) else x[: len(rows)]) for part, rows in calls)
 
 
 def step(shape: Shape, kernels: dict[str, Kernel]) -> Problem:
@@ -276,6 +294,3 @@ def step(shape: Shape, kernels: dict[str, Kernel]) -> Problem:
         name: partial(partial, loss, name) for name in (OURS, *kernels, *_SPARSE, PADDED, PUBLISHED)
     }
     return Problem([*parameters], contenders, BAG, update=update)
-
-
-CASES = {case.__name__: case for case in (scatter_softmax, attend, spmm, conv, step)}

@@ -9,11 +9,23 @@ from typing import NamedTuple
 
 import torch
 
-from benchmarks.kernels import contender, structures
-from benchmarks.kernels.cases import BASELINES, CASES, COMPILED
+from benchmarks.kernels import cases, contender, layers, structures
+from benchmarks.kernels.cases import BASELINES, COMPILED
 
+CASES = {
+    case.__name__: case
+    for case in (
+        cases.scatter_softmax,
+        cases.attend,
+        cases.spmm,
+        layers.layer,
+        cases.conv,
+        cases.step,
+    )
+}
 _ENTRIES = {"cpu": [1_000, 32_000, 500_000], "cuda": [1_000, 32_000, 500_000, 10_000_000]}
 _DTYPES = {"cpu": ["float32"], "cuda": ["float32", "bfloat16"]}
+_LAYER_EDGES = {"cpu": [10_000, 140_000, 500_000], "cuda": [10_000, 1_000_000]}
 _STEP_ENTRIES = [1_000, 4_000, 16_000]  # about 8, 32 and 128 abstracts
 _WORD_GRAPH_CHANNELS = 200  # SimpleSTC's
 
@@ -25,7 +37,8 @@ class Point(NamedTuple):
     channels: int
     heads: int
     dtype: str
-    order: str = ""  # of scatter_softmax's index
+    order: str = ""  # of scatter_softmax's index, or a layer's name and variant
+    nodes: int = 0  # of a layer's graph
 
 
 def _count(text: str) -> int:
@@ -51,6 +64,9 @@ def make_parser() -> argparse.ArgumentParser:
     add_many("--entries", type=_count, help="such as 1k 500k 10M")
     add_many("--channels", type=_count, help="over all heads; by default 64 100 300")
     add_many("--heads", type=_count, help="by default 1 4")
+    add_many("--layer", choices=layers.LAYERS, help="for the layer case")
+    add_many("--variant", choices=layers.VARIANTS, help="for the layer case")
+    add("--nodes", type=_count, help="for the layer case; by default from the entries")
     add_many("--dtype", choices=["float16", "bfloat16", "float32", "float64"])
     add_many("--against", choices=BASELINES, help="only these baselines")
     add("--contender", action="append", default=[], metavar="FILE.py:FUNCTION")
@@ -58,7 +74,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--rounds", type=_count, help="timings of each contender; by default 7")
     add("--threads", type=_count, help="for every contender; by default torch's")
     add("--memory", type=float, help="GB allowed on CPU; by default half of what is free")
-    add("--out", type=Path, default=Path("results"), help="for kernels.csv and kernels.png")
+    add("--out", type=Path, default=Path("results"), help="for the CSV, report and plot")
     add("--report", type=Path, metavar="CSV", help="only summarise and plot an earlier run")
     return parser
 
@@ -77,9 +93,9 @@ def complete(options: argparse.Namespace) -> None:
     options.asked_for, options.kernels = options.structure or [], {}
     for spec in options.contender:
         function = contender.load(spec)
-        cases = options.case or contender.cases_for(function, spec)
-        options.kernels[Path(spec).name] = function, cases
-    own_cases = {case for _, cases in options.kernels.values() for case in cases}
+        served = options.case or contender.cases_for(function, spec)
+        options.kernels[Path(spec).name] = function, served
+    own_cases = {case for _, served in options.kernels.values() for case in served}
     defaults = {
         "case": [case for case in CASES if case in own_cases or not own_cases],
         "structure": structures.EMBEDDED + (structures.FROM_DATA if options.data else ()),
@@ -87,22 +103,28 @@ def complete(options: argparse.Namespace) -> None:
         "against": BASELINES,
         "rounds": 7,
     }
+    options.layer_structures = options.structure or ["uniform", "power-law"]
     if options.quick:
         against = [name for name in BASELINES if name != COMPILED]
         defaults |= {"entries": [1000], "channels": [64], "heads": [1], "rounds": 2}
         defaults |= {"against": against, "structure": ["documents"]}
+        options.layer_structures = options.structure or ["uniform"]
     for name, value in defaults.items():
         setattr(options, name, getattr(options, name) or value)
-    for channels, heads in product(options.channels or [64, 100, 300], options.heads or [1, 4]):
-        if channels % heads and options.case != ["scatter_softmax"]:
+    for point in points(options):
+        if point.channels % point.heads:
             raise ValueError(
-                f"{channels} channels cannot be cut into {heads} heads. Change one of the two."
+                f"{point.channels} channels cannot be cut into {point.heads} heads. Change one of "
+                "the two."
             )
 
 
 def points(options: argparse.Namespace) -> Iterator[Point]:
     """Largest first, since ``torch.compile`` tunes for the first size that it sees."""
-    for case, name, dtype in product(options.case, options.structure, options.dtype):
+    if "layer" in options.case:
+        yield from _layer_points(options)
+    others = [case for case in options.case if case != "layer"]
+    for case, name, dtype in product(others, options.structure, options.dtype):
         sizes = options.entries or _ENTRIES[options.device]
         channels, heads, orders = options.channels or [64, 100, 300], options.heads or [1, 4], [""]
         if name == "word-graph":
@@ -118,3 +140,25 @@ def points(options: argparse.Namespace) -> Iterator[Point]:
             channels, orders = [0], ["unsorted", "sorted", "built"]
         for size, width, count, order in product(sorted(sizes)[::-1], channels, heads, orders):
             yield Point(case, name, size, width, count, dtype, order)
+
+
+def _layer_points(options: argparse.Namespace) -> Iterator[Point]:
+    graphs = [name for name in options.layer_structures if name in ("uniform", "power-law")]
+    sizes = sorted(options.entries or _LAYER_EDGES[options.device], reverse=True)
+    for layer, edges in product(options.layer or layers.LAYERS, sizes):
+        nodes = options.nodes or max(min(edges // 5, 20_000), edges // 25, 1)
+        widths = options.channels or [64 if edges < 100_000 else 128]
+        if layer in layers.ATTENTION_LAYERS:
+            possible = [layers.PLAIN, layers.DROPOUT, layers.NEW_GRAPH]
+            extra = {sizes[0]: [layers.DROPOUT], 140_000: [layers.NEW_GRAPH]}.get(edges, [])
+        else:
+            possible = [layers.PLAIN, layers.NEW_GRAPH, layers.ATTENTION]
+            extra = [layers.ATTENTION] if edges == sizes[0] else []
+        variants = [name for name in options.variant or [layers.PLAIN, *extra] if name in possible]
+        shapes = product(variants, graphs, widths, options.heads or [8], options.dtype)
+        for variant, graph, channels, heads, dtype in shapes:
+            title = layer if variant == layers.PLAIN else f"{layer}, {variant}"
+            has_heads = layer in layers.ATTENTION_LAYERS or variant == layers.ATTENTION
+            yield Point(
+                "layer", graph, edges, channels, heads if has_heads else 1, dtype, title, nodes
+            )

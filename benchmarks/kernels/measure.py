@@ -7,13 +7,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.profiler import ProfilerActivity, profile
 
-Forward = Callable[[], Tensor]
+Forward = Callable[[], Any]  # gives a tensor, or several if it is not checked
 OK = "ok"
 _SAMPLE_SECONDS = 0.03  # short calls repeat for this long in each round
 
@@ -36,19 +37,28 @@ class Problem:
     build: Callable[[], object] | None = None  # our own preparation, timed apart
     update: Callable[[list[Tensor]], None] | None = None  # an optimiser step, given the gradients
     least_bytes: int | None = None  # that forward and backward must move
-    _direction: Tensor | None = None
+    set_training: Callable[[bool], None] = lambda mode: None  # results are checked without dropout
+    unchecked: tuple[str, ...] = ()  # contenders that do only a part of the work
+    _directions: dict[torch.Size, Tensor] = field(default_factory=dict)
 
-    def backward(self, out: Tensor) -> list[Tensor]:
-        if self._direction is None:
-            seeded = torch.Generator(out.device).manual_seed(1)
-            noise = torch.randn(out.shape, generator=seeded, device=out.device)
-            self._direction = noise.bfloat16().to(out.dtype)  # the same in every precision
-        grads = list(torch.autograd.grad(out, self.inputs, self._direction))
+    def backward(self, out: Tensor | tuple[Tensor, ...]) -> list[Tensor]:
+        outs = out if isinstance(out, tuple) else (out,)
+        directions = [self._direction(part) for part in outs]
+        is_partial = isinstance(out, tuple)
+        grads = list(torch.autograd.grad(outs, self.inputs, directions, allow_unused=is_partial))
         if self.update is not None:
             self.update(grads)
         return grads
 
+    def _direction(self, out: Tensor) -> Tensor:
+        if out.shape not in self._directions:
+            seeded = torch.Generator(out.device).manual_seed(1)
+            noise = torch.randn(out.shape, generator=seeded, device=out.device)
+            self._directions[out.shape] = noise.bfloat16().to(out.dtype)  # alike in any precision
+        return self._directions[out.shape]
+
     def results(self, forward: Forward) -> list[Tensor]:
+        self.set_training(False)
         out = forward()
         return [out.detach(), *self.backward(out)]
 
@@ -149,15 +159,21 @@ def bandwidth(device: torch.device) -> float:
 def race(
     problem: Problem, expected: list[Tensor], device: torch.device, rounds: int
 ) -> dict[str, Outcome]:
-    """Check each contender, which also warms it up, and then time the survivors in turn."""
+    """Check and warm up each contender, and then time the survivors in turn."""
     outcomes = {name: Outcome() for name in problem.contenders}
     tolerance = 1e-3 if problem.inputs[0].dtype.itemsize > 2 else 1e-1
     ready = {}
     for name, outcome in outcomes.items():
         with recording_failure(outcome):
             forward = problem.contenders[name]()
-            _admit(problem, forward, expected, tolerance, outcome, device)
+            if name not in problem.unchecked:
+                outcome.result_bytes = _verify(problem, forward, expected, tolerance)
+            outcome.peak_bytes = _weigh(problem, forward, device)
             ready[name] = forward
+    problem.set_training(True)
+    for name, forward in ready.items():
+        with recording_failure(outcomes[name]):
+            problem.backward(forward())
     for _ in range(rounds):
         for name, forward in ready.items():
             if outcomes[name].status == OK:
@@ -166,18 +182,22 @@ def race(
     return outcomes
 
 
-def _admit(
-    problem: Problem, forward: Forward, expected: list[Tensor], tolerance: float, outcome: Outcome,
-    device: torch.device,
-) -> None:  # fmt: skip
+def _verify(problem: Problem, forward: Forward, expected: list[Tensor], tolerance: float) -> int:
+    """Returns the bytes of the output and the gradients."""
+    problem.set_training(False)
     out = forward()
     if out.shape != expected[0].shape:
         raise DisagreementError(f"shape {list(out.shape)}, not {list(expected[0].shape)}")
     results = [out.detach(), *problem.backward(out)]
     check(results, expected, tolerance)
-    outcome.result_bytes = sum((x._values() if x.is_sparse else x).nbytes for x in results)
-    del out, results
-    outcome.peak_bytes = peak_bytes(lambda: problem.results(forward), device)
+    return sum((x._values() if x.is_sparse else x).nbytes for x in results)
+
+
+def _weigh(problem: Problem, forward: Forward, device: torch.device) -> int:
+    problem.set_training(True)
+    problem.backward(forward())  # compiles, if training changes the code
+    problem.set_training(True)
+    return peak_bytes(lambda: problem.backward(forward()), device)
 
 
 def _sample(problem: Problem, forward: Forward, outcome: Outcome, device: torch.device) -> None:

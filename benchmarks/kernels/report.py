@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.kernels.cases import BASELINES, EAGER, OURS, PUBLISHED
+from benchmarks.kernels.cases import BASELINES, COMPILED, DENSE, EAGER, OURS, PUBLISHED
 from benchmarks.kernels.measure import OK, Outcome, bandwidth
 
 Row = dict[str, str]
@@ -131,6 +131,9 @@ def summary(rows: list[Row]) -> str:
         "|---|--:|--:|---|---|---|---|--:|",
     ]
     timed = [row for row in rows if row["times_ours"] and row["contender"] in BASELINES]
+    timed = [row for row in timed if row["case"] != "layer"]
+    if not timed:
+        return ""
     for row in timed:
         special = row["structure"] if row["structure"] in ("ohsumed", "word-graph") else ""
         row["title"] = ", ".join(filter(None, [f"`{row['case']}`", row["index"], special]))
@@ -172,6 +175,63 @@ def memory_summary(rows: list[Row]) -> str:
             cells = [title, heads, ours["extra_mb"], eager["extra_mb"], *shares]
             lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines) if len(lines) > 2 else ""
+
+
+def layer_summary(rows: list[Row]) -> str:
+    """A Markdown table of the ``layer`` case. A cell has a figure for each kind of graph."""
+    rows = [row for row in rows if row["case"] == "layer"]
+    lines = [
+        f"| Layer | Edges | Width | Our ms | {EAGER} | {COMPILED} | Dense alone | Our memory |",
+        "|---|--:|--:|--:|--:|--:|--:|--:|",
+    ]
+    keys = ("index", "size", "heads", "channels", "dtype")
+    for (title, size, heads, channels, dtype), group in grouped(rows, *keys).items():
+        graphs = [
+            {row["contender"]: row for row in own} for own in grouped(group, "structure").values()
+        ]
+        cells = [
+            title + ("" if dtype == "float32" else f", {dtype}"),
+            f"{int(size):,}",
+            f"{heads} x {int(channels) // int(heads)}",
+            *(" / ".join(cell) for cell in zip(*map(_layer_figures, graphs), strict=True)),
+        ]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines) if rows else ""
+
+
+def _layer_figures(by_contender: dict[str, Row]) -> list[str]:
+    def figure(name: str, column: str) -> float:
+        return float(by_contender.get(name, {}).get(column) or "nan")
+
+    texts = [
+        f"{figure(OURS, 'total_ms'):.3g}",
+        *(f"{figure(name, 'times_ours'):.1f}" for name in (EAGER, COMPILED)),
+        f"{figure(DENSE, 'times_ours'):.2f}",
+        f"{figure(OURS, 'peak_mb') / figure(EAGER, 'peak_mb'):.0%}",
+    ]
+    return ["-" if text.startswith("nan") else text for text in texts]
+
+
+def markdown(rows: list[Row]) -> str:
+    """The machine, the tables, and whatever failed."""
+    machine = [rows[0].get(key) for key in ("device", "versions")]
+    graphs = dict.fromkeys(row["structure"] for row in rows if row["case"] == "layer")
+    failures = [
+        f"- {' '.join(row[key] for key in (*SHAPE, 'contender') if row[key])}: {row['status']}"
+        for row in rows
+        if row["status"].startswith(("disagrees", "failed", "out of memory"))
+    ]
+    parts = [
+        "; ".join(filter(None, machine)),
+        "Forward plus backward, as multiples of our time.",
+        summary(rows),
+        memory_summary(rows),
+        f"Layers on {' / '.join(graphs)} graphs. Memory is a share of {EAGER}'s peak."
+        * bool(graphs),
+        layer_summary(rows),
+        "\n".join(failures),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def _only(rows: list[Row], contender: str) -> list[Row]:

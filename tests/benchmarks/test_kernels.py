@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from benchmarks.kernels import cases, grid, measure, report, structures, sweep
+from benchmarks.kernels import cases, grid, measure, report, structures
 
 CPU = torch.device("cpu")
 EXAMPLE = "benchmarks/kernels/example_contender.py:attend"
@@ -29,7 +29,7 @@ def test_quick_run_checks_and_times_every_case(tmp_path):
     run = command("--quick", "--out", tmp_path)
     assert run.returncode == 0, run.stderr
     rows = report.read(tmp_path / "kernels.csv")
-    assert {row["case"] for row in rows} == set(cases.CASES)
+    assert {row["case"] for row in rows} == set(grid.CASES)
     absent = {
         name for name in ("torch-scatter", "torch-sparse") if not find_spec(name.replace("-", "_"))
     }
@@ -140,10 +140,30 @@ def test_bad_options_are_named(arguments, message):
 def test_tile_sweep_checks_each_tile(tmp_path):
     pytest.importorskip("triton")
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    sweep.main(f"--device {device} --entries 16 --channels 8 --rounds 1 --out {tmp_path}".split())
+    from benchmarks.kernels import sweep
+    from pyg_stc.ops.cuda import tiles
+
+    flags = f"--device {device} --entries 16 --width 2 4 --rounds 1 --out {tmp_path}"
+    sweep.main(flags.split())
     rows = list(csv.DictReader((tmp_path / "tiles.csv").read_text().splitlines()))
     assert {row["status"] for row in rows} == {"ok"}
-    assert [row["shipped"] for row in rows].count("True") == 4 < len(rows)
+    assert [row["tile"] for row in rows if row["in_use"] == "True"] == list(tiles.table())
+    assert tiles.read(tmp_path / "tiles.json").keys() == tiles.table().keys()
+
+
+def test_sweep_keeps_a_tile_unless_another_is_clearly_faster_on_all_widths():
+    pytest.importorskip("triton")
+    from benchmarks.kernels import sweep
+    from pyg_stc.ops.cuda import tiles
+
+    (first, old), (second, kept), *_ = tiles.table().items()
+    fast, failing = tiles.Tile(2, 2, 2), tiles.Tile(4, 4, 4)
+    times = [(first, old, [4, 4]), (first, fast, [1, 9]), (first, failing, [1])]
+    times += [(second, kept, [4, 4]), (second, fast, [3.95, 3.95])]
+    best = sweep.best_tiles(
+        {sweep.Trial(n, 1, c, tile): t for n, tile, ts in times for c, t in enumerate(ts)}
+    )
+    assert best == tiles.table() | {first: fast}
 
 
 def test_performance_page_shows_the_committed_rows():
