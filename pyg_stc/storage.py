@@ -126,6 +126,8 @@ def restoring(folder: Folder, kind: str) -> Iterator[None]:
     """Names the folder when what ``load`` gave turns out not to be a ``kind``."""
     try:
         yield
+    except MemoryError:  # a full GPU's is a RuntimeError too
+        raise
     except DamageError as error:
         raise _damaged(Path(folder), kind, str(error)) from error
     except (LookupError, TypeError, AttributeError, RuntimeError, ArithmeticError) as error:

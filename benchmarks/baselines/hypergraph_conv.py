@@ -14,7 +14,7 @@ class _Model(HyperGAT):
     conv: HypergraphConv
 
     def _convolve(self, h: Tensor, entries: Any, num_hyperedges: int | None, *_: object) -> Tensor:
-        return h.add(self.conv(h, entries, num_edges=num_hyperedges), alpha=0.2)
+        return h.add(self.conv(h, entries.edge_index, num_edges=num_hyperedges), alpha=0.2)
 
 
 class _Classifier(HyperGATClassifier):

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The CUDA tests, a tile sweep and the benchmark, within ten minutes. Results land in FOLDER as they
-# come, so a stage that runs out of time keeps what it has.
+# come, so a stage that runs out of time keeps what it has. FOLDER/report.md sums them up.
 #
 #   benchmarks/kernels/on_gpu.sh [FOLDER]
 set -uo pipefail
@@ -13,6 +13,7 @@ if ! "$python" -c 'import torch, sys; sys.exit(not torch.cuda.is_available())'; 
 fi
 mkdir -p "$out"
 failed=0
+stages=()
 
 # stage NAME END ARGUMENTS...: run Python until END seconds after the script's start.
 stage() {
@@ -20,17 +21,33 @@ stage() {
     shift 2
     timeout --kill-after=5 "$((left > 1 ? left : 1))" "$python" -u "$@" >"$out/$name.log" 2>&1
     local status=$?
-    echo "$name: exit status $status at $SECONDS s (124 is out of time)"
+    stages+=("- $name: exit status $status at $SECONDS s")
+    echo "${stages[-1]}"
     tail -n 15 "$out/$name.log"
     [[ $status == 0 || ($status == 124 && $name != tests) ]] || failed=1
 }
 
-benchmark=(-m benchmarks.kernels --device cuda --rounds 3 --structure documents power-law)
-stage tests 200 -m pytest -v tests/ops tests/nn --ignore tests/ops/test_triton_compiles.py \
-    -k "triton or test_cuda or one_compilation"
-stage headline 360 "${benchmark[@]}" --out "$out/headline" --case scatter_softmax attend \
-    --entries 500k 10M --channels 64 300 --heads 1 --dtype float32
-stage sweep 470 -m benchmarks.kernels.sweep --out "$out" --seconds 95
-stage rest 580 "${benchmark[@]}" --out "$out/rest" --case attend step spmm conv \
-    --entries 4k 500k --channels 100 --heads 4 --against "PyG eager" embedding_bag "torch CSR"
+workers=$("$python" -c 'import os, xdist; print(f"-n{min(os.cpu_count(), 8)}")' 2>/dev/null)
+benchmark=(-m benchmarks.kernels --device cuda --rounds 3 --dtype float32)
+rm -f "$out"/{kernels,layers,rest}/kernels.csv "$out/report.md"
+OMP_NUM_THREADS=1 stage tests 170 -m pytest -q $workers tests/ops tests/nn \
+    --ignore tests/ops/test_triton_compiles.py -k "triton or test_cuda or one_compilation"
+stage kernels 280 "${benchmark[@]}" --out "$out/kernels" --case attend scatter_softmax \
+    --structure documents power-law --entries 500k 10M --channels 64 300 --heads 1 \
+    --against "PyG eager" "PyG compiled"
+stage layers 420 "${benchmark[@]}" --out "$out/layers" --case layer --entries 1M --variant plain
+stage sweep 520 -m benchmarks.kernels.sweep --out "$out" --seconds 85
+stage rest 565 "${benchmark[@]}" --out "$out/rest" --case step conv spmm --structure documents \
+    --entries 4k --channels 100 --heads 4 --against "PyG eager" embedding_bag "torch CSR"
+
+shopt -s nullglob
+awk 'NR == 1 || FNR > 1' /dev/null "$out"/*/kernels.csv >"$out/kernels.csv"
+stage report 590 -m benchmarks.kernels --report "$out/kernels.csv" --out "$out"
+{
+    printf '\nStages, where 124 means out of time:\n\n'
+    printf '%s\n' "${stages[@]}"
+    printf '\nTests: %s\n\n' "$(tail -n 1 "$out/tests.log")"
+    grep -E '^(Timed|- )' "$out/sweep.log"
+} >>"$out/report.md"
+echo "The report is $out/report.md. To use the sweep's tiles: export PYG_STC_TILES=$out/tiles.json"
 exit $failed

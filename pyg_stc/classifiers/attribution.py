@@ -44,7 +44,7 @@ def of_hypergat(
 ) -> Evidence:
     model, documents = owner.model_, owner._documents([text])
     given = documents.inputs(np.arange(1), model.idf.device)
-    x, (node, hyperedge) = given["x"], given["hyperedge_index"]
+    x, (node, hyperedge) = given["x"], given["hyperedge_index"].edge_index
     seen: list[tuple[Tensor, Tensor]] = []
     h, weight = model._nodes(
         x, given["hyperedge_index"], given["num_hyperedges"], given["word_count"],

@@ -24,6 +24,7 @@ from pyg_stc.classifiers.job import Job
 from pyg_stc.classifiers.scores import score_labels
 from pyg_stc.classifiers.targets import LabelSpace, Targets
 from pyg_stc.datasets.splits import fingerprints
+from pyg_stc.devices import Portable, resolve_device
 from pyg_stc.explain.evidence import Evidence
 from pyg_stc.explain.explanation import Explanation
 from pyg_stc.text.encoder import Encoder, open_encoder
@@ -42,7 +43,7 @@ class Inference(NamedTuple):
     is_empty: NDArray[np.bool_]  # whether the model can read nothing in a text
 
 
-class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):  # type: ignore[misc]
+class Classifier(Portable, ClassifierMixin, TransformerMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """A classifier of raw strings."""
 
     _saved_as: ClassVar[str]
@@ -239,7 +240,7 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):  # type
             )
         held_texts, held_y = ([], []) if validation is None else validation
         held_texts = as_texts(held_texts, "validation texts")
-        device = settings.resolve_device(self.device)
+        device = resolve_device(self.device)
         return Job(
             labels=labels,
             texts=texts,

@@ -10,6 +10,8 @@ from torch import Tensor
 
 from pyg_stc.data.packed import DocumentBatch, PackedHypergraphs
 from pyg_stc.data.ragged import Ints, pointers
+from pyg_stc.ops import Incidence
+from pyg_stc.ops.segments import move
 from pyg_stc.text.vectors import Floats
 
 
@@ -27,13 +29,18 @@ class Documents:
         return self.graphs.sizes()[: self.count]
 
     def inputs(self, rows: Ints, device: torch.device) -> dict[str, Any]:
+        """Checked and sorted on the host, so that a GPU is never waited for."""
         batch = self.graphs.collate(rows)
-        tensors = {name: getattr(batch, name) for name in ("x", "hyperedge_index", "batch")}
+        tensors = {name: getattr(batch, name) for name in ("x", "batch")}
         tensors["word_count"] = self._word_count(batch, len(rows))
         if self.encodings is not None:
             tensors["hyperedge_attr"] = self._sentence_vectors(batch, rows, self.encodings)
-        sizes = {"num_hyperedges": len(batch.hyperedge_type), "batch_size": len(rows)}
-        return {name: tensor.to(device) for name, tensor in tensors.items()} | sizes
+        inc = Incidence(batch.hyperedge_index, (len(batch.x), len(batch.hyperedge_type)))
+        return {name: move(tensor, device) for name, tensor in tensors.items()} | {
+            "hyperedge_index": inc.to(device, non_blocking=True),
+            "num_hyperedges": inc.num_targets,
+            "batch_size": len(rows),
+        }
 
     def _word_count(self, batch: DocumentBatch, size: int) -> Tensor:
         if not self.lead_weight or self.graphs.kinds[0] != "sentence":

@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from pyg_stc import storage
-from pyg_stc.classifiers import settings, targets
+from pyg_stc.classifiers import targets
 from pyg_stc.classifiers.base import Classifier, Inference
 from pyg_stc.classifiers.calibration import Calibration
 from pyg_stc.classifiers.job import Job
 from pyg_stc.data.ragged import Ints
+from pyg_stc.devices import naming_full, resolve_device
+from pyg_stc.ops.segments import move
 from pyg_stc.text.inputs import check_choice, check_count, check_number
 from pyg_stc.training.loop import MONITORS, SCHEDULES, Plan, Trainer, seeded
 from pyg_stc.training.sampler import BatchSampler
@@ -93,13 +95,13 @@ class GraphClassifier(Classifier):
     ) -> None:
         """Train ``model``, given its logits for a batch of training texts and for validation."""
         weights = targets.class_weights(self.class_weight, self.classes_, job.targets)
-        weight, target, held_target = (
-            torch.from_numpy(array).to(job.device)
-            for array in (weights, job.targets, job.validation_targets)
+        weight, held_target = (
+            torch.from_numpy(array).to(job.device) for array in (weights, job.validation_targets)
         )
 
         def loss(batch: Ints) -> Tensor:
-            return _loss(logits(batch), target[batch], weight, self.label_smoothing)
+            target = move(torch.from_numpy(job.targets[batch]), job.device)
+            return _loss(logits(batch), target, weight, self.label_smoothing)
 
         def validate() -> dict[str, float]:
             scores = validation_logits()
@@ -156,7 +158,9 @@ class GraphClassifier(Classifier):
             weights[name] = torch.from_numpy(content["weights"][name]).float()
         storage.require(weights.keys() == content["weights"].keys(), "it has surplus weights")
         self.model_.load_state_dict(weights, assign=True)
-        self.model_.to(settings.resolve_device(self.device)).eval()
+        device = resolve_device(self.device)
+        with naming_full(device):
+            self.model_.to(device).eval()
 
 
 def _loss(logits: Tensor, truth: Tensor, weight: Tensor, smoothing: float) -> Tensor:

@@ -3,9 +3,9 @@
 from pyg_stc import storage
 from pyg_stc.classifiers.base import Classifier
 from pyg_stc.classifiers.hypergat import HyperGATClassifier
-from pyg_stc.classifiers.settings import resolve_device
 from pyg_stc.classifiers.simplestc import SimpleSTCClassifier
 from pyg_stc.classifiers.text_classifier import TextClassifier
+from pyg_stc.devices import resolve_device
 from pyg_stc.graphs.hypergraph_builder import CustomHyperedges
 from pyg_stc.text.encoder import Encoder, EncoderSource
 from pyg_stc.text.rules import Tokenizer

@@ -1,28 +1,13 @@
-"""A classifier's device, and its settings as JSON."""
+"""A classifier's settings as JSON."""
 
 import os
 from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
-import torch
 
 _NOT_SAVED = ("device", "verbose", "tokenizer", "hyperedges")
 _SOURCES = ("vectors", "pool", "encoder")  # kept by name, and an object not at all
-
-
-def resolve_device(device: str | torch.device) -> torch.device:
-    if device == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        resolved = torch.device(device)
-        torch.zeros(1, device=resolved).item()
-    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-        raise ValueError(
-            f"device={device!r} is not available here ({str(error).splitlines()[0]:.100}). "
-            "Use 'auto' or 'cpu'."
-        ) from error
-    return resolved
 
 
 def to_json(settings: dict[str, Any]) -> dict[str, Any]:

@@ -27,6 +27,7 @@ from pyg_stc.graphs.word_graph_builder import EmptyPoolError, Pool, open_pool, s
 from pyg_stc.models import SimpleSTC
 from pyg_stc.models.folded import FoldedSimpleSTC
 from pyg_stc.models.text_network import TextNetwork
+from pyg_stc.ops.segments import move
 from pyg_stc.text.encoder import EncoderSource, centred
 from pyg_stc.text.inputs import check_count, check_number
 from pyg_stc.text.rules import Located, TextRules, Tokenizer
@@ -208,11 +209,11 @@ class SimpleSTCClassifier(GraphClassifier):
         texts = job.texts + joined
         self._encoder_mean = job.encoder.text_vectors(texts).mean(0) if job.encoder else None
         texts += job.validation_texts
-        tfidf, fixed = builder._tfidf(texts), self._encoded(texts, job.device)
+        tfidf, fixed = builder._tfidf(texts), self._encoded(texts, torch.device("cpu"))
 
         def graph(rows: Ints | slice) -> HeteroData:
             data = builder._to_data(tfidf[rows])
-            data["text"].x = None if fixed is None else fixed[rows]
+            data["text"].x = None if fixed is None else move(fixed[rows], job.device)
             return data
 
         num_nodes = len(job.texts) + len(joined)

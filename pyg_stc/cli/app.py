@@ -50,6 +50,9 @@ def main(arguments: list[str] | None = None) -> None:
         except (ValueError, OSError, FloatingPointError) as error:
             note(f"error: {error}", always=True)
             raise SystemExit(1) from None
-        except MemoryError:
-            note("error: Out of memory. Use fewer rows, or a machine with more.", always=True)
+        except MemoryError as error:
+            from pyg_stc.devices import DeviceFullError  # it imports torch, which --help does not
+
+            advice = "Out of memory. Use fewer rows, or a machine with more."
+            note(f"error: {error if isinstance(error, DeviceFullError) else advice}", always=True)
             raise SystemExit(1) from None

@@ -15,6 +15,7 @@ from pyg_stc.graphs import pmi
 from pyg_stc.graphs.tfidf import NORMS, tfidf_matrix, to_edges
 from pyg_stc.graphs.word_graph import WordGraph
 from pyg_stc.graphs.word_vectors import learn_vectors
+from pyg_stc.ops.segments import move
 from pyg_stc.text.inputs import as_texts, check_choice, check_count, check_number, seed_from
 from pyg_stc.text.vectors import VectorSource, load_vectors, standardize, vector_words, word_table
 from pyg_stc.text.vocabulary import UNKNOWN, Vocabulary
@@ -163,5 +164,5 @@ class TextGraphBuilder(BaseEstimator):  # type: ignore[misc]
         data["word"].x = self._x
         words, texts = data["word", "cooccurs", "word"], data["word", "in", "text"]
         words.edge_index, words.edge_weight = self._word_edges
-        texts.edge_index, texts.edge_weight = (part.to(device) for part in to_edges(tfidf))
+        texts.edge_index, texts.edge_weight = (move(part, device) for part in to_edges(tfidf))
         return data

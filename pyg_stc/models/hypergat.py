@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch_geometric.nn.inits import reset
 from torch_geometric.nn.resolver import activation_resolver
 
+from pyg_stc.models.word_embedding import WordEmbedding
 from pyg_stc.nn import HyperGATConv
 from pyg_stc.nn.weighted_sum import WeightedSum
 from pyg_stc.ops import Incidence, spmm
@@ -96,7 +97,7 @@ class HyperGAT(nn.Module):
         self.residual, self.init_std, self.backend = residual, init_std, backend
         self.dropout, self.layer_dropout, self.word_dropout = dropout, layer_dropout, word_dropout
         self.norm_init = norm_init
-        self.embedding = nn.Embedding(num_words, embedding_dim, sparse=sparse)
+        self.embedding = WordEmbedding(num_words, embedding_dim, sparse, backend)
         self.register_buffer("idf", torch.ones(num_words) if idf is None else idf.float())
         self.convs = nn.ModuleList(
             HyperGATConv(

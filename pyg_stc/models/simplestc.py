@@ -14,7 +14,9 @@ from pyg_stc.models.folded import FoldedSimpleSTC, with_fixed
 from pyg_stc.models.text_network import TextNetwork
 from pyg_stc.models.word_encoder import WordEncoder
 from pyg_stc.nn import TfidfPooling
-from pyg_stc.ops.segments import check_range
+from pyg_stc.ops import Incidence
+from pyg_stc.ops.incidence import without_waiting
+from pyg_stc.ops.segments import check_range_without_waiting
 
 
 class SimpleSTC(nn.Module):
@@ -143,23 +145,44 @@ class SimpleSTC(nn.Module):
 
     def _features(self, *text_sets: HeteroData) -> list[Tensor]:
         """Equation 3 for each set of texts, with one pass over the graphs of the first."""
-        pooled: list[list[Tensor]] = [[] for _ in text_sets]
+        pooled = []
         for name in self.encoders:
             self._check(name, text_sets)
-            stores = [texts[name, "in", "text"] for texts in text_sets]
-            sources = [store.edge_index[0] for store in stores]
-            words = torch.cat(sources).unique()
-            table = self._word_table(text_sets[0], name, words, self.training)
-            for parts, texts, store, source in zip(pooled, text_sets, stores, sources, strict=True):
-                edges = torch.stack(
-                    [torch.searchsorted(words, source.contiguous()), store.edge_index[1]]
-                )
-                size = (len(words), texts["text"].num_nodes)
-                parts.append(self.pooling((table, None), edges, store.edge_weight, size))
+            on_cpu = text_sets[0][name, "in", "text"].edge_index.is_cpu
+            pooled.append(
+                (self._pool_used_words if on_cpu else self._pool_all_words)(name, text_sets)
+            )
         return [
             with_fixed(self.projection(torch.cat(parts, dim=1)), texts["text"].get("x"))
-            for parts, texts in zip(pooled, text_sets, strict=True)
+            for texts, *parts in zip(text_sets, *pooled, strict=True)
         ]
+
+    def _pool_used_words(self, name: str, text_sets: tuple[HeteroData, ...]) -> list[Tensor]:
+        """Embedding only the words that the texts use saves most of the second layer."""
+        stores = [texts[name, "in", "text"] for texts in text_sets]
+        words = torch.cat([store.edge_index[0] for store in stores]).unique()
+        table, pooled = self._word_table(text_sets[0], name, words, self.training), []
+        for texts, store in zip(text_sets, stores, strict=True):
+            word, text = store.edge_index
+            edges = torch.stack([torch.searchsorted(words, word.contiguous()), text])
+            inc = Incidence(edges, (len(words), texts["text"].num_nodes))
+            pooled.append(self.pooling((table, None), inc, store.edge_weight))
+        return pooled
+
+    def _pool_all_words(self, name: str, text_sets: tuple[HeteroData, ...]) -> list[Tensor]:
+        """A GPU embeds all words, since counting the used ones would mean waiting for it."""
+        graph, fixed = text_sets[0][name, "cooccurs", name], text_sets[0][name].get("x")
+        table = self.encoders[name](graph.edge_index, graph.edge_weight, None)
+        tables = [F.dropout(table, self.embedding_dropout, self.training)]
+        if fixed is not None:
+            tables = [F.pad(tables[0], (0, 0, 0, len(fixed) - len(table))), fixed]
+        pooled = []
+        for texts in text_sets:
+            store = texts[name, "in", "text"]
+            inc = without_waiting(store.edge_index, (len(tables[0]), texts["text"].num_nodes))
+            parts = [self.pooling((part, None), inc, store.edge_weight) for part in tables]
+            pooled.append(torch.cat(parts, dim=1))
+        return pooled
 
     def _check(self, name: str, text_sets: tuple[HeteroData, ...]) -> None:
         needed = [(text_sets[0], (name, "cooccurs", name))]
@@ -172,4 +195,4 @@ class SimpleSTC(nn.Module):
         nodes = text_sets[0][name]
         known = len(nodes.x) if "x" in nodes else self.sizes[name]
         for texts in text_sets:
-            check_range(texts[name, "in", "text"].edge_index[0], known, name)
+            check_range_without_waiting(texts[name, "in", "text"].edge_index[0], known, name)

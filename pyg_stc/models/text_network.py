@@ -5,7 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pyg_stc.nn import TextGraphConv, cosine_graph
-from pyg_stc.ops import Incidence, spmm
+from pyg_stc.ops import spmm
+from pyg_stc.ops.incidence import without_waiting
 
 EDGE_WEIGHTS = ("cosine", "margin")
 
@@ -65,7 +66,7 @@ class TextNetwork(nn.Module):
     def embed(self, x: Tensor) -> Tensor:
         """Equation 5 over the graph of these texts."""
         edge_index, weight = self.edges(x)
-        graph = Incidence(edge_index, (len(x), len(x)))
+        graph = without_waiting(edge_index, (len(x), len(x)))
         hidden = self.act(self.first(self._drop(x), graph, weight))
         out: Tensor = self.second(hidden, graph, weight)
         return out
@@ -73,7 +74,7 @@ class TextNetwork(nn.Module):
     def embed_new(self, new: Tensor, x: Tensor, embedding: Tensor) -> Tensor:
         """The inductive rule, from the training texts' features ``x`` and their ``embedding``."""
         edge_index, weight = self.edges(x, new)
-        graph = Incidence(edge_index, (len(x), len(new)))
+        graph = without_waiting(edge_index, (len(x), len(new)))
         own: Tensor = self.second.lin(self.act(self.first.lin(self._drop(new))))
         out = spmm(embedding, weight, graph, backend=self.backend) + own
         if self.normalize:

@@ -20,12 +20,15 @@ class WordEncoder(nn.Module):
         self.second = WordGraphConv(channels, channels, backend)
         self._sorted: _SortedGraph | None = None
 
-    def forward(self, edge_index: Tensor, edge_weight: Tensor, words: Tensor) -> Tensor:
-        """Embeddings for ascending ``words``. Those from ``num_words`` on get zeros."""
+    def forward(self, edge_index: Tensor, edge_weight: Tensor, words: Tensor | None) -> Tensor:
+        """Embeddings for ascending ``words``, or for all. Ids from ``num_words`` on get zeros."""
         if self._sorted is None or not self._sorted.describes(edge_index, edge_weight):
             self._sorted = _SortedGraph(edge_index, edge_weight, self.num_words)
-        inside = words[words < self.num_words]
         hidden = self.first(None, self._sorted.whole, edge_weight).relu_()
+        if words is None:
+            table: Tensor = self.second(hidden, self._sorted.whole, edge_weight)
+            return table
+        inside = words[words < self.num_words]
         into_words, entries = self._sorted.edges_into(inside)
         out = self.second(hidden, into_words, edge_weight.index_select(0, entries), inside)
         return nn.functional.pad(out, (0, 0, 0, len(words) - len(inside)))
@@ -40,6 +43,8 @@ class _SortedGraph:
     def __init__(self, edge_index: Tensor, edge_weight: Tensor, num_words: int) -> None:
         self._tensors = edge_index, edge_weight  # held, so that their ids stay theirs
         self._stamp = _stamp(*self._tensors)
+        # Torch counts no writes to a tensor made in inference mode, so those are compared.
+        self._copies = [(x, x.clone()) for x in self._tensors if x.is_inference()]
         with torch.inference_mode(False):  # training may use it later
             self.whole = Incidence(edge_index, (num_words, num_words))
         rows, columns = layout(self.whole)
@@ -53,7 +58,8 @@ class _SortedGraph:
         self._recent: list[tuple[Tensor, Incidence, Tensor]] = []
 
     def describes(self, edge_index: Tensor, edge_weight: Tensor) -> bool:
-        return _stamp(edge_index, edge_weight) == self._stamp
+        is_same = _stamp(edge_index, edge_weight) == self._stamp
+        return is_same and all(tensor.equal(copy) for tensor, copy in self._copies)
 
     def edges_into(self, words: Tensor) -> tuple[Incidence, Tensor]:
         """The edges into ``words``, with places in it as targets, and their places in the graph."""

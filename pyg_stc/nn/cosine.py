@@ -6,9 +6,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pyg_stc.ops import Incidence, spmm
+from pyg_stc.ops import spmm
+from pyg_stc.ops.incidence import without_waiting
+from pyg_stc.ops.modes import is_transformed
 
-_BLOCK = 1 << 22  # similarities held at a time
+_BLOCK, _BLOCK_ON_GPU = 1 << 22, 1 << 25  # similarities held at a time
 
 
 def cosine_graph(
@@ -36,35 +38,50 @@ def cosine_graph(
         raise ValueError(f"max_neighbors={max_neighbors} keeps no edge. Pass 1 or more, or None.")
     sources = F.normalize(x, dim=1)
     targets = sources if y is None else F.normalize(y, dim=1)
-    find: Any = _SimilarPairs.apply
-    edge_index, cosine = find(sources, targets, threshold, max_neighbors)
+    edge_index, cosine = _similar_pairs(
+        sources.detach(), targets.detach(), threshold, max_neighbors
+    )
+    if is_transformed():
+        cosine = (sources[edge_index[0]] * targets[edge_index[1]]).sum(dim=1)
+    else:
+        with_gradient: Any = _KnownDots.apply
+        cosine = with_gradient(sources, targets, edge_index, cosine)
     return edge_index, cosine - threshold
 
 
-class _SimilarPairs(torch.autograd.Function):
-    """Dot products above a threshold. Their gradient is two sparse products."""
+def _similar_pairs(
+    sources: Tensor, targets: Tensor, threshold: float, cap: int | None
+) -> tuple[Tensor, Tensor]:
+    """The pairs whose dot product is above the threshold, and those products."""
+    held = _BLOCK if sources.is_cpu else _BLOCK_ON_GPU
+    blocks = targets.split(max(held // max(len(sources), 1), 1))
+    if cap is not None and cap < len(sources):
+        best = [(block @ sources.t()).topk(cap, dim=1, sorted=False) for block in blocks]
+        dots, nearest = (torch.cat(parts) for parts in zip(*best, strict=True))
+        target, place = (dots > threshold).nonzero(as_tuple=True)
+        return torch.stack([nearest[target, place], target]), dots[target, place]
+    indices, values, done = [], [], 0
+    for block in blocks:
+        dots = block @ sources.t()
+        target, source = (dots > threshold).nonzero(as_tuple=True)
+        indices.append(torch.stack([source, target + done]))
+        values.append(dots[target, source])
+        done += len(block)
+    return torch.cat(indices, dim=1), torch.cat(values)
+
+
+class _KnownDots(torch.autograd.Function):
+    """Gives dot products that were computed before their gradient, which is two sparse products."""
 
     @staticmethod
     def forward(
-        ctx: Any, sources: Tensor, targets: Tensor, threshold: float, cap: int | None
-    ) -> tuple[Tensor, Tensor]:
-        indices, values, done = [], [], 0
-        for block in targets.split(max(_BLOCK // max(len(sources), 1), 1)):
-            dots, nearest = block @ sources.t(), None
-            if cap is not None and cap < len(sources):
-                dots, nearest = dots.topk(cap, dim=1, sorted=False)
-            target, place = (dots > threshold).nonzero(as_tuple=True)
-            source = place if nearest is None else nearest[target, place]
-            indices.append(torch.stack([source, target + done]))
-            values.append(dots[target, place])
-            done += len(block)
-        edge_index = torch.cat(indices, dim=1)
-        ctx.mark_non_differentiable(edge_index)
+        ctx: Any, sources: Tensor, targets: Tensor, edge_index: Tensor, dots: Tensor
+    ) -> Tensor:
         ctx.save_for_backward(sources, targets, edge_index)
-        return edge_index, torch.cat(values)
+        return dots
 
     @staticmethod
-    def backward(ctx: Any, _: Tensor, grad: Tensor) -> tuple[Tensor, Tensor, None, None]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None, None]:
         sources, targets, edge_index = ctx.saved_tensors
-        pairs = Incidence(edge_index, (len(sources), len(targets)))
+        pairs = without_waiting(edge_index, (len(sources), len(targets)))
         return spmm(targets, grad, pairs.t()), spmm(sources, grad, pairs), None, None

@@ -83,10 +83,10 @@ def check_range(index: Tensor, size: int, name: str) -> None:
 
 def check_range_without_waiting(index: Tensor, size: int, name: str) -> None:
     """A GPU checks by itself, and fails as it does for torch's indexing."""
-    if index.is_cpu:
-        check_range(index, size, name)
-    else:
+    if index.is_cuda or index.is_meta:
         torch._assert_async(((index >= 0) & (index < size)).all(), f"{name} index out of range")
+    else:
+        check_range(index, size, name)
 
 
 def check_integer(index: Tensor, name: str) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from pyg_stc.devices import Portable, naming_full
 from pyg_stc.text.languages import sentence_pattern
 from pyg_stc.text.tokenizer import SENTENCE_PATTERN, sentence_spans
 
@@ -23,7 +24,7 @@ _BATCH_CHARACTERS = 8000
 _CHARACTERS_PER_TOKEN = 20  # more than any tokenizer packs, so cutting there loses nothing
 
 
-class Encoder:
+class Encoder(Portable):
     """Gives a text's vector and those of its sentences, from one pass over the text.
 
     A sentence's vector is the mean of its tokens' vectors. Sentences past the model's greatest
@@ -41,7 +42,8 @@ class Encoder:
         self.model = _open(self.name, device, revision)
         self.revision = revision or self.model.model_card_data.base_model_revision
         self.sentence_pattern = sentence_pattern
-        self._probe: Floats = self.model.encode(_PROBE, normalize_embeddings=True)
+        with naming_full(device):
+            self._probe: Floats = self.model.encode(_PROBE, normalize_embeddings=True)
         self.width = len(self._probe)
         self._memory: dict[str, Floats] | None = None
 
@@ -156,7 +158,10 @@ def _open(name: str, device: str, revision: str | None) -> Any:
             f"The encoder {name!r} needs sentence-transformers. Run pip install 'pyg-stc[encoder]'."
         ) from error
     try:
-        return SentenceTransformer(name, device=device, revision=revision)
+        with naming_full(device):
+            return SentenceTransformer(name, device=device, revision=revision)
+    except MemoryError:
+        raise
     except Exception as error:  # the hub, the network and each file format have their own kinds
         cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
         raise ValueError(

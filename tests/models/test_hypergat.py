@@ -70,3 +70,16 @@ def test_norm_may_start_small():
     gains = [HyperGAT(5, 2, layer_norm=True, norm_init=bound).norm.weight for bound in (None, 0.1)]
     assert gains[0].eq(1).all()
     assert -0.1 <= gains[1].min() < -0.09 < 0.09 < gains[1].max() <= 0.1
+
+
+def test_the_embedding_of_a_gpu_has_torchs_values_and_gradients():
+    embedding, words = HyperGAT(9, 2, embedding_dim=4).embedding, torch.tensor([3, 0, 3, 8, 3])
+
+    class OnGpu(torch.Tensor):
+        __torch_function__, is_cpu = torch._C._disabled_torch_function_impl, False
+
+    out, expected = embedding(words.as_subclass(OnGpu)), embedding.weight[words]
+    assert "Embedding" not in type(out.grad_fn).__name__
+    assert out.equal(expected)
+    grads = [torch.autograd.grad(x.sin().sum(), embedding.weight) for x in (out, expected)]
+    torch.testing.assert_close(*grads)

@@ -119,3 +119,21 @@ def test_centred_cosines_are_taken_about_the_training_mean():
     edges = SimpleSTC(2, 2, center=True).network.edges(x, new)
     expected = (dense.cosines(new - x.mean(0), x - x.mean(0)) - 0.6).relu()
     torch.testing.assert_close(dense.matrix(*edges, (9, 4)), expected)
+
+
+@pytest.mark.parametrize("vectors", [{}, {"vectors": theme_vectors(), "extra_words": True}])
+def test_embedding_all_words_as_a_gpu_does_matches_the_equations(vectors, monkeypatch):
+    monkeypatch.setattr(SimpleSTC, "_pool_used_words", SimpleSTC._pool_all_words)
+    num_words, data, new = graphs(**vectors)
+    check(small_model(num_words, data, **PAPER), data, new, printed=True)
+
+
+def test_a_word_graph_edited_in_inference_mode_is_sorted_again():
+    num_words, data, _ = graphs()
+    model = small_model(num_words, data)
+    with torch.inference_mode():
+        data = data.clone()
+        before, index = model(data), data["word", "cooccurs", "word"].edge_index
+        index[0] = index[0].roll(7)
+        assert not model(data).allclose(before)
+        torch.testing.assert_close(model(data), model(data.clone()))
