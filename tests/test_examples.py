@@ -11,6 +11,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 # The line with each one's result, and the least that it may be.
 RESULTS = {
     "demo.py": (r"Test accuracy on MR: ([\d.]+)%", 77),
+    "accelerate_pyg_model.py": (r"PyG: accuracy ([\d.]+)%.*\nAccelerated: accuracy \1%", 60),
     "classify_csv.py": (r"held-out texts: ([\d.]+)%", 68),
     "hypergat_from_layers.py": (r"Test accuracy: ([\d.]+)%", 72),
     "simplestc_from_layers.py": (r"best of these: ([\d.]+)%", 56),

@@ -251,8 +251,21 @@ def _dense_layers(layer: HyperGATConv, x: Tensor, inc: ops.Incidence) -> Forward
                     part.register_forward_pre_hook(lambda part, args: calls.append((part, args[0])))
                 )
         layer(x, inc)
-    # Slices of x stand for the hyperedges' features, so that their gradient is computed too.
-    return lambda: tuple(part(x if len(rows) == len(x) else x[: len(rows)]) for part, rows in calls)
+    given = [(part, rows.detach()) for part, rows in calls]
+    tie: Any = _NeedsGradient.apply
+    return lambda: tuple(part(x if rows.is_set_to(x) else tie(rows, x)) for part, rows in given)
+
+
+class _NeedsGradient(torch.autograd.Function):
+    """Makes autograd compute the gradient of ``rows`` on its way to ``x``, and then drops it."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, x: Tensor) -> Tensor:
+        return rows
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, None]:
+        return None, None
 
 
 def step(shape: Shape, kernels: dict[str, Kernel]) -> Problem:

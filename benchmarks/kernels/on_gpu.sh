@@ -29,22 +29,22 @@ stage() {
 
 workers=$("$python" -c 'import os, xdist; print(f"-n{min(os.cpu_count(), 8)}")' 2>/dev/null)
 benchmark=(-m benchmarks.kernels --device cuda --rounds 3 --dtype float32)
-rm -f "$out"/{kernels,layers,rest}/kernels.csv "$out/report.md"
+rm -f "$out"/{kernels,layers,rest}/report.md
 OMP_NUM_THREADS=1 stage tests 170 -m pytest -q $workers tests/ops tests/nn \
     --ignore tests/ops/test_triton_compiles.py -k "triton or test_cuda or one_compilation"
 stage kernels 280 "${benchmark[@]}" --out "$out/kernels" --case attend scatter_softmax \
     --structure documents power-law --entries 500k 10M --channels 64 300 --heads 1 \
     --against "PyG eager" "PyG compiled"
 stage layers 420 "${benchmark[@]}" --out "$out/layers" --case layer --entries 1M --variant plain
-stage sweep 520 -m benchmarks.kernels.sweep --out "$out" --seconds 85
-stage rest 565 "${benchmark[@]}" --out "$out/rest" --case step conv spmm --structure documents \
+stage sweep 530 -m benchmarks.kernels.sweep --out "$out" --seconds 85
+stage rest 585 "${benchmark[@]}" --out "$out/rest" --case step conv spmm --structure documents \
     --entries 4k --channels 100 --heads 4 --against "PyG eager" embedding_bag "torch CSR"
 
-shopt -s nullglob
-awk 'NR == 1 || FNR > 1' /dev/null "$out"/*/kernels.csv >"$out/kernels.csv"
-stage report 590 -m benchmarks.kernels --report "$out/kernels.csv" --out "$out"
 {
-    printf '\nStages, where 124 means out of time:\n\n'
+    for name in kernels layers rest; do
+        printf '### %s\n\n%s\n\n' "$name" "$(cat "$out/$name/report.md" 2>/dev/null)"
+    done
+    printf 'Stages, where 124 means out of time:\n\n'
     printf '%s\n' "${stages[@]}"
     printf '\nTests: %s\n\n' "$(tail -n 1 "$out/tests.log")"
     grep -E '^(Timed|- )' "$out/sweep.log"

@@ -6,7 +6,7 @@ from statistics import geometric_mean
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from benchmarks.kernels.cases import BASELINES, OURS
+from benchmarks.kernels.cases import BASELINES, DENSE, OURS
 from benchmarks.kernels.report import Row, grouped
 
 _COLOURS = ("#0072B2", "#56B4E9", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#555555")
@@ -17,6 +17,7 @@ def plot(rows: list[Row], path: Path) -> None:
     """Each contender's time as a multiple of ours, by case and size."""
     rows = [row for row in rows if row["times_ours"] and row["contender"] != OURS]
     rows = [row for row in rows if row["structure"] != "word-graph"] or rows
+    rows = [row for row in rows if row["contender"] != DENSE]  # a limit, and no contender
     cases = grouped(rows, "case")
     if not cases:
         return

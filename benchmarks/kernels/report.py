@@ -131,7 +131,7 @@ def summary(rows: list[Row]) -> str:
         "|---|--:|--:|---|---|---|---|--:|",
     ]
     timed = [row for row in rows if row["times_ours"] and row["contender"] in BASELINES]
-    timed = [row for row in timed if row["case"] != "layer"]
+    timed = [dict(row) for row in timed if row["case"] != "layer"]
     if not timed:
         return ""
     for row in timed:
@@ -199,6 +199,22 @@ def layer_summary(rows: list[Row]) -> str:
     return "\n".join(lines) if rows else ""
 
 
+def dense_summary(rows: list[Row]) -> str:
+    """A Markdown table of the ``conv`` case: our time as a multiple of its dense layers'."""
+    rows = [row for row in _only(rows, DENSE) if row["case"] == "conv" and row["times_ours"]]
+    sizes = [size for (size,) in grouped(rows, "size")]
+    lines = [
+        f"| `HyperGATConv` | {' | '.join(f'{int(size):,} entries' for size in sizes)} |",
+        "|---|" + "--:|" * len(sizes),
+    ]
+    keys = ("structure", "heads", "channels", "dtype")
+    for (structure, heads, channels, dtype), group in grouped(rows, *keys).items():
+        ratios = {row["size"]: f"{1 / float(row['times_ours']):.2f}" for row in group}
+        title = f"{structure}, {heads} x {int(channels) // int(heads)}, {dtype}"
+        lines.append(f"| {title} | {' | '.join(ratios.get(size, '-') for size in sizes)} |")
+    return "\n".join(lines) if rows else ""
+
+
 def _layer_figures(by_contender: dict[str, Row]) -> list[str]:
     def figure(name: str, column: str) -> float:
         return float(by_contender.get(name, {}).get(column) or "nan")
@@ -229,6 +245,8 @@ def markdown(rows: list[Row]) -> str:
         f"Layers on {' / '.join(graphs)} graphs. Memory is a share of {EAGER}'s peak."
         * bool(graphs),
         layer_summary(rows),
+        "Our time as a multiple of the layer's own dense layers." * bool(dense_summary(rows)),
+        dense_summary(rows),
         "\n".join(failures),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"

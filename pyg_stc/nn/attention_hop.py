@@ -9,6 +9,7 @@ from torch_geometric.nn.inits import glorot
 
 from pyg_stc.nn.weighted_sum import Entries, WeightedSum
 from pyg_stc.ops import Incidence, attend, attention_weights
+from pyg_stc.ops.modes import has_hooks
 from pyg_stc.ops.plain import logits as plain_logits
 from pyg_stc.ops.plain import softmax as plain_softmax
 from pyg_stc.ops.scores import additive_scores
@@ -115,7 +116,7 @@ class AttentionHop(WeightedSum):
         entries = self.prepare(edge_index, x_source.size(0), num_targets)
         if not torch.jit.is_scripting():  # noqa: SIM102
             if isinstance(entries, Incidence) and self._skips_propagate():
-                return self._attend(x_source, x_target, entries, prior)
+                return self.attend(x_source, x_target, entries, prior)
         return self.forward_with_attention(x, entries, (x_source.size(0), num_targets), prior)[0]
 
     def forward_with_attention(
@@ -136,10 +137,24 @@ class AttentionHop(WeightedSum):
         kept = F.dropout(alpha, self.dropout, self.training)
         return self._join_heads(self.weighted_sum(value, kept, entries, num_targets)), alpha
 
-    def _attend(
-        self, x_source: Tensor, x_target: Tensor | None, inc: Incidence, prior: Tensor | None
+    @torch.jit.unused
+    def node_score_weight(self) -> Tensor | None:
+        """The weight that scores the nodes, unless a hook or a custom module must see them."""
+        linear = self.target_score if self._reads_targets else self.source_score
+        if type(linear) is not Linear or has_hooks(linear) or has_hooks(self):
+            return None
+        weight: Tensor = linear.weight
+        return weight if self._skips_propagate() and self._takes_fused_route() else None
+
+    def attend(
+        self,
+        x_source: Tensor,
+        x_target: Tensor | None,
+        inc: Incidence,
+        prior: Tensor | None = None,
+        node_score: Tensor | None = None,
     ) -> Tensor:
-        """The whole hop as one kernel call, for when nothing reads the weights."""
+        """The whole hop as one kernel call. ``node_score`` comes from ``node_score_weight``."""
         # Where the projection is only summed, it is cheaper on the few targets afterwards.
         late = (
             self.lin is not None
@@ -149,7 +164,9 @@ class AttentionHop(WeightedSum):
             and 2 * inc.num_targets <= inc.num_sources
         )
         value = x_source.unsqueeze(1) if late else self._values(x_source)
-        source_score, target_score, slope = self._scores(x_source, x_target, value, inc.num_targets)
+        source_score, target_score, slope = self._scores(
+            x_source, x_target, value, inc.num_targets, node_score
+        )
         source, target, edge = self._logit_terms(source_score, target_score, slope, prior, inc)
         out = attend(
             value,
@@ -172,7 +189,12 @@ class AttentionHop(WeightedSum):
         return out.flatten(1) if self.concat else out.mean(1)
 
     def _scores(
-        self, x_source: Tensor, x_target: Tensor | None, value: Tensor, num_targets: int
+        self,
+        x_source: Tensor,
+        x_target: Tensor | None,
+        value: Tensor,
+        num_targets: int,
+        node_score: Tensor | None = None,
     ) -> tuple[Tensor, Tensor | None, float]:
         """Scores for sources and targets, and the slope still to apply to their sum."""
         target: Tensor | None = None
@@ -182,7 +204,11 @@ class AttentionHop(WeightedSum):
             return torch.einsum("shc,hc->sh", bent, self.att), target, 1.0
         if self.context is not None:
             target = self.context.expand(num_targets, self.heads)
+            if node_score is not None:
+                return node_score, target, self.negative_slope
         if self.target_score is not None:
+            if node_score is not None:
+                return self.source_score(x_source), node_score, self.negative_slope
             if x_target is None:
                 raise ValueError(
                     "scoring='gat' scores the nodes too, but their features are None. "

@@ -123,14 +123,3 @@ def with_self_loops(
     edge_index, edge_attr = remove_self_loops(for_pyg(entries), edge_attr)
     edge_index, edge_attr = add_self_loops(edge_index, edge_attr, fill_value, num_nodes)
     return edge_index, edge_attr
-
-
-def head_scores(x: Tensor, *atts: Tensor) -> tuple[Tensor, ...]:
-    """``(x * att).sum(-1)`` for ``[N, H, C]`` features and each ``[1, H, C]`` ``att``.
-
-    One product with a block-diagonal matrix is faster than a pass over ``x`` for each.
-    """
-    heads = x.size(1)
-    blocks = torch.eye(heads, dtype=atts[0].dtype, device=x.device).unsqueeze(2)
-    matrix = (torch.stack(atts) * blocks).view(len(atts) * heads, -1)
-    return tuple(F.linear(x.flatten(1), matrix).split(heads, dim=1))

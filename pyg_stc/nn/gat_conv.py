@@ -12,10 +12,10 @@ from pyg_stc.nn.drop_in import (
     Features,
     Output,
     for_pyg,
-    head_scores,
     stated_size,
     with_self_loops,
 )
+from pyg_stc.nn.row_scores import head_scores
 from pyg_stc.ops import Incidence, attend
 from pyg_stc.ops.scores import additive_scores
 

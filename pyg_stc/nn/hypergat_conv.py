@@ -14,6 +14,7 @@ from torch_geometric.nn.resolver import activation_resolver
 
 from pyg_stc.nn.hyperedge_attention import HyperedgeAttention
 from pyg_stc.nn.node_attention import NodeAttention
+from pyg_stc.nn.row_scores import with_scores
 from pyg_stc.nn.weighted_sum import Entries, refuse_pair
 from pyg_stc.ops import Incidence
 
@@ -119,6 +120,9 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
             prior: ``[E]`` numbers added to the logits of the first hop.
         """
         entries, size = self._prepare(x, hyperedge_index, num_hyperedges, hyperedge_attr)
+        if not torch.jit.is_scripting():  # noqa: SIM102
+            if isinstance(entries, Incidence) and self._can_score_once():
+                return self._score_once(x, entries, hyperedge_attr, prior)
         hyperedges = self._between_hops(
             self.node_attention((x, None), entries, size, prior), hyperedge_attr
         )
@@ -170,6 +174,27 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
         if num_hyperedges is None:
             num_hyperedges = first.count_targets(entries, hyperedge_attr, None)
         return first.prepare(entries, x.size(0), num_hyperedges), (x.size(0), num_hyperedges)
+
+    def _can_score_once(self) -> bool:
+        first, second = self.node_attention, self.hyperedge_attention
+        return (
+            not torch.compiler.is_compiling()
+            and (type(first), type(second)) == (NodeAttention, HyperedgeAttention)
+            and first.node_score_weight() is not None
+            and second.node_score_weight() is not None
+        )
+
+    def _score_once(
+        self, x: Tensor, inc: Incidence, hyperedge_attr: Tensor | None, prior: Tensor | None
+    ) -> Tensor:
+        """Both hops score the nodes, and one pass over their features serves the two."""
+        first, second = self.node_attention, self.hyperedge_attention
+        weights: list[Any] = [first.node_score_weight(), second.node_score_weight()]
+        x, scores = with_scores(x, torch.cat(weights))
+        as_sources, as_targets = scores.split([first.heads, second.heads], dim=1)
+        summed = first.attend(x, None, inc, prior, as_sources)
+        hyperedges = self._between_hops(summed, hyperedge_attr)
+        return second.attend(hyperedges, x, inc.t(), None, as_targets)
 
     def _between_hops(self, hyperedges: Tensor, hyperedge_attr: Tensor | None) -> Tensor:
         if hyperedge_attr is not None:

@@ -5,7 +5,8 @@ from typing import Any
 from torch import Tensor
 from torch_geometric import nn as pyg
 
-from pyg_stc.nn.drop_in import DropIn, for_pyg, head_scores
+from pyg_stc.nn.drop_in import DropIn, for_pyg
+from pyg_stc.nn.row_scores import head_scores
 from pyg_stc.ops import Incidence
 from pyg_stc.ops.backends import cast, wide
 from pyg_stc.ops.incidence import checked_edge_index, layout

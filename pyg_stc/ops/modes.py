@@ -37,6 +37,17 @@ def needs_plain_backward(grad: Tensor) -> bool:
     return torch.is_grad_enabled() or is_transformed() or is_legacy_batchedtensor(grad)
 
 
+def has_hooks(module: torch.nn.Module) -> bool:
+    """Whether calling ``module`` does more than its ``forward``. A lazy module has a hook."""
+    return bool(
+        module._forward_hooks
+        or module._forward_pre_hooks
+        or module._backward_hooks
+        or module._backward_pre_hooks
+        or torch.nn.modules.module._has_any_global_hook()  # type: ignore[no-untyped-call]
+    )
+
+
 def is_capturing(device: torch.device) -> bool:
     """Whether a CUDA graph is being recorded, during which nothing may wait for the device."""
     return device.type == "cuda" and torch.cuda.is_current_stream_capturing()

@@ -31,3 +31,17 @@ def test_jacobians(name, jacobian):
     found = torch.tensordot(jacobian(lambda x: call(layer, x))(x), direction)
     assert expected.norm() > 0.01
     assert_close(found, expected, atol=1e-6, rtol=1e-6)
+
+
+@pytest.mark.parametrize("heads", [1, 2])
+@pytest.mark.parametrize("project", [True, False])
+def test_scoring_the_nodes_once_for_both_hops_changes_no_derivative(heads, project):
+    layer = nn.HyperGATConv(4, 4 // heads, heads, scoring="gat", act="tanh", project_nodes=project)
+    layer, x = layer.double(), torch.randn(8, 4, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(lambda x: layer(x, EDGES), x, check_batched_grad=True)
+    assert torch.autograd.gradgradcheck(lambda x: layer(x, EDGES), x)
+    leaves, calls = [x, *layer.parameters()], []
+    once = torch.autograd.grad(layer(x, EDGES).sin().sum(), leaves)
+    layer.hyperedge_attention.target_score.register_forward_hook(lambda *_: calls.append(1))
+    assert_close(torch.autograd.grad(layer(x, EDGES).sin().sum(), leaves), once)
+    assert calls == [1]
