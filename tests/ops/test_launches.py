@@ -31,7 +31,7 @@ def softmax(x, score, logit, inc):
 
 LIMITS = [
     (attend, False, 3), (attend, True, 5), (dot_attention, False, 5), (gatv2_attention, False, 5),
-    (softmax, False, 2), (softmax, True, 6),
+    (dot_attention, True, 8), (softmax, False, 2), (softmax, True, 6),
 ]  # fmt: skip
 
 
