@@ -172,7 +172,8 @@ def test_performance_page_shows_the_committed_rows():
     page = (root / "docs" / "performance.md").read_text(encoding="utf-8")
     assert report.summary(rows) in page
     for table in (report.memory_summary, report.layer_summary, report.dense_summary):
-        assert table(rows) and table(rows) in page
+        assert table(rows)
+        assert table(rows) in page
 
 
 @pytest.mark.parametrize(("column", "value"), [("times_ours", "2,82"), ("size", "500000.0")])

@@ -107,7 +107,6 @@ if __name__ == "__main__":
             "warps": warps,
             "unknown_options": [key for key in options if not hasattr(compiled.metadata, key)],
             "spilled_bytes": spilled_bytes(compiled),
-            "barriers": len(re.findall(r"\bbar\.sync|s_barrier", code)),
             "atomics": bool(re.search(r"\batom\.|\bred\.global|_atomic_", code)),
             "barriers": len(re.findall(r"\bbar\.sync|\bs_barrier", code)),
             "wide_loads": bool(re.search(r"ld\.global\.v4|load_dwordx4", code)),
