@@ -181,6 +181,11 @@ class AttentionHop(WeightedSum):
         out = self._join_heads(out)
         return self.lin(out) if late and self.lin is not None else out
 
+    def explain_message(self, inputs: Tensor, dim_size: int | None) -> Tensor:
+        """An explainer's mask covers the caller's entries. Self-loops follow them, unmasked."""
+        count = inputs.size(0) if self._edge_mask is None else self._edge_mask.size(0)
+        return torch.cat([super().explain_message(inputs[:count], dim_size), inputs[count:]])
+
     def _values(self, x_source: Tensor) -> Tensor:
         value = x_source if self.lin is None else self.lin(x_source)
         return value.reshape(x_source.size(0), self.heads, self.out_channels)

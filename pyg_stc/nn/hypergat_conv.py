@@ -9,14 +9,17 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.utils.hooks import RemovableHandle
 from torch_geometric.nn import Linear, MessagePassing
-from torch_geometric.nn.inits import reset
+from torch_geometric.nn.inits import reset, zeros
 from torch_geometric.nn.resolver import activation_resolver
 
 from pyg_stc.nn.hyperedge_attention import HyperedgeAttention
+from pyg_stc.nn.hypergraph_inputs import check_arguments, check_weights, log_weights, pad_rows
 from pyg_stc.nn.node_attention import NodeAttention
 from pyg_stc.nn.row_scores import with_scores
 from pyg_stc.nn.weighted_sum import Entries, refuse_pair
 from pyg_stc.ops import Incidence
+from pyg_stc.ops.cache import with_singletons
+from pyg_stc.ops.incidence import with_singleton_entries
 
 
 class HyperGATConv(MessagePassing):  # type: ignore[misc]
@@ -26,7 +29,7 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
     Classification" (Ding et al., EMNLP 2020):
 
         f   = act(NodeAttention(x) + W hyperedge_attr)
-        out = HyperedgeAttention(f, x)
+        out = HyperedgeAttention(f, x) + W_res x + bias
 
     As in PyG, the output has no activation. The hops, ``node_attention`` and
     ``hyperedge_attention``, pass the messages, so a message hook on the layer runs once for each.
@@ -46,6 +49,10 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
         negative_slope: Slope of the LeakyReLU in the scores.
         logit_dropout: Dropout on the logits of both hops.
         hyperedge_dropout: Dropout on the hyperedge features between the hops.
+        bias: Add a learned bias to the output.
+        residual: Add a linear map of each node's own features to its output.
+        add_self_loops: Give each node a hyperedge of its own. Without this or ``residual``, a node
+            in no hyperedge loses its features.
 
     Shapes:
         ``x`` is ``[N, in_channels]``, ``hyperedge_index`` is ``[2, E]``, ``hyperedge_attr`` is
@@ -69,10 +76,13 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
         negative_slope: float = 0.2,
         logit_dropout: float = 0.0,
         hyperedge_dropout: float = 0.0,
+        bias: bool = False,
+        residual: bool = False,
+        add_self_loops: bool = False,
     ) -> None:
         super().__init__(aggr="sum", node_dim=0)
         self.in_channels, self.out_channels, self.heads = in_channels, out_channels, heads
-        self.hyperedge_dropout = float(hyperedge_dropout)
+        self.hyperedge_dropout, self.add_self_loops = float(hyperedge_dropout), add_self_loops
         width = heads * out_channels
         first, second = (
             partial(
@@ -95,11 +105,16 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
         self.lin_hyperedge = (
             None if hyperedge_dim is None else Linear(hyperedge_dim, width, False, "glorot")
         )
+        out_width = width if concat else out_channels
+        self.res = Linear(in_channels, out_width, False, "glorot") if residual else None
+        self.bias = torch.nn.Parameter(torch.zeros(out_width)) if bias else None
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
         for part in (self.node_attention, self.hyperedge_attention, self.act, self.lin_hyperedge):
             reset(part)
+        reset(self.res)
+        zeros(self.bias)
 
     def forward(
         self,
@@ -108,8 +123,9 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
         num_hyperedges: int | None = None,
         hyperedge_attr: Tensor | None = None,
         prior: Tensor | None = None,
+        hyperedge_weight: Tensor | None = None,
     ) -> Tensor:
-        """Update the nodes. One in no hyperedge gets zeros.
+        """Update the nodes.
 
         Args:
             x: The node features.
@@ -118,16 +134,37 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
             num_hyperedges: Passing it saves reading the largest index.
             hyperedge_attr: Hyperedge features, for a layer built with ``hyperedge_dim``.
             prior: ``[E]`` numbers added to the logits of the first hop.
+            hyperedge_weight: ``[M]`` factors on the attention that nodes give to each hyperedge,
+                before it is normalised. A weight of 2 counts a hyperedge twice, and 0 removes it.
+                Self-loops have the weight 1.
         """
-        entries, size = self._prepare(x, hyperedge_index, num_hyperedges, hyperedge_attr)
+        return self.forward_with_hyperedges(
+            x, hyperedge_index, num_hyperedges, hyperedge_attr, prior, hyperedge_weight
+        )[0]
+
+    def forward_with_hyperedges(
+        self,
+        x: Tensor,
+        hyperedge_index: Entries,
+        num_hyperedges: int | None = None,
+        hyperedge_attr: Tensor | None = None,
+        prior: Tensor | None = None,
+        hyperedge_weight: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """The output of ``forward``, and the ``[M, heads * out_channels]`` hyperedge features."""
+        entries, count = self._prepare(
+            x, hyperedge_index, num_hyperedges, hyperedge_attr, hyperedge_weight
+        )
+        entries, size, prior = self._with_self_loops(entries, x.size(0), count, prior)
+        weight_logit = self._weight_logits(hyperedge_weight, entries, size[1], x.dtype)
         if not torch.jit.is_scripting():  # noqa: SIM102
             if isinstance(entries, Incidence) and self._can_score_once():
-                return self._score_once(x, entries, hyperedge_attr, prior)
-        hyperedges = self._between_hops(
-            self.node_attention((x, None), entries, size, prior), hyperedge_attr
-        )
-        out: Tensor = self.hyperedge_attention((hyperedges, x), self._reverse(entries))
-        return out
+                out, hyperedges = self._score_once(x, entries, hyperedge_attr, prior, weight_logit)
+                return self._add_own(out, x), hyperedges[:count]
+        summed = self.node_attention((x, None), entries, size, prior)
+        hyperedges = self._between_hops(summed, hyperedge_attr, x.size(0))
+        out = self.hyperedge_attention((hyperedges, x), self._reverse(entries), None, weight_logit)
+        return self._add_own(out, x), hyperedges[:count]
 
     def attention(
         self,
@@ -136,15 +173,23 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
         num_hyperedges: int | None = None,
         hyperedge_attr: Tensor | None = None,
         prior: Tensor | None = None,
+        hyperedge_weight: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """``(alpha, beta)``, each ``[E, heads]`` in the order of ``hyperedge_index``.
 
-        ``alpha`` sums to 1 over a hyperedge's nodes, and ``beta`` over a node's hyperedges.
+        ``alpha`` sums to 1 over a hyperedge's nodes, and ``beta`` over a node's hyperedges. With
+        ``add_self_loops``, a row for each node's loop follows.
         """
-        entries, size = self._prepare(x, hyperedge_index, num_hyperedges, hyperedge_attr)
+        entries, count = self._prepare(
+            x, hyperedge_index, num_hyperedges, hyperedge_attr, hyperedge_weight
+        )
+        entries, size, prior = self._with_self_loops(entries, x.size(0), count, prior)
+        weight_logit = self._weight_logits(hyperedge_weight, entries, size[1], x.dtype)
         summed, alpha = self.node_attention.forward_with_attention((x, None), entries, size, prior)
-        inputs = (self._between_hops(summed, hyperedge_attr), x)
-        _, beta = self.hyperedge_attention.forward_with_attention(inputs, self._reverse(entries))
+        inputs = (self._between_hops(summed, hyperedge_attr, x.size(0)), x)
+        _, beta = self.hyperedge_attention.forward_with_attention(
+            inputs, self._reverse(entries), None, weight_logit
+        )
         return alpha, beta
 
     def register_message_forward_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
@@ -166,14 +211,47 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
         return handle
 
     def _prepare(
-        self, x: Tensor, entries: Entries, num_hyperedges: int | None, hyperedge_attr: Tensor | None
-    ) -> tuple[Entries, tuple[int, int]]:
+        self,
+        x: Tensor,
+        entries: Entries,
+        count: int | None,
+        attr: Tensor | None,
+        weight: Tensor | None,
+    ) -> tuple[Entries, int]:
+        """The checked entries, and the number of hyperedges."""
         if not torch.jit.is_scripting():
             refuse_pair(x, "HyperGATConv", "NodeAttention and HyperedgeAttention")
+            check_arguments(x, entries, count)
         first = self.node_attention
-        if num_hyperedges is None:
-            num_hyperedges = first.count_targets(entries, hyperedge_attr, None)
-        return first.prepare(entries, x.size(0), num_hyperedges), (x.size(0), num_hyperedges)
+        if count is None:
+            count = first.count_targets(entries, attr, None)
+            if attr is None and weight is not None:  # the last hyperedges may be empty
+                count = max(count, len(weight))
+        if not torch.jit.is_scripting():  # noqa: SIM102
+            if weight is not None:
+                check_weights(weight, count)
+        return first.prepare(entries, x.size(0), count), count
+
+    def _with_self_loops(
+        self, entries: Entries, nodes: int, hyperedges: int, prior: Tensor | None
+    ) -> tuple[Entries, tuple[int, int], Tensor | None]:
+        if not self.add_self_loops:
+            return entries, (nodes, hyperedges), prior
+        size, prior = (nodes, hyperedges + nodes), None if prior is None else pad_rows(prior, nodes)
+        if not torch.jit.is_scripting():  # noqa: SIM102
+            if isinstance(entries, Incidence):
+                return with_singletons(entries), size, prior
+        assert isinstance(entries, Tensor)
+        return with_singleton_entries(entries, nodes, hyperedges), size, prior
+
+    def _weight_logits(
+        self, weight: Tensor | None, entries: Entries, count: int, dtype: torch.dtype
+    ) -> Tensor | None:
+        """A factor on a share of a softmax is its logarithm added to the logit."""
+        if weight is None:
+            return None
+        logits = log_weights(weight.to(torch.promote_types(dtype, torch.float32)))
+        return pad_rows(logits, count - len(weight))[self.node_attention.as_tensor(entries)[1]]
 
     def _can_score_once(self) -> bool:
         first, second = self.node_attention, self.hyperedge_attention
@@ -185,18 +263,32 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
         )
 
     def _score_once(
-        self, x: Tensor, inc: Incidence, hyperedge_attr: Tensor | None, prior: Tensor | None
-    ) -> Tensor:
+        self,
+        x: Tensor,
+        inc: Incidence,
+        hyperedge_attr: Tensor | None,
+        prior: Tensor | None,
+        weight_logit: Tensor | None,
+    ) -> tuple[Tensor, Tensor]:
         """Both hops score the nodes, and one pass over their features serves the two."""
         first, second = self.node_attention, self.hyperedge_attention
         weights: list[Any] = [first.node_score_weight(), second.node_score_weight()]
         x, scores = with_scores(x, torch.cat(weights))
         as_sources, as_targets = scores.split([first.heads, second.heads], dim=1)
         summed = first.attend(x, None, inc, prior, as_sources)
-        hyperedges = self._between_hops(summed, hyperedge_attr)
-        return second.attend(hyperedges, x, inc.t(), None, as_targets)
+        hyperedges = self._between_hops(summed, hyperedge_attr, len(x))
+        return second.attend(hyperedges, x, inc.t(), weight_logit, as_targets), hyperedges
 
-    def _between_hops(self, hyperedges: Tensor, hyperedge_attr: Tensor | None) -> Tensor:
+    def _add_own(self, out: Tensor, x: Tensor) -> Tensor:
+        if self.res is not None:
+            out = out + self.res(x)
+        if self.bias is not None:
+            out = out + self.bias
+        return out
+
+    def _between_hops(
+        self, hyperedges: Tensor, hyperedge_attr: Tensor | None, nodes: int
+    ) -> Tensor:
         if hyperedge_attr is not None:
             if self.lin_hyperedge is None:
                 raise ValueError(
@@ -204,7 +296,8 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
                     f"layer with hyperedge_dim={hyperedge_attr.size(-1)}."
                 )
             else:  # noqa: RET506 (TorchScript drops this branch for a layer without the weights)
-                hyperedges = hyperedges + self.lin_hyperedge(hyperedge_attr)
+                given = self.lin_hyperedge(hyperedge_attr)
+                hyperedges = hyperedges + (pad_rows(given, nodes) if self.add_self_loops else given)
         return F.dropout(self.act(hyperedges), self.hyperedge_dropout, self.training)
 
     def _reverse(self, entries: Entries) -> Entries:

@@ -14,7 +14,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_stc.ops.incidence import Incidence, checked_edge_index, from_layout, layout
+from pyg_stc.ops.incidence import (
+    Incidence,
+    checked_edge_index,
+    from_layout,
+    layout,
+    with_singleton_entries,
+    without_waiting,
+)
 from pyg_stc.ops.modes import is_capturing, is_traced, is_transformed
 from pyg_stc.ops.registry import operator
 from pyg_stc.ops.segments import Segments, check_range, index_type
@@ -83,6 +90,16 @@ def incidence_of(
         ptr, table, source_ptr, source_table = traced(edge_index, *size)
         return from_layout(Segments(ptr, table), Segments(source_ptr, source_table))
     return _remembered_incidence(edge_index, size, self_loops)
+
+
+def with_singletons(inc: Incidence) -> Incidence:
+    """With a further target for each source, whose entries come last: a hypergraph's self-loops."""
+
+    def build() -> Incidence:
+        size = (inc.num_sources, inc.num_targets + inc.num_sources)
+        return without_waiting(with_singleton_entries(inc.edge_index, *inc.size), size)
+
+    return build() if is_traced() else _lookup(inc, "singletons", build, None)
 
 
 def check_size(inc: Incidence, size: tuple[int, int]) -> None:

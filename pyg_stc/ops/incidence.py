@@ -108,21 +108,27 @@ def sorted_edge_index(inc: Incidence) -> EdgeIndex:
     return EdgeIndex(inc._by_target.table[:2], sparse_size=inc.size, sort_order="col")
 
 
-def checked_edge_index(edge_index: Tensor) -> Tensor:
+def with_singleton_entries(edge_index: Tensor, num_sources: int, num_targets: int) -> Tensor:
+    """With a further target for each source, which holds that source alone."""
+    sources = torch.arange(num_sources, dtype=edge_index.dtype, device=edge_index.device)
+    return torch.cat([edge_index, torch.stack([sources, sources + num_targets])], dim=1)
+
+
+def checked_edge_index(edge_index: Tensor, name: str = "edge_index") -> Tensor:
     """A plain ``[2, E]`` integer tensor."""
     if isinstance(edge_index, EdgeIndex):
         edge_index = edge_index.as_tensor()
     if not isinstance(edge_index, Tensor):
         raise TypeError(
-            f"edge_index is a {type(edge_index).__name__}, not a tensor. Convert it with "
-            "torch.as_tensor(edge_index)."
+            f"{name} is a {type(edge_index).__name__}, not a tensor. Convert it with "
+            f"torch.as_tensor({name})."
         )
     if edge_index.dim() != 2 or edge_index.size(0) != 2:
         raise ValueError(
-            f"edge_index has shape {list(edge_index.shape)}, not [2, num_entries]. Put sources "
+            f"{name} has shape {list(edge_index.shape)}, not [2, num_entries]. Put sources "
             "in row 0 and targets in row 1; a list of pairs needs .t()."
         )
-    check_integer(edge_index, "edge_index")
+    check_integer(edge_index, name)
     return edge_index
 
 

@@ -23,13 +23,16 @@ from pyg_stc.nn import (
 
 LAYERS = {
     "HyperGATConv": partial(HyperGATConv, out_channels=3, heads=2, scoring="gat"),
+    "HyperGATConv with loops": partial(
+        HyperGATConv, out_channels=3, heads=2, bias=True, residual=True, add_self_loops=True
+    ),
     "NodeAttention": partial(NodeAttention, out_channels=3, heads=2),
     "HyperedgeAttention": partial(HyperedgeAttention, out_channels=3, heads=2, scoring="gat"),
     "WordGraphConv": partial(WordGraphConv, out_channels=6),
     "TextGraphConv": partial(TextGraphConv, out_channels=6, normalize=True),
     "TfidfPooling": lambda in_channels: TfidfPooling(),
 }
-ATTENTION = list(LAYERS)[:3]
+ATTENTION = list(LAYERS)[:4]
 BIPARTITE = ["NodeAttention", "HyperedgeAttention", "TextGraphConv", "TfidfPooling"]
 every_layer = pytest.mark.parametrize("name", LAYERS)
 X = torch.randn(5, 6, generator=torch.Generator().manual_seed(0))

@@ -1,0 +1,57 @@
+"""Checking ``HyperGATConv``'s arguments, and preparing its self-loops and hyperedge weights."""
+
+import torch
+from torch import Tensor
+
+from pyg_stc.ops import Incidence
+from pyg_stc.ops.incidence import checked_edge_index
+from pyg_stc.ops.modes import is_traced
+from pyg_stc.ops.sparse import is_matrix
+
+
+def check_arguments(x: object, entries: Tensor | Incidence, num_hyperedges: object) -> None:
+    """Name the mistakes that come from calling the layer as PyG's ``HypergraphConv``."""
+    if not isinstance(x, Tensor):
+        raise TypeError(
+            f"x is a {type(x).__name__}, not a tensor. Convert it with torch.as_tensor(x).float()."
+        )
+    if x.dim() != 2:
+        raise ValueError(
+            f"x has shape {list(x.shape)}, not [num_nodes, channels]. Join several hypergraphs "
+            "with PyG's DataLoader, or flatten further dimensions with x.flatten(1)."
+        )
+    if not isinstance(entries, Incidence) and not is_matrix(entries):
+        checked_edge_index(entries, "hyperedge_index")
+    if isinstance(num_hyperedges, Tensor) and (
+        num_hyperedges.numel() != 1 or num_hyperedges.is_floating_point()
+    ):
+        raise ValueError(
+            f"The third argument is num_hyperedges, but it is a tensor of shape "
+            f"{list(num_hyperedges.shape)}. Pass weights by name: hyperedge_weight=..."
+        )
+
+
+def check_weights(weight: Tensor, num_hyperedges: int) -> None:
+    if not isinstance(weight, Tensor) or weight.shape != (num_hyperedges,):
+        found = f"has shape {list(weight.shape)}" if isinstance(weight, Tensor) else "is no tensor"
+        raise ValueError(
+            f"hyperedge_weight {found}, but there are {num_hyperedges} hyperedges. Pass a tensor "
+            "with one number for each."
+        )
+    if weight.is_cpu and not is_traced() and not (weight >= 0).all():
+        place = int((~(weight >= 0)).nonzero()[0])
+        raise ValueError(
+            f"Hyperedge {place} has the weight {weight[place].item()}. Weights scale shares of "
+            "attention, so pass numbers of 0 or more."
+        )
+
+
+def log_weights(weight: Tensor) -> Tensor:
+    """``weight.log()``, with a gradient of zero and not NaN where a weight is zero."""
+    is_zero = weight == 0
+    return weight.masked_fill(is_zero, 1).log().masked_fill(is_zero, float("-inf"))
+
+
+def pad_rows(tensor: Tensor, count: int) -> Tensor:
+    """With ``count`` further rows of zeros."""
+    return torch.cat([tensor, tensor.new_zeros([count] + list(tensor.shape[1:]))])  # noqa: RUF005
