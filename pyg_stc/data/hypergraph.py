@@ -2,6 +2,7 @@
 
 import copy
 import operator
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ from torch import Tensor
 from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.data.hypergraph_data import HyperGraphData
 
+from pyg_stc.data.pyg_transforms import refuse_if_unsuited
+from pyg_stc.data.ragged import rows_of
 from pyg_stc.ops import Incidence
 from pyg_stc.ops.segments import check_integer, check_range
 
@@ -47,6 +50,11 @@ class Hypergraph(Data):  # type: ignore[misc]
     ) -> None:
         super().__init__(x=x, y=y, **kwargs)
         index = torch.empty(2, 0, dtype=torch.long) if hyperedge_index is None else hyperedge_index
+        if not isinstance(index, Tensor):
+            raise TypeError(
+                f"hyperedge_index is a {type(index).__name__}, not a tensor. Convert it with "
+                "torch.as_tensor, or use Hypergraph.from_node_sets or Hypergraph.from_scipy."
+            )
         if index.dim() != 2 or index.size(0) != 2:
             raise ValueError(
                 f"hyperedge_index has shape {list(index.shape)}, not [2, num_entries]. Put nodes "
@@ -114,6 +122,11 @@ class Hypergraph(Data):  # type: ignore[misc]
             return value.new_tensor([[self.num_nodes], [self.num_hyperedges]])
         return super().__inc__(key, value, *args, **kwargs)
 
+    def __copy__(self) -> "Hypergraph":
+        refuse_if_unsuited(sys._getframe(1).f_back, "edge_index" in self)  # who called copy.copy
+        twin: Hypergraph = super().__copy__()
+        return twin
+
     def incidence(self) -> Incidence:
         """The memberships, with nodes as sources and hyperedges as targets."""
         return Incidence(self.hyperedge_index, (self.num_nodes, self.num_hyperedges))
@@ -128,16 +141,29 @@ class Hypergraph(Data):  # type: ignore[misc]
         new_id[nodes] = torch.arange(len(nodes), device=node.device)
         kept = new_id[node] >= 0
         hyperedges, new_hyperedge = hyperedge[kept].unique(return_inverse=True)
+        part = self.take(nodes, hyperedges, torch.stack([new_id[node[kept]], new_hyperedge]))
+        if "edge_index" in self:
+            ends = new_id[self.edge_index]
+            inside = (ends >= 0).all(dim=0)
+            part.update({key: self[key][inside] for key in self._edge_keys()})
+            part.edge_index = ends[:, inside]
+        return part
 
+    def take(self, nodes: Tensor, hyperedges: Tensor, hyperedge_index: Tensor) -> "Hypergraph":
+        """These nodes and hyperedges with their attributes, joined by a new ``hyperedge_index``."""
         attributes = {key: self[key] for key in self.keys() if key not in _STRUCTURE}
-        attributes |= {key: self[key][nodes] for key in self._node_keys()}
-        attributes |= {key: self[key][hyperedges] for key in self._hyperedge_keys()}
+        attributes |= {key: rows_of(self[key], nodes) for key in self._node_keys()}
+        attributes |= {key: rows_of(self[key], hyperedges) for key in self.hyperedge_attrs()}
         return Hypergraph(
-            hyperedge_index=torch.stack([new_id[node[kept]], new_hyperedge]),
+            hyperedge_index=hyperedge_index,
             num_nodes=len(nodes),
             hyperedge_kinds=self._declared_kinds(),
             **attributes,
         )
+
+    def hyperedge_attrs(self) -> list[str]:
+        """The names of the attributes with a row for each hyperedge."""
+        return [key for key in self._tensor_keys() if key.startswith("hyperedge_")]
 
     def to_hetero(self) -> HeteroData:
         """The same graph as a ``HeteroData``, with one node type per kind of hyperedge.
@@ -148,7 +174,7 @@ class Hypergraph(Data):  # type: ignore[misc]
         ``hyperedge_attr``, or zeros like the node features.
         """
         out = HeteroData()
-        node_keys, hyperedge_keys = self._node_keys(), self._hyperedge_keys()
+        node_keys, hyperedge_keys = self._node_keys(), self.hyperedge_attrs()
         for key in self.keys():
             if key in node_keys:
                 out["node"][key] = self[key]
@@ -195,15 +221,20 @@ class Hypergraph(Data):  # type: ignore[misc]
             if key not in _STRUCTURE and isinstance(self[key], Tensor) and self[key].dim() > 0
         ]
 
-    def _hyperedge_keys(self) -> list[str]:
-        return [key for key in self._tensor_keys() if key.startswith("hyperedge_")]
+    def _edge_keys(self) -> list[str]:
+        """Those with a row for each ordinary edge."""
+        count = self.edge_index.size(1) if "edge_index" in self else None
+        keys = [key for key in self._tensor_keys() if key.startswith("edge_")]
+        return [key for key in keys if key != "edge_index" and len(self[key]) == count]
 
     def _node_keys(self) -> list[str]:
         graphs = self.num_graphs if isinstance(self, Batch) else 1
+        per_edge = ["edge_index", *self._edge_keys()]
         return [
             key
             for key in self._tensor_keys()
             if not key.startswith("hyperedge_")
+            and key not in per_edge
             and len(self[key]) == self.num_nodes
             and not (key == "y" and len(self.y) == graphs)  # one label per graph
         ]

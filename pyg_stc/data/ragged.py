@@ -3,7 +3,9 @@
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 Ints = NDArray[np.integer[Any]]
 
@@ -29,6 +31,18 @@ def spans(starts: Ints, lengths: Ints) -> tuple[Ints, Ints]:
 def select(ptr: Ints, rows: Ints) -> tuple[Ints, Ints]:
     """The positions of the elements of ``rows``, and their new ``ptr``."""
     return spans(ptr[rows], ptr[rows + 1] - ptr[rows])
+
+
+def rows_of(tensor: Tensor, rows: Tensor) -> Tensor:
+    """``tensor[rows]``, for a sparse matrix too. Only a CSR one is read at just those rows."""
+    if tensor.layout == torch.strided:
+        return tensor[rows]
+    matrix = tensor.to_sparse_csr()
+    found = select(matrix.crow_indices().numpy(force=True), rows.numpy(force=True))
+    places, ptr = (torch.from_numpy(part).to(tensor.device) for part in found)
+    columns, values = matrix.col_indices()[places].long(), matrix.values()[places]
+    size = (len(rows), tensor.size(1))
+    return torch.sparse_csr_tensor(ptr, columns, values, size, check_invariants=False)
 
 
 def windows(ptr: Ints, size: int) -> tuple[Ints, Ints]:
