@@ -38,3 +38,14 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the benchmark data is not beside the checkout")
     return folder
+
+
+@pytest.fixture
+def cora(shared_data):
+    """The cache folder, with both of Cora's hypergraphs in it."""
+    cache = Path(os.environ["PYG_STC_CACHE"])
+    for relation in ("cocitation", "coauthorship"):
+        (raw := cache / f"cora-{relation}" / "raw").mkdir(parents=True)
+        for file in (shared_data / "upstream" / "hypergraphs" / relation / "cora").iterdir():
+            (raw / file.name).write_bytes(file.read_bytes())
+    return cache

@@ -7,11 +7,16 @@ from pathlib import Path
 
 import pytest
 
+from pyg_stc.datasets import citations
+from tests.server import serving
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 # The line with each one's result, and the least that it may be.
 RESULTS = {
     "demo.py": (r"Test accuracy on MR: ([\d.]+)%", 77),
     "accelerate_pyg_model.py": (r"PyG: accuracy ([\d.]+)%.*\nAccelerated: accuracy \1%", 60),
+    "cora_nodes.py": (r"layers: [78]\d\.\d%\nNodeHyperGAT: ([\d.]+)%", 77),
+    "cora_hyperedges.py": (r"held-out authors: ([\d.]+)%", 82),
     "classify_csv.py": (r"held-out texts: ([\d.]+)%", 68),
     "hypergat_from_layers.py": (r"Test accuracy: ([\d.]+)%", 72),
     "simplestc_from_layers.py": (r"best of these: ([\d.]+)%", 56),
@@ -22,7 +27,9 @@ RESULTS = {
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.py")))
-def test_example(name, tmp_path, monkeypatch, capsys):
+def test_example(name, tmp_path, monkeypatch, capsys, request):
+    if name.startswith("cora"):
+        request.getfixturevalue("cora")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr("sys.argv", [name])
@@ -32,3 +39,11 @@ def test_example(name, tmp_path, monkeypatch, capsys):
     assert result >= least, output
     if baseline := re.search(r"features alone: ([\d.]+)%", output):
         assert result > float(baseline[1]) + 20
+
+
+@pytest.mark.parametrize("name", ["cora_nodes.py", "cora_hyperedges.py"])
+def test_without_its_files_an_example_says_how_to_get_them(name, monkeypatch):
+    with serving({}) as (address, _):
+        monkeypatch.setattr(citations, "_HYPERGCN", address)
+        with pytest.raises(SystemExit, match=r"(?s)/cora/features.pickle.*put it at .*raw.*labels"):
+            runpy.run_path(str(EXAMPLES / name), run_name="__main__")

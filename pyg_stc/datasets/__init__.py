@@ -1,6 +1,7 @@
 """The papers' datasets, your own texts in the same form, and ways to split them."""
 
 from pyg_stc.datasets.benchmark import Benchmark
+from pyg_stc.datasets.citations import CitationHypergraph
 from pyg_stc.datasets.few_shot import FewShotDataset
 from pyg_stc.datasets.mr import MR, load_mr
 from pyg_stc.datasets.newsgroups import TwentyNewsgroups
@@ -17,6 +18,7 @@ __all__ = [
     "MR",
     "R8",
     "R52",
+    "CitationHypergraph",
     "FewShotDataset",
     "Ohsumed",
     "Snippets",

@@ -4,10 +4,12 @@ import re
 import pytest
 
 from benchmarks import (
+    citations,
     classifier_cost,
     common,
     faithfulness,
     hypergat,
+    loader_cost,
     scale,
     simplestc,
     simplestc_cost,
@@ -61,3 +63,15 @@ def test_scale_at_toy_size(data, capsys):
     assert re.findall(r"([\d,]+) (?:rows|texts|words) \|.* GB", output) == [
         "100", "1,000", "99", "990", "10", "100", "100", "1,000", "1,000",
     ]  # fmt: skip
+
+
+def test_citations_at_toy_size(cora, capsys):
+    citations.main(["--datasets", "cora-coauthorship", "--splits", "1", "--epochs", "12"])
+    scores = dict(re.findall(r"\| (.+) \| ([\d.]+) \|", capsys.readouterr().out))
+    assert scores.keys() == citations.MODELS.keys()
+    assert float(scores["NodeHyperGAT"]) > float(scores["MLP"]) > 40
+
+
+def test_loader_cost_at_toy_size(capsys):
+    loader_cost.main(["--entries", "2000", "--runs", "2"])
+    assert len(re.findall(r"nodes \| [\d.]+ \|", capsys.readouterr().out)) == 4
