@@ -4,6 +4,7 @@ The first run downloads 0.5 MB.
 """
 
 import sys
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -18,12 +19,12 @@ from pyg_stc.nn import HyperGATConv
 
 def two_layers(in_channels: int, out_channels: int) -> torch.nn.Module:
     """Nearly half the papers are in no hyperedge. Self-loops let them keep their features."""
-    options = {"bias": True, "add_self_loops": True, "act": None}
+    conv = partial(HyperGATConv, act=None, bias=True, add_self_loops=True)
     layers = [
-        (HyperGATConv(in_channels, 8, heads=8, **options), "x, index -> x"),
+        (conv(in_channels, 8, heads=8), "x, index -> x"),
         torch.nn.ELU(),
         torch.nn.Dropout(0.5),
-        (HyperGATConv(64, out_channels, **options), "x, index -> x"),
+        (conv(64, out_channels), "x, index -> x"),
     ]
     model: torch.nn.Module = Sequential("x, index", layers)
     return model

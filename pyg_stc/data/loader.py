@@ -64,7 +64,7 @@ class _MakeBatch:
         random = np.random.default_rng(int(torch.randint(1 << 62, ())))
         sample = self.sampler.sample(self.seeds[input_id].numpy(), random)
         nodes, hyperedges, entries, index = (torch.from_numpy(part).long() for part in sample)
-        batch = self.data.take(nodes, hyperedges, index)
+        batch: Hypergraph = self.data.take(nodes, hyperedges, index)
         batch.n_id, batch.hyperedge_id, batch.e_id = nodes, hyperedges, entries
         batch.input_id, batch.batch_size = input_id, len(input_id)
         return batch

@@ -65,7 +65,7 @@ class NeighborSampler:
 
     def sample(self, seeds: Ints, random: np.random.Generator) -> Sample:
         nodes, hyperedges, frontier = seeds, seeds[:0], seeds
-        found = [np.empty((3, 0), np.int64)]  # nodes, hyperedges and entries
+        found: list[Ints] = [np.empty((3, 0), np.int64)]  # nodes, hyperedges and entries
         for limit in self.hops:
             up = self.memberships.sample(frontier, limit.hyperedges, random)
             reached = _new(up[0], hyperedges)

@@ -1,5 +1,7 @@
 """What HyperGAT's two hops have in common."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -140,7 +142,7 @@ class AttentionHop(WeightedSum):
     @torch.jit.unused
     def node_score_weight(self) -> Tensor | None:
         """The weight that scores the nodes, unless a hook or a custom module must see them."""
-        linear = self.target_score if self._reads_targets else self.source_score
+        linear: Any = self.target_score if self._reads_targets else self.source_score
         if type(linear) is not Linear or has_hooks(linear) or has_hooks(self):
             return None
         weight: Tensor = linear.weight

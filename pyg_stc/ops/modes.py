@@ -44,7 +44,7 @@ def has_hooks(module: torch.nn.Module) -> bool:
         or module._forward_pre_hooks
         or module._backward_hooks
         or module._backward_pre_hooks
-        or torch.nn.modules.module._has_any_global_hook()  # type: ignore[no-untyped-call]
+        or torch.nn.modules.module._has_any_global_hook()
     )
 
 

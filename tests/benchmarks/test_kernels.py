@@ -129,7 +129,7 @@ def test_flags_narrow_the_grid():
         (["--contender", EXAMPLE + "s"], "has no function 'attends'"),
         (["--contender", "benchmarks/kernels/grid.py:points"], "Pass --case"),
         (["--structure", "ohsumed"], "Pass --data"),
-        (["--channels", "10"], "10 channels cannot be cut into 4 heads"),
+        (["--channels", "10", "--heads", "4"], "10 channels cannot be cut into 4 heads"),
     ],
 )
 def test_bad_options_are_named(arguments, message):
