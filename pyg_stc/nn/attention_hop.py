@@ -183,7 +183,7 @@ class AttentionHop(WeightedSum):
         out = self._join_heads(out)
         return self.lin(out) if late and self.lin is not None else out
 
-    def explain_message(self, inputs: Tensor, dim_size: int | None) -> Tensor:
+    def explain_message(self, inputs: Tensor, dim_size: int) -> Tensor:
         """An explainer's mask covers the caller's entries. Self-loops follow them, unmasked."""
         count = inputs.size(0) if self._edge_mask is None else self._edge_mask.size(0)
         return torch.cat([super().explain_message(inputs[:count], dim_size), inputs[count:]])

@@ -94,7 +94,7 @@ def test_copies_and_compiled_forms(name, how):
         "compile": partial(torch.compile, fullgraph=True, backend="aot_eager"),
     }[how]
     sizes = {"HyperGATConv": [5], "TfidfPooling": [None, (5, 5)]}
-    out = convert(layer)(x, EDGES, *sizes.get(name, []))
+    out = convert(layer)(x, EDGES, *sizes.get(name.split()[0], []))
     assert_close(out, expected)
     assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in (out, expected)))
 
@@ -115,9 +115,10 @@ def test_message_hooks_see_and_change_the_messages(name):
     expected = layer(X, EDGES)
     with layer.register_message_forward_hook(lambda _, __, message: sizes.append(len(message))):
         assert_close(layer(X, EDGES), expected)
-    assert sizes == [8] * (1 + (name == "HyperGATConv"))
+    assert sizes == {"HyperGATConv": [8, 8], "HyperGATConv with loops": [13, 13]}.get(name, [8])
     with layer.register_message_forward_hook(lambda _, __, message: 0 * message):
         own = layer.lin(X) if name == "WordGraphConv" else 0 * expected
+        own = layer.res(X) if name == "HyperGATConv with loops" else own
         assert_close(layer(X, EDGES), own)
     assert_close(layer(X, EDGES), expected)
 
@@ -128,7 +129,7 @@ def test_gnn_explainer_finds_the_entries_that_reach_a_node(name):
     expected = model(X, EDGES)
     explainer = Explainer(model, GNNExplainer(epochs=3), "model", REGRESSION, None, "object")
     mask = explainer(X, EDGES, index=4).edge_mask
-    reaching = [1, 3, 6] if name == "HyperGATConv" else [0, 4]  # node 4's one hyperedge, or edges
+    reaching = [1, 3, 6] if "HyperGATConv" in name else [0, 4]  # node 4's one hyperedge, or edges
     assert mask.nonzero().flatten().tolist() == reaching
     assert_close(explainer.get_masked_prediction(X, EDGES, None, torch.ones(8)), expected)
     assert_close(model(X, EDGES), expected)
@@ -139,13 +140,15 @@ def test_attention_explainer_gives_the_weights(name):
     layer = make(name)
     hops = (
         layer.attention(X, EDGES)
-        if name == "HyperGATConv"
+        if "HyperGATConv" in name
         else layer.forward_with_attention(X, EDGES)[1:]
     )
     explainer = Explainer(
         Calls(layer), AttentionExplainer("sum"), "model", REGRESSION, None, "object"
     )
-    assert_close(explainer(X, EDGES).edge_mask, sum(weights.sum(1) for weights in hops).detach())
+    assert_close(
+        explainer(X, EDGES).edge_mask, sum(weights[:8].sum(1) for weights in hops).detach()
+    )
 
 
 def mixed_batch():
