@@ -27,7 +27,9 @@ def read(path: Path) -> dict[str, Tile]:
         tiles = {name: Tile(**sizes) for name, sizes in json.loads(path.read_bytes()).items()}
         for name, tile in tiles.items():
             if any(type(size) is not int or size < 1 or size & (size - 1) for size in tile):
-                raise ValueError(f"{name!r} has a size that is no power of two")
+                raise ValueError(
+                    f"{name!r} has the sizes {tuple(tile)}, not all whole powers of two"
+                )
             if path != SHIPPED and name not in read(SHIPPED):
                 raise ValueError(f"{name!r} is no kernel's tile")
     except (OSError, ValueError, TypeError, AttributeError) as error:
