@@ -28,3 +28,5 @@ def test_every_tile_compiles_without_spills_or_atomics(architecture):
     wide = [kernel for kernel in kernels if kernel["constants"].get("CHANNELS") == 300]
     assert wide
     assert all(kernel["wide_loads"] for kernel in wide)
+    if not architecture.startswith("gfx"):  # spmm reduces once a tile, not once an entry
+        assert max(kernel["barriers"] for kernel in kernels if kernel["kernel"] == "spmm") <= 3
