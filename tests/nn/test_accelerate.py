@@ -162,9 +162,9 @@ def test_torchscript_before_any_of_pygs_layers_exists():
 
 @every_layer
 @pytest.mark.parametrize("compiler", ["aot_eager", "inductor"])
-def test_full_graph_compilation(name, compiler, monkeypatch):
-    # Replacing self-loops gives a size that depends on the data, which torch 2.8 must be told.
-    monkeypatch.setattr("torch._dynamo.config.capture_dynamic_output_shape_ops", True)
+# Replacing self-loops gives a size that depends on the data, which torch 2.8 must be told.
+@torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)
+def test_full_graph_compilation(name, compiler):
     device = "cuda" if torch.cuda.is_available() else "cpu"
     theirs = getattr(pyg, name)(6, 4).to(device)
     torch.compiler.reset()
