@@ -157,9 +157,12 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
         )
         entries, size, prior = self._with_self_loops(entries, x.size(0), count, prior)
         weight_logit = self._weight_logits(hyperedge_weight, entries, size[1], x.dtype)
-        if not torch.jit.is_scripting():  # noqa: SIM102
-            if isinstance(entries, Incidence) and self._can_score_once():
-                out, hyperedges = self._score_once(x, entries, hyperedge_attr, prior, weight_logit)
+        if not torch.jit.is_scripting():
+            scorer = self._node_score_weights()
+            if isinstance(entries, Incidence) and scorer is not None:
+                out, hyperedges = self._score_once(
+                    x, scorer, entries, hyperedge_attr, prior, weight_logit
+                )
                 return self._add_own(out, x), hyperedges[:count]
         summed = self.node_attention((x, None), entries, size, prior)
         hyperedges = self._between_hops(summed, hyperedge_attr, x.size(0))
@@ -253,18 +256,19 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
         logits = log_weights(weight.to(torch.promote_types(dtype, torch.float32)))
         return pad_rows(logits, count - len(weight))[self.node_attention.as_tensor(entries)[1]]
 
-    def _can_score_once(self) -> bool:
+    def _node_score_weights(self) -> Tensor | None:
+        """Both hops' weights for scoring the nodes, unless a hop must be called as a module."""
         first, second = self.node_attention, self.hyperedge_attention
-        return (
-            not torch.compiler.is_compiling()
-            and (type(first), type(second)) == (NodeAttention, HyperedgeAttention)
-            and first.node_score_weight() is not None
-            and second.node_score_weight() is not None
-        )
+        are_ours = (type(first), type(second)) == (NodeAttention, HyperedgeAttention)
+        if torch.compiler.is_compiling() or not are_ours:
+            return None
+        up, down = first.node_score_weight(), second.node_score_weight()
+        return None if up is None or down is None else torch.cat([up, down])
 
     def _score_once(
         self,
         x: Tensor,
+        scorer: Tensor,
         inc: Incidence,
         hyperedge_attr: Tensor | None,
         prior: Tensor | None,
@@ -272,8 +276,7 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
     ) -> tuple[Tensor, Tensor]:
         """Both hops score the nodes, and one pass over their features serves the two."""
         first, second = self.node_attention, self.hyperedge_attention
-        weights: list[Any] = [first.node_score_weight(), second.node_score_weight()]
-        x, scores = with_scores(x, torch.cat(weights))
+        x, scores = with_scores(x, scorer)
         as_sources, as_targets = scores.split([first.heads, second.heads], dim=1)
         summed = first.attend(x, None, inc, prior, as_sources)
         hyperedges = self._between_hops(summed, hyperedge_attr, len(x))
