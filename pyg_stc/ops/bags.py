@@ -15,7 +15,7 @@ def spmm(value: Tensor, weight: Tensor, segments: Segments) -> Tensor:
     weights = weight.reshape(len(weight), heads).index_select(0, segments.entry)
     try:
         out = _sum_bags(values, weights, segments)
-    except NotImplementedError:  # as on MPS before torch 2.9
+    except NotImplementedError:  # as on MPS in torch 2.8
         out = values.new_zeros(segments.num_rows, heads, channels)
         for slots in _blocks(segments, heads * channels):
             messages = values.index_select(0, segments.neighbor[slots]) * weights[slots, :, None]

@@ -7,6 +7,7 @@ try:
     from torch._C import _are_functorch_transforms_active, _is_tracing
     from torch._C._functorch import is_legacy_batchedtensor
     from torch.autograd import forward_ad
+    from torch.nn.modules.module import _has_any_global_hook
     from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
     int(forward_ad._current_level)
@@ -40,11 +41,12 @@ def needs_plain_backward(grad: Tensor) -> bool:
 def has_hooks(module: torch.nn.Module) -> bool:
     """Whether calling ``module`` does more than its ``forward``. A lazy module has a hook."""
     return bool(
-        module._forward_hooks
+        MISSING is not None
+        or module._forward_hooks
         or module._forward_pre_hooks
         or module._backward_hooks
         or module._backward_pre_hooks
-        or torch.nn.modules.module._has_any_global_hook()
+        or _has_any_global_hook()
     )
 
 

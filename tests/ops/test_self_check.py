@@ -101,3 +101,10 @@ def test_torch_back_end_without_embedding_bag(monkeypatch):
     out.sum().backward()
     assert (out.tolist(), value.grad.tolist()) == ([[15], [7]], [[1], [2], [3]])
     assert weight.grad.tolist() == [1, 3, 5]
+
+
+def test_without_torchs_private_functions_every_module_counts_as_hooked(monkeypatch):
+    assert not modes.has_hooks(torch.nn.Identity())
+    monkeypatch.setattr(modes, "MISSING", ImportError("gone"))
+    monkeypatch.delattr(modes, "_has_any_global_hook")
+    assert modes.has_hooks(torch.nn.Identity())
