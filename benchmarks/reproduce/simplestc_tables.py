@@ -63,11 +63,10 @@ def _accuracy() -> list[Table]:
 
 
 def _gap() -> list[Table]:
-    whole = Cell(_draws("simplestc", "twitter", 1, preset="reference"))
     normalised = Cell(_draws("simplestc", "snippets", 1, **_PAPER, normalize_words=True))
     lines: dict[str, Any] = {
         f"`reference`, {_EPOCHS} epochs": _line("simplestc", 1, **_REFERENCE),
-        "All 1,000 epochs": [whole, "", "", ""],
+        "All 1,000 epochs": _line("simplestc", 1, preset="reference"),
         "With words outside the pool": _line("simplestc", 1, **_REFERENCE, extra_words=True),
         f"`paper`, {_EPOCHS} epochs": _line("simplestc", 1, **_PAPER),
         "With a normalised word graph": ["", "", normalised, ""],
