@@ -37,11 +37,13 @@ class Inputs:
 
     @cached_property
     def name(self) -> str:
-        """Tells rows from different inputs apart."""
+        """Tells rows from different inputs apart. Files that no experiment reads do not count."""
         name = "downloads"
         if self.folder is not None:
             files = [self.folder / common.POOL, self.folder / common.VECTORS]
-            files += sorted(self.folder.glob("corpora/*.jsonl.gz"))
+            files += sorted(
+                self.folder / "corpora" / f"{name}.jsonl.gz" for name in datasets._BY_NAME
+            )
             digest = hashlib.sha256(b"".join(path.read_bytes() for path in files if path.exists()))
             name = f"folder-{digest.hexdigest()[:8]}"
         return f"toy-{name}" if self.toy else name
