@@ -89,18 +89,18 @@ def _ablations() -> list[Table]:
 
 
 def _gap() -> list[Table]:
-    """Which of the released code's departures from the print matter."""
+    """What the choices that the print leaves open add to ``paper``."""
     changes: dict[str, dict[str, Any]] = {
         "`paper`": {},
-        "With the released LayerNorm": {"layer_norm": True, "norm_init": 0.1},
-        "With the released layers: their scores, ELU, and no `W2`": {
-            "scoring": "gat", "act": "elu", "hyperedge_act": None, "project_hyperedges": False,
-        },
-    }  # fmt: skip
-    lines: dict[str, Any] = {
-        name: [Cell(_runs("paper", "ohsumed", **change))] for name, change in changes.items()
+        "With Glorot's initialisation": {"init": "glorot", "init_std": 0.015},
+        "With ReLU in place of tanh": {"act": "relu", "hyperedge_act": "relu"},
     }
-    return [Table("hypergat-gap", "Test accuracy", ["Ohsumed"], lines)]
+    lines: dict[str, Any] = {
+        name: [Cell(_runs("paper", "ohsumed", **change)), ""] for name, change in changes.items()
+    }
+    lines["`paper`"][1] = Cell(_runs("paper", "mr"))
+    lines["`reference` without vectors"] = ["", Cell(_runs("reference", "mr", 1, vectors=False))]
+    return [Table("hypergat-gap", "Test accuracy", ["Ohsumed", "MR"], lines)]
 
 
 def _sweeps() -> list[Table]:

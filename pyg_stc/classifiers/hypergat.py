@@ -35,7 +35,7 @@ _BUILDER_SETTINGS = (
 _DROPOUTS = ("dropout", "layer_dropout", "hyperedge_dropout", "logit_dropout", "word_dropout")
 _MODEL_SETTINGS = (
     "num_layers", "out_channels", "heads", "scoring", "act", "hyperedge_act", "project_hyperedges",
-    "residual", "pooling", "layer_norm", "norm_init", "init_std", *_DROPOUTS,
+    "residual", "pooling", "layer_norm", "norm_init", "init_std", "init", *_DROPOUTS,
 )  # fmt: skip
 
 _MOST_LAYERS = 1000
@@ -74,7 +74,7 @@ class HyperGATClassifier(GraphClassifier):
         calibrate: Scale the logits so that the probabilities hold on the validation texts.
 
     The settings from ``language`` to ``hyperedges`` are those of
-    ``HypergraphBuilder``, and those from ``embedding_dim`` to ``init_std``
+    ``HypergraphBuilder``, and those from ``embedding_dim`` to ``init``
     are those of ``HyperGAT``.
 
     Attributes:
@@ -127,6 +127,7 @@ class HyperGATClassifier(GraphClassifier):
         logit_dropout: float = 0.0,
         word_dropout: float = 0.2,
         init_std: float = 0.006,
+        init: str = "glorot",
         optimizer: str = "sparse",
         learning_rate: float = 1e-3,
         weight_decay: float = 0.0,
@@ -175,6 +176,7 @@ class HyperGATClassifier(GraphClassifier):
         self.logit_dropout = logit_dropout
         self.word_dropout = word_dropout
         self.init_std = init_std
+        self.init = init
         self.optimizer = optimizer
         self.learning_rate = learning_rate
         self.weight_decay = weight_decay

@@ -1,5 +1,7 @@
 """HyperGAT: word ids and a hypergraph per document in, logits out."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -15,6 +17,7 @@ from pyg_stc.ops.segments import check_range
 from pyg_stc.ops.sparse import is_matrix
 
 POOLINGS = ("weighted", "mean")
+INITS = ("glorot", "orthogonal")
 _RESIDUAL_SCALE = 0.2  # context adjusts a word without drowning it
 _GATE_SCALE = 3.0  # embeddings are short, so the gate would otherwise learn slowly
 
@@ -48,6 +51,9 @@ class HyperGAT(nn.Module):
         logit_dropout: Dropout on attention logits.
         word_dropout: Share of words hidden from ``"weighted"`` pooling and attention in training.
         init_std: Standard deviation of the first embeddings.
+        init: How the other weights start. ``"orthogonal"`` also makes the classifier large, so
+            that the embeddings fit the labels before the layers shrink to a few directions. It
+            suits a model with neither ``residual`` nor ``layer_norm``.
         hyperedge_dim: Width of ``hyperedge_attr``, which the first layer reads, if there is one.
         idf: ``[num_words]`` positive weights for ``"weighted"`` pooling; ones by default.
         sparse: Give the embedding sparse gradients.
@@ -79,6 +85,7 @@ class HyperGAT(nn.Module):
         logit_dropout: float = 0.0,
         word_dropout: float = 0.2,
         init_std: float = 0.006,
+        init: str = "glorot",
         hyperedge_dim: int | None = None,
         idf: Tensor | None = None,
         sparse: bool = False,
@@ -87,6 +94,8 @@ class HyperGAT(nn.Module):
         super().__init__()
         if pooling not in POOLINGS:
             raise ValueError(f"pooling={pooling!r} is unknown. Use one of {POOLINGS}.")
+        if init not in INITS:
+            raise ValueError(f"init={init!r} is unknown. Use one of {INITS}.")
         widths = [embedding_dim] * num_layers
         widths[-1:] = [out_channels or embedding_dim] if num_layers else []
         if uneven := [width for width in widths if width % heads]:
@@ -96,7 +105,7 @@ class HyperGAT(nn.Module):
             )
         self.residual, self.init_std, self.backend = residual, init_std, backend
         self.dropout, self.layer_dropout, self.word_dropout = dropout, layer_dropout, word_dropout
-        self.norm_init = norm_init
+        self.norm_init, self.init = norm_init, init
         self.embedding = WordEmbedding(num_words, embedding_dim, sparse, backend)
         self.register_buffer("idf", torch.ones(num_words) if idf is None else idf.float())
         self.convs = nn.ModuleList(
@@ -128,6 +137,13 @@ class HyperGAT(nn.Module):
             nn.init.zeros_(self.gate)
         for part in (self.convs, self.act, self.norm, self.classifier):
             reset(part)
+        if self.init == "orthogonal":
+            for name, weight in self.convs.named_parameters():
+                if name.endswith("lin.weight"):
+                    nn.init.orthogonal_(weight)
+            # More classes need wider gaps between logits.
+            gain = 2 * math.log(max(self.classifier.out_features, 2)) ** 2
+            nn.init.orthogonal_(self.classifier.weight, gain)
         if self.norm_init is not None:
             for parameter in self.norm.parameters():
                 nn.init.uniform_(parameter, -self.norm_init, self.norm_init)
