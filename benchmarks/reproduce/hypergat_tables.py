@@ -93,7 +93,6 @@ def _gap() -> list[Table]:
     changes: dict[str, dict[str, Any]] = {
         "`paper`": {},
         "With Glorot's initialisation": {"init": "glorot", "init_std": 0.015},
-        "With ReLU in place of tanh": {"act": "relu", "hyperedge_act": "relu"},
     }
     lines: dict[str, Any] = {
         name: [Cell(_runs("paper", "ohsumed", **change)), ""] for name, change in changes.items()

@@ -9,10 +9,10 @@ from benchmarks.reproduce.tables import Cell, Table
 
 CORPORA = {"twitter": "Twitter", "mr": "MR", "snippets": "Snippets", "tagmynews": "TagMyNews"}
 SHOTS, DRAWS = 20, 5
-# The presets' 1,000 epochs would take many hours. The gap table measures what the cut costs.
+# The 1,000 epochs of `reference` would take many hours. The gap table measures what the cut costs.
 _EPOCHS, _SWEEP_EPOCHS = 200, 100
 _REFERENCE: dict[str, Any] = {"preset": "reference", "epochs": _EPOCHS}
-_PAPER: dict[str, Any] = {"preset": "paper", "epochs": _EPOCHS}
+_PAPER: dict[str, Any] = {"preset": "paper"}
 _COLUMNS = [*CORPORA.values()]
 _PUBLISHED = {
     "accuracy": {
@@ -51,7 +51,7 @@ def _accuracy() -> list[Table]:
             f"`reference`, {_EPOCHS} epochs (vectors)": _line(
                 "simplestc", DRAWS, field, **_REFERENCE
             ),
-            f"`paper`, {_EPOCHS} epochs (vectors)": _line("simplestc", 1, field, **_PAPER),
+            "`paper` (vectors)": _line("simplestc", 1, field, **_PAPER),
             "Defaults (vectors)": _line("simplestc", DRAWS, field),
             "Our HyperGAT's defaults (vectors)": _line("hypergat", DRAWS, field, vectors=True),
             **{name: _line(method, DRAWS, field) for method, name in BASELINES.items()},
@@ -63,13 +63,15 @@ def _accuracy() -> list[Table]:
 
 
 def _gap() -> list[Table]:
-    normalised = Cell(_draws("simplestc", "snippets", 1, **_PAPER, normalize_words=True))
+    printed = Cell(
+        _draws("simplestc", "snippets", 1, **_PAPER, normalize_words=False, normalize=False)
+    )
     lines: dict[str, Any] = {
         f"`reference`, {_EPOCHS} epochs": _line("simplestc", 1, **_REFERENCE),
         "All 1,000 epochs": _line("simplestc", 1, preset="reference"),
         "With words outside the pool": _line("simplestc", 1, **_REFERENCE, extra_words=True),
-        f"`paper`, {_EPOCHS} epochs": _line("simplestc", 1, **_PAPER),
-        "With a normalised word graph": ["", "", normalised, ""],
+        "`paper`": _line("simplestc", 1, **_PAPER),
+        "With neither graph normalised": ["", "", printed, ""],
     }
     return [Table("simplestc-gap", "Test accuracy, first draw", _COLUMNS, lines)]
 

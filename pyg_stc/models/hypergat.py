@@ -17,7 +17,8 @@ from pyg_stc.ops.segments import check_range
 from pyg_stc.ops.sparse import is_matrix
 
 POOLINGS = ("weighted", "mean")
-INITS = ("glorot", "orthogonal")
+INITS = ("glorot", "lazy")
+_LAZY_GAIN = 10.0
 _RESIDUAL_SCALE = 0.2  # context adjusts a word without drowning it
 _GATE_SCALE = 3.0  # embeddings are short, so the gate would otherwise learn slowly
 
@@ -51,9 +52,10 @@ class HyperGAT(nn.Module):
         logit_dropout: Dropout on attention logits.
         word_dropout: Share of words hidden from ``"weighted"`` pooling and attention in training.
         init_std: Standard deviation of the first embeddings.
-        init: How the other weights start. ``"orthogonal"`` also makes the classifier large, so
-            that the embeddings fit the labels before the layers shrink to a few directions. It
-            suits a model with neither ``residual`` nor ``layer_norm``.
+        init: How the other weights start: ``"glorot"`` or ``"lazy"``. The latter makes each matrix
+            orthogonal and large, and scales the input down to match. The matrices then move
+            slowly, and the embeddings fit the labels before the layers shrink to a few
+            directions. It suits a model with neither ``residual`` nor ``layer_norm``.
         hyperedge_dim: Width of ``hyperedge_attr``, which the first layer reads, if there is one.
         idf: ``[num_words]`` positive weights for ``"weighted"`` pooling; ones by default.
         sparse: Give the embedding sparse gradients.
@@ -129,7 +131,16 @@ class HyperGAT(nn.Module):
         self.gate = nn.Parameter(torch.empty(width)) if pooling == "weighted" else None
         self.norm = nn.LayerNorm(width) if layer_norm else nn.Identity()
         self.classifier = nn.Linear(width, num_classes)
+        self.input_scale = _LAZY_GAIN ** -len(self._lazy_matrices()) if init == "lazy" else 1.0
         self.reset_parameters()
+
+    def _lazy_matrices(self) -> list[Tensor]:
+        """Each ``W1`` and ``W2``, and the classifier's weight unless a norm resets the scale."""
+        named = self.convs.named_parameters()
+        matrices: list[Tensor] = [weight for name, weight in named if name.endswith(".lin.weight")]
+        return (
+            matrices if isinstance(self.norm, nn.LayerNorm) else [*matrices, self.classifier.weight]
+        )
 
     def reset_parameters(self) -> None:
         nn.init.normal_(self.embedding.weight, std=self.init_std)
@@ -137,13 +148,11 @@ class HyperGAT(nn.Module):
             nn.init.zeros_(self.gate)
         for part in (self.convs, self.act, self.norm, self.classifier):
             reset(part)
-        if self.init == "orthogonal":
-            for name, weight in self.convs.named_parameters():
-                if name.endswith("lin.weight"):
-                    nn.init.orthogonal_(weight)
+        if self.init == "lazy":
+            for matrix in self._lazy_matrices():
+                nn.init.orthogonal_(matrix, _LAZY_GAIN)
             # More classes need wider gaps between logits.
-            gain = 2 * math.log(max(self.classifier.out_features, 2)) ** 2
-            nn.init.orthogonal_(self.classifier.weight, gain)
+            self.classifier.weight.data *= math.log(max(self.classifier.out_features, 2)) ** 2
         if self.norm_init is not None:
             for parameter in self.norm.parameters():
                 nn.init.uniform_(parameter, -self.norm_init, self.norm_init)
@@ -219,6 +228,9 @@ class HyperGAT(nn.Module):
         if x.is_cpu and not torch.compiler.is_compiling():  # on a GPU this would wait for it
             check_range(x, self.embedding.num_embeddings, "word")
         h: Tensor = self.embedding(x)
+        if self.input_scale != 1.0:
+            h = h * self.input_scale
+            hyperedge_attr = None if hyperedge_attr is None else hyperedge_attr * self.input_scale
         weight = None if self.gate is None else self._word_weights(x, word_count)
         if self.convs:
             h = self._convolve(h, entries, num_hyperedges, weight, hyperedge_attr, attention)
