@@ -33,3 +33,30 @@ def test_word_graph_is_whole():
     assert graph.edge_index.tolist() == [[3, 2, 1, 0], [0, 1, 2, 3]]
     assert graph.edge_weight.tolist() == pytest.approx([math.log(2)] * 4)
     assert "the" in graph.rules.stop_words
+
+
+EXPLAINED = json.loads((FORMAT_1 / "explained.json").read_text())
+TEXT = EXPLAINED.pop("text to explain")
+
+
+@pytest.mark.parametrize("saved_again", [False, True])
+@pytest.mark.parametrize("name", EXPLAINED)
+def test_model_opens_whole(name, saved_again, tmp_path):
+    classifier, expected = load(FORMAT_1 / name), EXPLAINED[name]
+    if saved_again:
+        classifier.save(tmp_path)
+        classifier = load(tmp_path)
+    why = classifier.explain(TEXT)
+    found = {
+        "probabilities": classifier.predict_proba([TEXT])[0].tolist(),
+        "embedding": classifier.transform([TEXT])[0, :4].tolist(),
+        "words": {word.word: word.contribution for word in why.words},
+        "others": why.others,
+        "epochs": len(classifier.history_),
+    }
+    if "weights" in expected:
+        found["graph_probabilities"] = classifier.estimator_.predict_proba([TEXT])[0].tolist()
+        found["weights"] = classifier.weights_
+    for part, value in found.items():
+        assert value == pytest.approx(expected[part], abs=1e-4), part
+    assert [[near.row, near.label] for near in why.neighbors] == expected["neighbors"]
