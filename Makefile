@@ -57,5 +57,5 @@ $(SCATTER)/installed: pyproject.toml
 	test -x $(SCATTER)/bin/python || $(CONDA) create --yes --quiet --prefix $(CURDIR)/$(SCATTER) \
 		--override-channels --channel conda-forge \
 		python=3.11 pip 'pytorch=2.8.*=cpu*' pytorch_scatter pytorch_sparse
-	$(SCATTER)/bin/pip install --quiet --editable . matplotlib pytest pytest-xdist
+	$(SCATTER)/bin/pip install --quiet --editable . pandas pytest pytest-xdist
 	touch $@

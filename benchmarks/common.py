@@ -94,6 +94,15 @@ def maker(estimator: Any, options: argparse.Namespace) -> Callable[..., Any]:
     return partial(preset if options.preset else estimator, **dict(options.set))
 
 
+def with_scorer(classifier: Any, scorer: Callable[..., Any]) -> Any:
+    """Return a subclass of a graph classifier that trains a variant of its scorer."""
+
+    def plan(self: Any, params: dict[str, Any]) -> Any:
+        return scorer().with_any(**params)
+
+    return type(classifier.__name__, (classifier,), {"_plan": plan})
+
+
 def seconds(function: Callable[[], object]) -> float:
     start = time.perf_counter()
     function()

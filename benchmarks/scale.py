@@ -15,6 +15,8 @@ from typing import Any
 from benchmarks import common
 from pyg_stc import HyperGATClassifier, TextClassifier, cli
 from pyg_stc.io.pool import read_pool
+from pyg_stc.scorers.hypergat import HyperGATScorer
+from pyg_stc.scorers.neural import Progress
 
 _ROWS, _DOCUMENTS, _WORDS = 100_000, 10_000, 100_000  # the smaller sizes; the larger are ten times
 
@@ -71,11 +73,15 @@ def word_graph(data: Path, folder: Path, share: float) -> None:
         _report(f"`word-graph`, {said.removeprefix('Saved ').rpartition(' to ')[0]}", seconds, peak)
 
 
-class _Timed(HyperGATClassifier):
-    def _train(self, *arguments: Any, **keywords: Any) -> None:
+class _TimedScorer(HyperGATScorer):
+    def train(self, *arguments: Any, **keywords: Any) -> Progress:
         start = time.process_time()
-        super()._train(*arguments, **keywords)
-        self.epoch_seconds = (time.process_time() - start) / len(self.history_)
+        progress = super().train(*arguments, **keywords)
+        progress.history[-1]["seconds"] = (time.process_time() - start) / len(progress.history)
+        return progress
+
+
+_Timed = common.with_scorer(HyperGATClassifier, _TimedScorer)
 
 
 def _fit(data: Path, count: int, words: int, epochs: int) -> tuple[float, float, float]:
@@ -87,7 +93,7 @@ def _fit(data: Path, count: int, words: int, epochs: int) -> tuple[float, float,
     _Timed(epochs=1, verbose=False).fit(texts[:30], labels[:30])  # loads the kernels
     start = time.process_time()
     classifier = _Timed(epochs=epochs, validation_fraction=0, verbose=False).fit(texts, labels)
-    return classifier.epoch_seconds, time.process_time() - start, common.peak_gigabytes()
+    return classifier.history_[-1]["seconds"], time.process_time() - start, common.peak_gigabytes()
 
 
 def epochs(data: Path, folder: Path, share: float) -> None:

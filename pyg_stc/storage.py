@@ -7,8 +7,6 @@ the single step that commits a save, so a reader sees the old version or the new
 import hashlib
 import json
 import os
-import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +16,9 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
-FORMAT_VERSION = 1
+from pyg_stc.atomic import replacing
+
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 _ARRAY = "$tensor"
 _TENSOR_FILES = "tensors-*.safetensors"
@@ -32,7 +32,7 @@ def check_destination(folder: Folder, kind: str) -> None:
     for parent in path.parents:
         if parent.is_file():
             raise NotADirectoryError(f"Cannot save to {path}: {parent} is a file. Choose a folder.")
-    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+    if not path.exists() or (path.is_dir() and all(map(_is_unfinished, path.iterdir()))):
         return
     try:
         _read_manifest(path, kind)
@@ -41,6 +41,11 @@ def check_destination(folder: Folder, kind: str) -> None:
             f"{path} exists and is not a readable saved {kind}, so it was left as it is. "
             "Choose a new or empty folder."
         ) from error
+
+
+def _is_unfinished(file: Path) -> bool:
+    """Whether an interrupted first save could have left this file."""
+    return any(map(file.match, (_TENSOR_FILES, f".{_TENSOR_FILES}.*", f".{MANIFEST}.*.partial")))
 
 
 def save(folder: Folder, kind: str, content: dict[str, Any]) -> None:
@@ -61,34 +66,16 @@ def save(folder: Folder, kind: str, content: dict[str, Any]) -> None:
     tensor_name = _tensor_name(digest)
     files = {tensor_name: tensors, MANIFEST: json.dumps(manifest, indent=1).encode()}
 
-    replacing = (path / MANIFEST).exists()
-    staging = (path if replacing else path.parent) / f".{path.name}.{uuid.uuid4().hex}.partial"
-    try:
-        staging.mkdir(parents=True)
-        for name, data in files.items():
-            with (staging / name).open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-        if path.exists():
-            for name in files:  # the manifest goes last
-                (staging / name).replace(path / name)
-        else:
-            staging.replace(path)
-    except OSError as error:
-        raise OSError(
-            f"Cannot save to {folder}: {error.strerror or error}. What was there is unchanged. "
-            "Free some space or choose another folder."
-        ) from error
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+    for name, data in files.items():  # the manifest goes last
+        with replacing(path / name) as file:
+            file.write(data)
     for stale in path.glob(_TENSOR_FILES):
         if stale.name != tensor_name:
             stale.unlink()
 
 
 def load(folder: Folder, kind: str) -> dict[str, Any]:
-    """Read what ``save`` wrote, after checking its version and checksums."""
+    """Read what ``save`` wrote, after checking its checksums, and add its ``"format_version"``."""
     path = Path(folder)
     manifest = _read_manifest(path, kind)
     version = manifest.get("format_version")
@@ -114,7 +101,7 @@ def load(folder: Folder, kind: str) -> dict[str, Any]:
         except SafetensorError as error:
             raise DamageError(f"{file.name} cannot be read ({error})") from error
         content: dict[str, Any] = _insert_arrays(manifest["content"], arrays)
-    return content
+        return content | {"format_version": version}
 
 
 class DamageError(ValueError):

@@ -91,7 +91,7 @@ def test_altered_arrays_are_refused_though_their_checksums_fit(name, tmp_path):
 def test_a_huge_size_in_the_settings_is_refused_before_it_is_allocated(tmp_path):
     HyperGATClassifier(epochs=1, embedding_dim=8).fit(TEXTS, LABELS).save(tmp_path)
     content = storage.load(tmp_path, "model")
-    content["state"]["embedding_dim"] = 10**6
+    content["scorers"]["graph"]["state"]["embedding_dim"] = 10**6
     storage.save(tmp_path, "model", content)
     with pytest.raises(ValueError, match=r"is damaged: .* have the shape"):
         load(tmp_path)

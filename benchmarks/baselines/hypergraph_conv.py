@@ -1,13 +1,15 @@
 """Our default recipe with PyG's ``HypergraphConv`` in place of ``HyperGATConv``."""
 
-from typing import Any
+from typing import Any, cast
 
 from torch import Tensor
 from torch_geometric.nn import HypergraphConv
 
 from benchmarks.baselines.tuning import Fitted, Task, best
+from benchmarks.common import with_scorer
 from pyg_stc import HyperGATClassifier
 from pyg_stc.models import HyperGAT
+from pyg_stc.scorers.hypergat import HyperGATScorer
 
 
 class _Model(HyperGAT):
@@ -17,13 +19,14 @@ class _Model(HyperGAT):
         return h.add(self.conv(h, entries.edge_index, num_edges=num_hyperedges), alpha=0.2)
 
 
-class _Classifier(HyperGATClassifier):
-    _model_class = _Model
+class _Scorer(HyperGATScorer):
+    def new_model(self, builder: Any, embedding_dim: int, given: Any) -> HyperGAT:
+        model: Any = super().new_model(builder, embedding_dim, given)
+        model.__class__, model.conv = _Model, HypergraphConv(embedding_dim, embedding_dim)
+        return cast(HyperGAT, model)
 
-    def _new_model(self, embedding_dim: int) -> HyperGAT:
-        model = super()._new_model(embedding_dim)
-        model.conv = HypergraphConv(embedding_dim, embedding_dim)
-        return model
+
+_Classifier = with_scorer(HyperGATClassifier, _Scorer)
 
 
 def hypergraph_conv(task: Task, **settings: Any) -> Fitted:

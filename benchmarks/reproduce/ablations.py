@@ -1,5 +1,8 @@
 """The variants of the two models that no setting gives."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -10,68 +13,73 @@ from torch_geometric.data import HeteroData
 from torch_geometric.nn import LabelPropagation
 
 from benchmarks.baselines.tuning import Fitted, Task, best
-from pyg_stc import HyperGATClassifier, SimpleSTCClassifier
-from pyg_stc.classifiers.job import Job
 from pyg_stc.graphs import TextGraphBuilder, WordGraph
-from pyg_stc.models import HyperGAT, SimpleSTC
+from pyg_stc.models import HyperGAT
 from pyg_stc.nn import TfidfPooling, cosine_graph
+from pyg_stc.scorers import neural
+from pyg_stc.scorers.base import Output
+from pyg_stc.scorers.hypergat import HyperGATScorer
+from pyg_stc.scorers.simplestc import SimpleSTCScorer
+from pyg_stc.training.data import TrainingData
+from pyg_stc.training.loop import seeded
+from pyg_stc.training.run import Run
 from pyg_stc.training.sampler import BatchSampler
 
 
-class WithoutAttention(HyperGATClassifier):
+class WithoutAttention(HyperGATScorer):
     """Scores fixed at zero, so that both hops take plain means. For ``scoring="gat"``."""
 
-    def _new_model(self, embedding_dim: int) -> HyperGAT:
-        model = super()._new_model(embedding_dim)
+    def new_model(self, *arguments: Any) -> HyperGAT:  # type: ignore[override]
+        model = super().new_model(*arguments)
         for name, parameter in model.convs.named_parameters():
             if "_score." in name or name.endswith("context"):
                 parameter.requires_grad_(False).zero_()
         return model
 
 
-class RewiredSimpleSTC(SimpleSTCClassifier):
+@dataclass(frozen=True, kw_only=True)
+class RewiredSimpleSTC(SimpleSTCScorer):
     """With further word-level graphs, or without the text graph. It trains on one batch."""
 
     extra_graphs: dict[str, WordGraph]
     text_graph: bool
 
-    def _fit(self, job: Job) -> int:
-        self._builders = {"word": self._fit_builder(job)}
-        for name, graph in self.extra_graphs.items():
-            self._builders[name] = TextGraphBuilder(graph).fit(job.texts)
-        self._data, held_out = self._graphs(job.texts), self._graphs(job.validation_texts)
-        sizes = {name: builder.num_words_ for name, builder in self._builders.items()}
-        self.model_: Any = self._new_model(sizes.pop("word"), self._data, extra_graphs=sizes)
-        self._train(
-            job,
-            self.model_,
-            [self._optimizer(self.model_, job)],
-            BatchSampler(np.ones(len(job.texts), np.int64), len(job.texts)),
-            lambda rows: self._logits(None)[rows],
-            lambda: self._logits(held_out),
-            validation_interval=5,
+    def fit(self, data: TrainingData, run: Run, folds: Sequence[Any] = ()) -> Any:
+        words = self.fit_builder(data, run)
+        extras = {
+            name: TextGraphBuilder(g).fit(data.texts) for name, g in self.extra_graphs.items()
+        }
+
+        def graphs(texts: list[str]) -> HeteroData:
+            joined = words.transform(texts)
+            for name, builder in extras.items():
+                own = builder.transform(texts)
+                joined[name].num_nodes = own["word"].num_nodes
+                joined[name, "cooccurs", name].update(own["word", "cooccurs", "word"].to_dict())
+                joined[name, "in", "text"].update(own["word", "in", "text"].to_dict())
+            return joined
+
+        whole, held_out = graphs(data.texts), graphs(data.validation_texts)
+        sizes = {name: builder.num_words_ for name, builder in extras.items()}
+        with seeded(run.device, data.seed):
+            model = self.new_model(words.num_words_, whole, data, extra_graphs=sizes)
+
+        def logits(new: HeteroData | None) -> Any:
+            if self.text_graph:
+                return model(whole, new)
+            return model.network.classify(model.text_features(whole if new is None else new)[0])
+
+        @torch.no_grad()
+        def scores(texts: list[str]) -> Output:
+            return Output(logits(graphs(texts)).numpy(), np.zeros(len(texts), bool))
+
+        sampler = BatchSampler(np.ones(len(data.texts), np.int64), len(data.texts))
+        optimizers = [self.new_optimizer(model, data, run)]
+        task = neural.Task(
+            model, optimizers, sampler, lambda rows: logits(None)[rows], lambda: logits(held_out), 5
         )
-        return 0
-
-    def _logits(self, new: HeteroData | None) -> Tensor:
-        model: SimpleSTC = self.model_
-        if self.text_graph:
-            logits: Tensor = model(self._data, new)
-            return logits
-        return model.network.classify(model._features(self._data if new is None else new)[0])
-
-    def _graphs(self, texts: list[str]) -> HeteroData:
-        data = self._builders["word"].transform(texts)
-        for name in self.extra_graphs:
-            own = self._builders[name].transform(texts)
-            data[name].num_nodes = own["word"].num_nodes
-            data[name, "cooccurs", name].update(own["word", "cooccurs", "word"].to_dict())
-            data[name, "in", "text"].update(own["word", "in", "text"].to_dict())
-        return data
-
-    def _read(self, texts: list[str]) -> tuple[Tensor, Tensor, Any]:
-        logits = self._logits(self._graphs(texts))
-        return logits, logits, np.zeros(len(texts), bool)
+        progress = self.train(task, data, run)
+        return SimpleNamespace(scores=scores, progress=progress, history=progress.history)
 
 
 def features_only(task: Task, graph: WordGraph, vectors: Any) -> Fitted:

@@ -15,7 +15,7 @@ from benchmarks.baselines.tuning import Examples, Task
 from benchmarks.reproduce.inputs import Inputs
 from benchmarks.reproduce.runs import Row
 from pyg_stc import TextClassifier
-from pyg_stc.classifiers.scores import score_labels
+from pyg_stc.ensemble.metrics import score_labels
 from pyg_stc.text.encoder import Encoder
 
 _BINS = 15
@@ -54,16 +54,23 @@ def text_classifier(
     row: Row = {"fit_seconds": round(time.process_time() - start, 2), "reason": classifier.reason_}
     if timed:
         return row
-    scores, truth = classifier._scores([test.texts[row] for row in kept]), test.labels[kept]
-    probabilities = classifier._calibration.probabilities(scores)
-    parts = scores[0], classifier._linear_alone.logits(scores[1:]), probabilities
+    texts, truth, ensemble = (
+        [test.texts[row] for row in kept],
+        test.labels[kept],
+        classifier.fitted_.ensemble,
+    )
+    probabilities = classifier.predict_proba(texts)
+    parts = [
+        *(ensemble.only(name).probabilities(texts).values for name in ensemble.scorers),
+        probabilities,
+    ]
     graph, linear, both = (classifier.classes_[part.argmax(1)] for part in parts)
     return row | {
         **score_labels(truth, both),
         "graph_accuracy": float(np.mean(graph == truth)),
         "linear_accuracy": float(np.mean(linear == truth)),
         "calibration_error": calibration_error(probabilities.max(1), both == truth),
-        "settings": classifier._fitted_settings | classifier.weights_,
+        "settings": classifier.fitted_.params | classifier.weights_,
     }
 
 

@@ -23,9 +23,11 @@ from benchmarks.reproduce import classifier_runs, methods
 from benchmarks.reproduce.inputs import Inputs
 from benchmarks.reproduce.runs import Row, Run
 from pyg_stc import SimpleSTCClassifier
-from pyg_stc.classifiers.documents import Documents
-from pyg_stc.classifiers.scores import score_labels
+from pyg_stc.ensemble.metrics import score_labels
 from pyg_stc.graphs.tfidf import tfidf_matrix
+from pyg_stc.scorers.documents import Documents
+from pyg_stc.scorers.hypergat import HyperGATScorer
+from pyg_stc.training.data import TrainingData
 
 _PACKAGES = (
     "pyg-stc", "torch", "torch-geometric", "numba", "scikit-learn", "fasttext-community",
@@ -79,7 +81,7 @@ def _simplestc(
 @torch.no_grad()
 def _edges_per_text(classifier: SimpleSTCClassifier, texts: list[str]) -> Row:
     model = classifier.model_
-    tfidf = tfidf_matrix(texts, classifier.vocabulary_, **classifier._weighting)
+    tfidf = tfidf_matrix(texts, classifier.vocabulary_, classifier.idf_power, classifier.norm)
     new = torch.from_numpy(tfidf @ model.table.numpy())
     source, target = model.network.edges(model.features)[0]
     return {
@@ -91,15 +93,18 @@ def _edges_per_text(classifier: SimpleSTCClassifier, texts: list[str]) -> Row:
 def _hypergat_memory(task: Task, test: Examples, inputs: Inputs, **options: Any) -> Row:
     """What a training step holds: weights, their gradients and Adam's state, and the rest."""
     classifier = methods.new_hypergat(task, inputs, **options)
-    classifier.classes_, classifier._encoder = np.unique(task.train.labels), None
-    classifier.builder_ = classifier._new_builder(task.seed)
-    graphs = classifier.builder_.fit_transform(task.train.texts)
-    classifier.model_ = model = classifier._new_model(classifier.embedding_dim)
+    scorer, data = (
+        HyperGATScorer().with_any(**classifier.get_params()),
+        TrainingData.of(*task.train),
+    )
+    builder = scorer.new_builder(data).set_params(random_state=task.seed)
+    graphs = builder.fit_transform(task.train.texts)
+    model = scorer.new_model(builder, scorer.embedding_dim, data)
     model.embedding.sparse = True  # its dense gradient is counted with the weights
     order = np.random.default_rng(task.seed).permutation(len(graphs))
 
     def step(rows: Any) -> None:
-        logits = model(**Documents(graphs, len(graphs)).inputs(rows, torch.device("cpu")))
+        logits = model(**Documents(graphs).inputs(rows, torch.device("cpu")))
         F.cross_entropy(logits, torch.zeros(len(rows), dtype=torch.long)).backward()
         model.zero_grad()
 

@@ -1,6 +1,7 @@
 """Fitting each method by name."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from benchmarks.baselines import encoder, linear
@@ -8,6 +9,7 @@ from benchmarks.baselines.fast_text import fast_text
 from benchmarks.baselines.hypergraph_conv import hypergraph_conv
 from benchmarks.baselines.tuning import Fitted, Task
 from benchmarks.baselines.wide_mlp import wide_mlp
+from benchmarks.common import with_scorer
 from benchmarks.reproduce import ablations, word_levels
 from benchmarks.reproduce.inputs import Inputs
 from pyg_stc import HyperGATClassifier, SimpleSTCClassifier
@@ -25,8 +27,8 @@ def _make(
 
 
 def new_hypergat(task: Task, inputs: Inputs, attention: bool = True, **options: Any) -> Any:
-    kind = HyperGATClassifier if attention else ablations.WithoutAttention
-    return _make(kind, task, inputs, **options)
+    plain = with_scorer(HyperGATClassifier, ablations.WithoutAttention)
+    return _make(HyperGATClassifier if attention else plain, task, inputs, **options)
 
 
 def new_simplestc(
@@ -37,12 +39,9 @@ def new_simplestc(
     options["min_count"] = "auto" if own_pool else min_count
     if text_graph and not graphs:
         return _make(SimpleSTCClassifier, task, inputs, **options)
-    classifier = _make(ablations.RewiredSimpleSTC, task, inputs, **options)
-    classifier.extra_graphs = {
-        kind: word_levels.graph_of(kind, inputs, own_pool) for kind in graphs
-    }
-    classifier.text_graph = text_graph
-    return classifier
+    extras = {kind: word_levels.graph_of(kind, inputs, own_pool) for kind in graphs}
+    scorer = partial(ablations.RewiredSimpleSTC, extra_graphs=extras, text_graph=text_graph)
+    return _make(with_scorer(SimpleSTCClassifier, scorer), task, inputs, **options)
 
 
 def fit(classifier: GraphClassifier, task: Task) -> Fitted:
@@ -55,7 +54,7 @@ def fit(classifier: GraphClassifier, task: Task) -> Fitted:
             round(accuracy, 4) for accuracy in curve if accuracy is not None
         ]
     accuracy = classifier.validation_scores_["accuracy"]
-    return Fitted(classifier.predict, classifier._fitted_settings, accuracy, details)
+    return Fitted(classifier.predict, classifier.fitted_.params, accuracy, details)
 
 
 BASELINES: dict[str, Callable[[Task, Inputs], Fitted]] = {

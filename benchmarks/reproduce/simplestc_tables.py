@@ -63,15 +63,20 @@ def _accuracy() -> list[Table]:
 
 
 def _gap() -> list[Table]:
-    printed = Cell(
-        _draws("simplestc", "snippets", 1, **_PAPER, normalize_words=False, normalize=False)
-    )
+    def on(corpora: tuple[str, ...], **options: Any) -> list[Any]:
+        return [
+            Cell(_draws("simplestc", corpus, 1, **options)) if corpus in corpora else ""
+            for corpus in CORPORA
+        ]
+
     lines: dict[str, Any] = {
         f"`reference`, {_EPOCHS} epochs": _line("simplestc", 1, **_REFERENCE),
-        "All 1,000 epochs": _line("simplestc", 1, preset="reference"),
+        "All 1,000 epochs": on(("twitter", "tagmynews"), preset="reference"),
         "With words outside the pool": _line("simplestc", 1, **_REFERENCE, extra_words=True),
         "`paper`": _line("simplestc", 1, **_PAPER),
-        "With neither graph normalised": ["", "", printed, ""],
+        "With `relu=False, dropout=0.9`": on(
+            ("snippets", "tagmynews"), **_PAPER, relu=False, dropout=0.9
+        ),
     }
     return [Table("simplestc-gap", "Test accuracy, first draw", _COLUMNS, lines)]
 

@@ -1,19 +1,16 @@
 """Opening a saved classifier."""
 
-from pyg_stc import storage
-from pyg_stc.classifiers.base import Classifier
-from pyg_stc.classifiers.hypergat import HyperGATClassifier
-from pyg_stc.classifiers.simplestc import SimpleSTCClassifier
-from pyg_stc.classifiers.text_classifier import TextClassifier
-from pyg_stc.devices import resolve_device
-from pyg_stc.graphs.hypergraph_builder import CustomHyperedges
-from pyg_stc.text.encoder import Encoder, EncoderSource
-from pyg_stc.text.rules import Tokenizer
+from typing import Any
 
-_ESTIMATORS: dict[str, type[Classifier]] = {
-    estimator._saved_as: estimator
-    for estimator in (HyperGATClassifier, SimpleSTCClassifier, TextClassifier)
-}
+from pyg_stc import storage
+from pyg_stc.classifiers import settings
+from pyg_stc.classifiers.base import Classifier
+from pyg_stc.classifiers.model import TEXT
+from pyg_stc.classifiers.saving import open_model
+from pyg_stc.classifiers.text_classifier import GRAPH_CLASSIFIERS, TextClassifier
+from pyg_stc.graphs.hypergraph_builder import CustomHyperedges
+from pyg_stc.text.encoder import EncoderSource
+from pyg_stc.text.rules import Tokenizer
 
 
 def load(
@@ -33,21 +30,16 @@ def load(
         hyperedges: Your own hyperedge functions, if the model was trained with any.
         encoder: A copy of the model's encoder, if that is no longer under its recorded name.
     """
-    resolved = resolve_device(device)
-    content = storage.load(folder, "model")
+    model = open_model(folder, device, encoder, tokenizer, hyperedges)
+    params: dict[str, Any] = settings.from_json(model.params) | {
+        "device": device,
+        "tokenizer": tokenizer,
+    }
+    if hyperedges and model.kind == TEXT:
+        params["graph_params"] |= {"hyperedges": hyperedges}
+    elif hyperedges:
+        params["hyperedges"] = hyperedges
     with storage.restoring(folder, "model"):
-        estimator = _ESTIMATORS.get(content["estimator"])
-        if estimator is None:
-            raise ValueError(
-                f"The model in {folder} is a {content['estimator']!r:.60}, which this release "
-                "does not have. Upgrade pyg_stc."
-            )
-        callables = {"tokenizer": tokenizer, "hyperedges": hyperedges}
-        given = {name: function for name, function in callables.items() if function is not None}
-        if content.get("encoder"):
-            encoder = Encoder.from_state(content["encoder"], str(resolved), encoder)
-        elif encoder is not None:
-            raise ValueError(f"The model in {folder} has no encoder. Load it without {encoder!r}.")
-        classifier = estimator._from_saved(content, encoder, device=device, **given)
-        classifier._columns, classifier._seen = content["columns"], content["text_fingerprints"]
-        return classifier
+        classifier: Classifier = {TEXT: TextClassifier, **GRAPH_CLASSIFIERS}[model.kind](**params)
+    classifier.fitted_ = model
+    return classifier

@@ -45,7 +45,7 @@ _HYPERGAT_PAPER: dict[str, Any] = {
     "calibrate": False,
 }
 
-HYPERGAT = {
+_HYPERGAT = {
     "paper": _HYPERGAT_PAPER,
     "reference": {
         **_HYPERGAT_PAPER,
@@ -107,7 +107,7 @@ _SIMPLESTC_PAPER: dict[str, Any] = {
     "calibrate": False,
 }
 
-SIMPLESTC = {
+_SIMPLESTC = {
     "paper": _SIMPLESTC_PAPER,
     "reference": {
         **_SIMPLESTC_PAPER,
@@ -124,3 +124,6 @@ SIMPLESTC = {
         "patience": None,
     },
 }
+
+SETTINGS = {"hypergat": _HYPERGAT, "simplestc": _SIMPLESTC}
+PAPER_GAPS: dict[str, str] = {}

@@ -10,7 +10,7 @@ _NOT_SAVED = ("device", "verbose", "tokenizer", "hyperedges")
 _SOURCES = ("vectors", "pool", "encoder")  # kept by name, and an object not at all
 
 
-def to_json(settings: dict[str, Any]) -> dict[str, Any]:
+def to_json(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: None
         if name in _SOURCES and not isinstance(value, (str, os.PathLike))
@@ -36,7 +36,7 @@ def _plain(value: Any) -> Any:
 def from_json(saved: dict[str, Any]) -> dict[str, Any]:
     def restore(value: Any) -> Any:
         if isinstance(value, dict):
-            return dict(value["items"])
+            return {key: restore(item) for key, item in value["items"]}
         return tuple(value) if isinstance(value, list) else value
 
     return {name: restore(value) for name, value in saved.items()}

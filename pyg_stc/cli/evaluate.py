@@ -6,13 +6,14 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from pyg_stc.atomic import replacing
 from pyg_stc.cli import options
 from pyg_stc.cli.output import is_leader, note, show
 from pyg_stc.cli.tables import Columns, examples_to_use, read_labelled
 from pyg_stc.io.columns import fold
 from pyg_stc.io.rows import as_string
 from pyg_stc.io.sources import Source
-from pyg_stc.io.writing import check_page, printable, replacing
+from pyg_stc.io.writing import check_page, printable
 
 
 def evaluate(
@@ -33,28 +34,30 @@ def evaluate(
     if out:
         check_page(out)
 
-    from pyg_stc.classifiers import scores as scoring
     from pyg_stc.cli.labelling import Labeller
+    from pyg_stc.ensemble import metrics
 
     source = Source(data, encoding, sheet, file_format)
     flags = Columns(text_columns, label_column, label_separator)
     with Labeller.open(model, data, device, encoder) as labeller:
         classifier = labeller.classifier
-        found = examples_to_use(read_labelled(source, flags, classifier._columns), "test", data)
+        found = examples_to_use(
+            read_labelled(source, flags, classifier.fitted_.columns), "test", data
+        )
         answers = [label for _, label, _ in labeller.label((text, None) for text in found.texts)]
     if not is_leader():
         return
     if found.unlabeled:
         note(f"warning: {len(found.unlabeled):,} rows have no label, and are not scored.")
-    if seen := classifier._count_seen(found.texts):
+    if seen := classifier.fitted_.count_seen(found.texts):
         note(
             f"warning: the model was trained on {seen:,} of these {len(found.texts):,} texts, so "
             "the scores are too high for new ones. Evaluate on texts that it has not seen."
         )
     true, predicted = _comparable(found.labels, answers, classifier.classes_.tolist())
-    scores = scoring.score_labels(true, predicted)
-    classes = scoring.score_classes(true, predicted)
-    confusions = scoring.commonest_confusions(true, predicted)
+    scores = metrics.score_labels(true, predicted)
+    classes = metrics.score_classes(true, predicted)
+    confusions = metrics.commonest_confusions(true, predicted)
     if out:
         from pyg_stc.viz.report import evaluation_page
 
@@ -64,7 +67,7 @@ def evaluate(
     if as_json:
         show(f"{json.dumps(scores | {'classes': classes, 'confusions': confusions})}\n")
     else:
-        show(f"{scoring.describe(scores)}\n{_details(classes, confusions)}")
+        show(f"{metrics.describe(scores)}\n{_details(classes, confusions)}")
 
 
 def _comparable(true: list[Any], predicted: list[Any], classes: list[Any]) -> list[list[Any]]:

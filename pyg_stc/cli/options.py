@@ -21,9 +21,7 @@ LabelColumn = Annotated[str | None, Option("--label-column", help="The column of
 LabelSeparator = Annotated[
     str | None, Option(help="What stands between the labels of a text that has several.")
 ]
-Encoding = Annotated[
-    str | None, Option(help="The file's encoding, if not UTF-8, UTF-16 or Windows-1252.")
-]
+Encoding = Annotated[str | None, Option(help="The file's encoding, if it is detected wrongly.")]
 Sheet = Annotated[str | None, Option(help="The sheet of a workbook that has several.")]
 Format = Annotated[
     str | None,

@@ -45,7 +45,7 @@ def predict(
     flags = Columns(text_columns, label_column, label_separator)
     with (
         Labeller.open(model, data, device, encoder) as labeller,
-        open_rows(source, flags, labeller.classifier._columns) as (rows, columns),
+        open_rows(source, flags, labeller.classifier.fitted_.columns) as (rows, columns),
     ):
         reader = TextColumns(rows, columns.text or [])
         keeps_lists = out is not None and suffix_of(out) in JSON_LINES

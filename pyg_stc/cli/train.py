@@ -1,6 +1,6 @@
 """``pyg-stc train``."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,14 +14,14 @@ from pyg_stc.io.pool import read_pool
 from pyg_stc.io.sources import Source
 
 if TYPE_CHECKING:
-    from pyg_stc.classifiers.base import Classifier
-    from pyg_stc.training.distributed import Team
+    from pyg_stc.ensemble.mixing import Ensemble
 
 
 class Model(StrEnum):
     auto = "auto"
     hypergat = "hypergat"
     simplestc = "simplestc"
+    linear = "linear"
 
 
 class Preset(StrEnum):
@@ -71,8 +71,8 @@ def train(
 ) -> None:
     """Train a classifier on labelled texts and save it."""
     for flag, value in (("--preset", preset), ("--batch-size", batch_size)):
-        if value and model is Model.auto:
-            raise ValueError(f"{flag} {value} belongs to one model. Name it with --model.")
+        if value and model in (Model.auto, Model.linear):
+            raise ValueError(f"{flag} {value} belongs to one graph model. Name it with --model.")
     if pool and model is Model.hypergat:
         raise ValueError(f"--pool {pool} is read only by SimpleSTC. Use --model simplestc.")
     if test_size is not None and not 0 < test_size < 1:
@@ -91,9 +91,17 @@ def train(
     if unlabeled:
         further += read_pool(Source(unlabeled, encoding), text_columns)
 
+    import numpy as np
+
     from pyg_stc import storage
-    from pyg_stc.cli.labelling import team_for
+    from pyg_stc.classifiers.model import TEXT, fit_model, plan_for
+    from pyg_stc.classifiers.saving import save_model
+    from pyg_stc.cli.labelling import processes_for
+    from pyg_stc.devices import resolve_device
     from pyg_stc.training import checkpoints
+    from pyg_stc.training.data import TrainingData
+    from pyg_stc.training.progress import Reporter
+    from pyg_stc.training.run import Run
 
     storage.check_destination(out, "model")
     training, test = _hold_out(training, test_size, seed) if test_size else (training, None)
@@ -102,62 +110,64 @@ def train(
     folder = out.resolve().with_name(f"{out.resolve().name}.checkpoints")
     if resume and not folder.exists():
         note(f"There is no checkpoint in {folder}, so training starts from the beginning.")
-    with team_for(data) as team:
-        classifier = _new(
-            model, preset, team, device, language=language, random_state=seed, **settings
+    with processes_for(data) as processes:
+        params = _params(
+            model, preset, processes.size, language=language, random_state=seed, **settings
         )
+        held = validation[:2] if validation.texts else None
+        run = Run(
+            device=resolve_device(processes.device(device)),
+            reporter=Reporter(is_leader()),
+            processes=processes,
+            checkpoint_folder=folder,
+            resume=resume,
+            keep_checkpoints=True,
+        )
+        plan = plan_for(TEXT if model in (Model.auto, Model.linear) else model, params)
         try:
-            classifier.fit(
-                *training[:2],
-                validation=validation[:2] if validation.texts else None,
-                unlabeled=further,
-                checkpoints=folder,
-                resume=resume,
-            )
+            fitted = fit_model(plan, params, TrainingData.of(*training[:2], held, further), run)
         except KeyboardInterrupt:
             note("Interrupted. The same command with --resume goes on from the last checkpoint.")
             raise
     if is_leader():
-        classifier._columns = asdict(
-            Columns(table.text_columns, table.label_column, label_separator)
-        )
-        classifier._renumber(training.lines)
-        classifier.save(out)
+        columns = asdict(Columns(table.text_columns, table.label_column, label_separator))
+        save_model(out, replace(fitted, columns=columns, row_numbers=np.array(training.lines)))
         checkpoints.remove(folder)
         note(f"Saved the model to {out}")
-        _report(classifier, test)
+        _report(fitted.ensemble, test)
 
 
-def _new(
-    model: Model, preset: Preset | None, team: "Team", device: str, **settings: Any
-) -> "Classifier":
-    from pyg_stc.classifiers import HyperGATClassifier, SimpleSTCClassifier, TextClassifier
+def _params(
+    model: Model, preset: Preset | None, num_processes: int, **settings: Any
+) -> dict[str, Any]:
+    """Return all the arguments of the classifier that the flags describe."""
+    from pyg_stc.classifiers.text_classifier import GRAPH_CLASSIFIERS, TextClassifier
 
-    if team.size > 1 and model is Model.simplestc:
-        raise ValueError("SimpleSTC trains in one process. Start it without torchrun.")
-    settings |= {"device": team.device(device), "verbose": is_leader()}
-    classifier: Classifier
-    if model is Model.auto:
-        classifier = TextClassifier(model="hypergat" if team.size > 1 else "auto", **settings)
-    else:
-        kind = SimpleSTCClassifier if model is Model.simplestc else HyperGATClassifier
+    if num_processes > 1 and model in (Model.simplestc, Model.linear):
+        raise ValueError(f"--model {model} trains in one process. Start it without torchrun.")
+    classifier: Any
+    if kind := GRAPH_CLASSIFIERS.get(model):
         classifier = kind.from_preset(preset, **settings) if preset else kind(**settings)
-    classifier._team, classifier._keeps_checkpoints = team, True
-    return classifier
+    else:
+        classifier = TextClassifier(
+            model="hypergat" if num_processes > 1 else str(model), **settings
+        )
+    return dict(classifier.get_params(deep=False))
 
 
-def _report(classifier: "Classifier", test: Examples | None) -> None:
-    from pyg_stc.classifiers.scores import describe, score_labels
+def _report(ensemble: "Ensemble", test: Examples | None) -> None:
+    from pyg_stc.ensemble.metrics import describe, score_labels
 
     if test:
-        show(f"Test: {describe(score_labels(test.labels, classifier.predict(test.texts)))}\n")
-    scores = classifier.validation_scores_
+        chosen = ensemble.together.calibration.decide(ensemble.probabilities(test.texts).values)
+        show(f"Test: {describe(score_labels(test.labels, ensemble.labels.names(chosen)))}\n")
+    scores = ensemble.together.metrics
     show(f"Validation: {describe(scores) if scores else 'too few texts to set any aside'}\n")
 
 
 def _hold_out(whole: Examples, share: float, seed: int) -> tuple[Examples, Examples]:
-    from pyg_stc.classifiers.targets import LabelSpace, strata
     from pyg_stc.datasets.splits import holdout_split
+    from pyg_stc.training.targets import LabelSpace, strata
 
     count = len(whole.texts)
     targets = LabelSpace.of(whole.labels, count).encode(whole.labels, count)

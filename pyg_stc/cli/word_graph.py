@@ -37,6 +37,7 @@ def word_graph(
     from pyg_stc import storage
     from pyg_stc.graphs import WordGraphBuilder
     from pyg_stc.graphs.word_graph import KIND, save_matrix
+    from pyg_stc.graphs.word_graph_builder import pmi_matrix
 
     storage.check_destination(out, KIND)
     builder = WordGraphBuilder(
@@ -47,7 +48,7 @@ def word_graph(
         language=language,
     )
     source = Source(pool, encoding, sheet, file_format)
-    matrix, vocabulary = builder._count(read_pool(source, text_columns))
+    matrix, vocabulary = pmi_matrix(builder, read_pool(source, text_columns))
     save_matrix(out, matrix, vocabulary)
     show(
         f"Saved {len(vocabulary):,} words and {matrix.nnz:,} edges from "

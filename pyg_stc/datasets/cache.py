@@ -16,6 +16,7 @@ from sklearn.base import clone
 from pyg_stc import storage
 from pyg_stc.data.packed import PackedHypergraphs
 from pyg_stc.graphs import HypergraphBuilder
+from pyg_stc.graphs.hypergraph_builder import builder_state, restore_builder
 
 _KIND = "dataset cache"
 
@@ -25,8 +26,8 @@ def fitted(builder: HypergraphBuilder, texts: list[str], folder: Path | None) ->
     copy: HypergraphBuilder = clone(builder)
     if folder is None or _runs_user_code(builder):
         return copy.fit(texts)
-    return copy._restore(
-        _cached(folder, builder.get_params(), texts, lambda: copy.fit(texts)._state())
+    return restore_builder(
+        copy, _cached(folder, builder.get_params(), texts, lambda: builder_state(copy.fit(texts)))
     )
 
 
@@ -39,7 +40,7 @@ def built(builder: HypergraphBuilder, texts: list[str], folder: Path | None) -> 
         return {field.name: getattr(graphs, field.name) for field in fields(graphs) if field.init}
 
     names = [field.name for field in fields(PackedHypergraphs)]
-    arrays = _cached(folder, [names, builder.get_params(), builder._state()], texts, build)
+    arrays = _cached(folder, [names, builder.get_params(), builder_state(builder)], texts, build)
     return PackedHypergraphs(**{**arrays, "kinds": tuple(arrays["kinds"])})
 
 

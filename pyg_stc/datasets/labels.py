@@ -5,7 +5,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 Labels = NDArray[Any]
@@ -45,7 +44,9 @@ def class_ids(labels: ArrayLike, classes: ArrayLike, name: str = "y") -> NDArray
 
 
 def _fault(label: Any, first: Any) -> str | None:
-    if (isinstance(label, str) and not label.strip()) or pd.isna(label) is True:
+    # NaN and pandas's missing values are not equal to themselves.
+    is_null = label is None or (not isinstance(label, np.ndarray) and (label == label) is not True)
+    if is_null or (isinstance(label, str) and not label.strip()):
         return "the label is missing. Give that text a label, or pass it in unlabeled="
     if not isinstance(label, (str, Real)):
         return "that is no label. Use a string or a whole number, or a list of them for every text"

@@ -64,7 +64,7 @@ class Neighbor:
 
 @dataclass
 class Evidence:
-    """What one path of a model adds to a margin."""
+    """What one scorer adds to a margin. Its neighbours have class ids as their labels."""
 
     tokens: NDArray[np.float64]  # a contribution for each token
     others: dict[str, float]

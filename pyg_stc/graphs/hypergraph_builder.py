@@ -1,5 +1,6 @@
 """A hypergraph per document."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
@@ -45,6 +46,7 @@ class HypergraphBuilder(BaseEstimator):  # type: ignore[misc]
     Attributes:
         words_: The word that each id stands for.
         topics_: The top words of each topic.
+        topic_ids_: Their ids, ``[num_topics, topic_words]``.
         kinds_: The name of each ``hyperedge_type``.
     """
 
@@ -97,12 +99,12 @@ class HypergraphBuilder(BaseEstimator):  # type: ignore[misc]
 
     @property
     def topics_(self) -> list[list[str]]:
-        return [[self.words_[word] for word in topic] for topic in self._topic_ids]
+        return [[self.words_[word] for word in topic] for topic in self.topic_ids_]
 
     @property
     def kinds_(self) -> tuple[str, ...]:
         wanted = {"sentence": self.sentences, "topic": self.num_topics, "window": self.window}
-        return (*(kind for kind, on in wanted.items() if on), *_by_kind(self.hyperedges))
+        return (*(kind for kind, on in wanted.items() if on), *by_kind(self.hyperedges))
 
     def _fit(self, texts: list[str]) -> Tokens:
         check_count(0, num_topics=self.num_topics)
@@ -123,7 +125,7 @@ class HypergraphBuilder(BaseEstimator):  # type: ignore[misc]
                 "lower min_count."
             )
         common = vocabulary.lookup([*languages.stop_words(self.language), "!", "?"])
-        self._topic_ids = fit_topics(
+        self.topic_ids_ = fit_topics(
             vocabulary.count_matrix(tokens),
             np.setdiff1d(np.arange(len(vocabulary)), common),
             self.num_topics,
@@ -140,40 +142,52 @@ class HypergraphBuilder(BaseEstimator):  # type: ignore[misc]
         if self.sentences:
             members["sentence"] = kinds.sentence_members(nodes, sentence_ptr, tokens.first_sentence)
         if self.num_topics:
-            members["topic"] = kinds.topic_members(nodes, self._topic_ids)
+            members["topic"] = kinds.topic_members(nodes, self.topic_ids_)
         if self.window:
             members["window"] = kinds.window_members(nodes, text_ptr, self.window)
-        for kind, function in _by_kind(self.hyperedges).items():
+        for kind, function in by_kind(self.hyperedges).items():
             members[kind] = kinds.custom_members(nodes, texts, function, self.vocabulary_)
         return kinds.pack(nodes, members)
 
-    def _state(self) -> dict[str, Any]:
-        """All that ``transform`` needs, for a saved model."""
-        functions = _by_kind(self.hyperedges).items()
-        return {
-            "vocabulary": self.vocabulary_.state(),
-            "topics": self._topic_ids,
-            "functions": [[kind, callable_name(function)] for kind, function in functions],
-        }
 
-    def _restore(self, state: dict[str, Any]) -> Self:
-        saved, given = dict(state["functions"]), _by_kind(self.hyperedges)
-        if saved.keys() != given.keys():
-            raise ValueError(
-                f"This was saved with the hyperedge functions {saved}, but is being loaded with "
-                f"the kinds {list(given)}. Code is never saved, so pass the same again in Python: "
-                "load(folder, hyperedges=...)."
-            )
-        self.hyperedges = {kind: given[kind] for kind in saved}
-        self.vocabulary_ = Vocabulary.from_state(state["vocabulary"], self.tokenizer)
-        self._topic_ids = topics = state["topics"]
-        storage.check_array(
-            topics, "topics' words", (len(topics), topics.shape[1]), len(self.words_)
+def with_new_vocabulary(builder: HypergraphBuilder, texts: list[str]) -> HypergraphBuilder:
+    """Refit a copy's vocabulary and keep its topics. ``texts`` must include the earlier ones."""
+    wider, rules = copy.copy(builder), builder.vocabulary_.rules
+    wider.vocabulary_ = Vocabulary.fit(rules.tokenize(texts), rules, builder.min_count)
+    new_ids = np.array([wider.vocabulary_.index[word] for word in builder.words_])
+    wider.topic_ids_ = new_ids[builder.topic_ids_]
+    return wider
+
+
+def builder_state(builder: HypergraphBuilder) -> dict[str, Any]:
+    """Return what ``fit`` learned, for saving."""
+    functions = by_kind(builder.hyperedges).items()
+    return {
+        "vocabulary": builder.vocabulary_.state(),
+        "topics": builder.topic_ids_,
+        "functions": [[kind, callable_name(function)] for kind, function in functions],
+    }
+
+
+def restore_builder(builder: HypergraphBuilder, state: dict[str, Any]) -> HypergraphBuilder:
+    """Make an unfitted ``builder`` fitted, from the result of ``builder_state``."""
+    saved, given = dict(state["functions"]), by_kind(builder.hyperedges)
+    if saved.keys() != given.keys():
+        raise ValueError(
+            f"This was saved with the hyperedge functions {saved}, but is being loaded with "
+            f"the kinds {list(given)}. Code is never saved, so pass the same again in Python: "
+            "load(folder, hyperedges=...)."
         )
-        return self
+    builder.hyperedges = {kind: given[kind] for kind in saved}
+    builder.vocabulary_ = Vocabulary.from_state(state["vocabulary"], builder.tokenizer)
+    builder.topic_ids_ = topics = state["topics"]
+    storage.check_array(
+        topics, "topics' words", (len(topics), topics.shape[1]), len(builder.words_)
+    )
+    return builder
 
 
-def _by_kind(hyperedges: CustomHyperedges | None) -> dict[str, HyperedgeFunction]:
+def by_kind(hyperedges: CustomHyperedges | None) -> dict[str, HyperedgeFunction]:
     if hyperedges is None:
         return {}
     functions = dict(hyperedges) if isinstance(hyperedges, Mapping) else {"custom": hyperedges}

@@ -13,7 +13,7 @@ from torch_geometric.data import HeteroData
 
 from pyg_stc.graphs import pmi
 from pyg_stc.graphs.tfidf import NORMS, tfidf_matrix, to_edges
-from pyg_stc.graphs.word_graph import WordGraph
+from pyg_stc.graphs.word_graph import WordGraph, to_matrix, vocabulary_of
 from pyg_stc.graphs.word_vectors import learn_vectors
 from pyg_stc.ops.segments import move
 from pyg_stc.text.inputs import as_texts, check_choice, check_count, check_number, seed_from
@@ -84,7 +84,7 @@ class TextGraphBuilder(BaseEstimator):  # type: ignore[misc]
         """Settle the vocabulary, the IDF and the word features."""
         self._check_settings()
         vectors = None if self.vectors is None else load_vectors(self.vectors)
-        pool = self.word_graph._vocabulary()
+        pool = vocabulary_of(self.word_graph)
         rules = replace(pool.rules, stop_words=frozenset()) if self.extra_words else pool.rules
         tokens = rules.tokenize(as_texts(texts, "texts"), sentences=False)
 
@@ -100,7 +100,7 @@ class TextGraphBuilder(BaseEstimator):  # type: ignore[misc]
             vocabulary.document_frequency = vocabulary.count_matrix(tokens).getnnz(axis=0)
             vocabulary.num_texts = len(tokens)
 
-        matrix = self.word_graph._matrix()
+        matrix = to_matrix(self.word_graph)
         tables, found = [], np.zeros(len(vocabulary), dtype=bool)
         if vectors is not None:
             table, found = word_table(vectors, vocabulary)
@@ -125,7 +125,8 @@ class TextGraphBuilder(BaseEstimator):  # type: ignore[misc]
     def transform(self, texts: Iterable[str]) -> HeteroData:
         """The graph of these texts. Unknown words are left out."""
         check_is_fitted(self)
-        return self._to_data(self._tfidf(as_texts(texts, "texts")))
+        tfidf = tfidf_matrix(as_texts(texts, "texts"), self.vocabulary_, self.idf_power, self.norm)
+        return word_text_graph(self._x, *self._word_edges, tfidf)
 
     @property
     def words_(self) -> list[str]:
@@ -150,19 +151,15 @@ class TextGraphBuilder(BaseEstimator):  # type: ignore[misc]
             matrix = pmi.keep_strongest(matrix, self.word_neighbors)
         return to_edges(pmi.normalize_symmetrically(matrix) if self.normalize_words else matrix)
 
-    def _tfidf(self, texts: list[str]) -> csr_matrix:
-        return tfidf_matrix(texts, self.vocabulary_, self.idf_power, self.norm)
 
-    def _move_words(self, device: torch.device) -> None:
-        """Put the shared part of all later results on ``device``."""
-        self._word_edges = self._word_edges[0].to(device), self._word_edges[1].to(device)
-        self._x = None if self._x is None else self._x.to(device)
-
-    def _to_data(self, tfidf: csr_matrix) -> HeteroData:
-        data, device = HeteroData(), self._word_edges[0].device
-        data["text"].num_nodes, data["word"].num_nodes = tfidf.shape
-        data["word"].x = self._x
-        words, texts = data["word", "cooccurs", "word"], data["word", "in", "text"]
-        words.edge_index, words.edge_weight = self._word_edges
-        texts.edge_index, texts.edge_weight = (move(part, device) for part in to_edges(tfidf))
-        return data
+def word_text_graph(
+    x: torch.Tensor | None, edge_index: torch.Tensor, edge_weight: torch.Tensor, tfidf: csr_matrix
+) -> HeteroData:
+    """Join the rows of ``tfidf`` to a word graph with the features ``x``, on its device."""
+    data, device = HeteroData(), edge_index.device
+    data["text"].num_nodes, data["word"].num_nodes = tfidf.shape
+    data["word"].x = x
+    words, texts = data["word", "cooccurs", "word"], data["word", "in", "text"]
+    words.edge_index, words.edge_weight = edge_index, edge_weight
+    texts.edge_index, texts.edge_weight = (move(part, device) for part in to_edges(tfidf))
+    return data

@@ -28,36 +28,9 @@ class WordGraph(Data):  # type: ignore[misc]
         rules: How the pool's texts were turned into words.
     """
 
-    @classmethod
-    def _from_matrix(cls, matrix: csr_matrix, vocabulary: Vocabulary) -> "WordGraph":
-        """``matrix`` has a row per target."""
-        edge_index, edge_weight = to_edges(matrix)
-        return cls(
-            edge_index=edge_index,
-            edge_weight=edge_weight,
-            num_nodes=len(vocabulary),
-            words=vocabulary.words,
-            document_frequency=torch.from_numpy(vocabulary.document_frequency),
-            num_texts=vocabulary.num_texts,
-            rules=vocabulary.rules,
-        )
-
-    def _matrix(self) -> csr_matrix:
-        source, target = self.edge_index.numpy(force=True)
-        order = (
-            np.argsort(target, kind="stable") if (target[1:] < target[:-1]).any() else slice(None)
-        )
-        ptr = pointers(np.bincount(target, minlength=self.num_nodes))
-        weight = self.edge_weight.numpy(force=True)
-        return csr_matrix((weight[order], source[order], ptr), shape=(self.num_nodes,) * 2)
-
-    def _vocabulary(self) -> Vocabulary:
-        frequency = self.document_frequency.numpy(force=True)
-        return Vocabulary(self.rules, self.words, frequency, self.num_texts)
-
     def save(self, folder: storage.Folder) -> None:
         """Write the graph to a new or empty folder, or over a saved word graph."""
-        save_matrix(folder, self._matrix(), self._vocabulary())
+        save_matrix(folder, to_matrix(self), vocabulary_of(self))
 
     @classmethod
     def load(cls, folder: storage.Folder, *, tokenizer: Tokenizer | None = None) -> "WordGraph":
@@ -72,7 +45,34 @@ class WordGraph(Data):  # type: ignore[misc]
             storage.check_array(ptr, "pointers", (size + 1,), below=edges + 1)
             in_order = ptr[0] == 0 and ptr[-1] == edges and (ptr[1:] >= ptr[:-1]).all()
             storage.require(bool(in_order), "its pointers are out of order")
-        return cls._from_matrix(csr_matrix((weight, source, ptr), (size, size)), vocabulary)
+        return from_matrix(csr_matrix((weight, source, ptr), (size, size)), vocabulary)
+
+
+def from_matrix(matrix: csr_matrix, vocabulary: Vocabulary) -> WordGraph:
+    """``matrix`` has a row per target."""
+    edge_index, edge_weight = to_edges(matrix)
+    return WordGraph(
+        edge_index=edge_index,
+        edge_weight=edge_weight,
+        num_nodes=len(vocabulary),
+        words=vocabulary.words,
+        document_frequency=torch.from_numpy(vocabulary.document_frequency),
+        num_texts=vocabulary.num_texts,
+        rules=vocabulary.rules,
+    )
+
+
+def to_matrix(graph: WordGraph) -> csr_matrix:
+    source, target = graph.edge_index.numpy(force=True)
+    order = np.argsort(target, kind="stable") if (target[1:] < target[:-1]).any() else slice(None)
+    ptr = pointers(np.bincount(target, minlength=graph.num_nodes))
+    weight = graph.edge_weight.numpy(force=True)
+    return csr_matrix((weight[order], source[order], ptr), shape=(graph.num_nodes,) * 2)
+
+
+def vocabulary_of(graph: WordGraph) -> Vocabulary:
+    frequency = graph.document_frequency.numpy(force=True)
+    return Vocabulary(graph.rules, graph.words, frequency, graph.num_texts)
 
 
 def save_matrix(folder: storage.Folder, matrix: csr_matrix, vocabulary: Vocabulary) -> None:

@@ -8,7 +8,7 @@ from scipy.sparse import csr_matrix
 from sklearn.base import BaseEstimator
 
 from pyg_stc.graphs import pmi
-from pyg_stc.graphs.word_graph import WordGraph
+from pyg_stc.graphs.word_graph import WordGraph, from_matrix
 from pyg_stc.io.pool import read_pool
 from pyg_stc.text.inputs import as_texts, check_count, check_number, check_text
 from pyg_stc.text.rules import TextRules, Tokenizer
@@ -68,39 +68,43 @@ class WordGraphBuilder(BaseEstimator):  # type: ignore[misc]
         It is any iterable of texts, or a file that ``pyg_stc.io.read_texts`` reads. The
         name ``"wikitext-103"`` downloads the paper's pool the first time.
         """
-        return WordGraph._from_matrix(*self._count(pool))
+        return from_matrix(*pmi_matrix(self, pool))
 
-    def _count(self, pool: Pool) -> tuple[csr_matrix, Vocabulary]:
-        check_count(2, window=self.window)
-        check_count(1, chunk_size=self.chunk_size)
-        check_number(min_pmi=self.min_pmi)
-        if self.min_count != "auto":
-            check_count(1, min_count=self.min_count)
-        if self.max_neighbors is not None:
-            check_count(1, max_neighbors=self.max_neighbors)
-        rules = TextRules.for_language(self.language, self.tokenizer, self.stop_words, stem=False)
-        tokens = rules.tokenize(stream_pool(pool), sentences=False)
-        if not len(tokens.ids):
-            raise ValueError(
-                f"The pool is empty: its {len(tokens)} texts hold no words. Give a pool of plain "
-                "texts, or leave it out to use the training texts."
-            )
-        min_count = min(max(len(tokens.ids) // _TOKENS_PER_COUNT, 1), 10)
-        min_count = min_count if self.min_count == "auto" else int(self.min_count)
-        vocabulary = Vocabulary.fit(tokens, rules, min_count)
-        if not len(vocabulary):
-            raise EmptyPoolError(
-                f"The pool is empty once stop words and words rarer than min_count={min_count} are "
-                f"dropped from its {len(tokens.ids):,} tokens. Give a larger pool, or lower "
-                "min_count."
-            )
-        parts = (vocabulary.encode(part)[::2] for part in tokens.in_parts())
-        counts = pmi.count_windows(parts, len(vocabulary), self.window, self.chunk_size)
-        del tokens
-        matrix = pmi.positive_pmi(*counts, self.min_pmi)
-        if self.max_neighbors is not None:
-            matrix = pmi.keep_strongest(matrix, self.max_neighbors)
-        return matrix, vocabulary
+
+def pmi_matrix(builder: WordGraphBuilder, pool: Pool) -> tuple[csr_matrix, Vocabulary]:
+    """Return the word graph as a sparse matrix, which is its smaller form, and its words."""
+    check_count(2, window=builder.window)
+    check_count(1, chunk_size=builder.chunk_size)
+    check_number(min_pmi=builder.min_pmi)
+    if builder.min_count != "auto":
+        check_count(1, min_count=builder.min_count)
+    if builder.max_neighbors is not None:
+        check_count(1, max_neighbors=builder.max_neighbors)
+    rules = TextRules.for_language(
+        builder.language, builder.tokenizer, builder.stop_words, stem=False
+    )
+    tokens = rules.tokenize(stream_pool(pool), sentences=False)
+    if not len(tokens.ids):
+        raise ValueError(
+            f"The pool is empty: its {len(tokens)} texts hold no words. Give a pool of plain "
+            "texts, or leave it out to use the training texts."
+        )
+    min_count = min(max(len(tokens.ids) // _TOKENS_PER_COUNT, 1), 10)
+    min_count = min_count if builder.min_count == "auto" else int(builder.min_count)
+    vocabulary = Vocabulary.fit(tokens, rules, min_count)
+    if not len(vocabulary):
+        raise EmptyPoolError(
+            f"The pool is empty once stop words and words rarer than min_count={min_count} are "
+            f"dropped from its {len(tokens.ids):,} tokens. Give a larger pool, or lower "
+            "min_count."
+        )
+    parts = (vocabulary.encode(part)[::2] for part in tokens.in_parts())
+    counts = pmi.count_windows(parts, len(vocabulary), builder.window, builder.chunk_size)
+    del tokens
+    matrix = pmi.positive_pmi(*counts, builder.min_pmi)
+    if builder.max_neighbors is not None:
+        matrix = pmi.keep_strongest(matrix, builder.max_neighbors)
+    return matrix, vocabulary
 
 
 def open_pool(pool: Pool | WordGraph, tokenizer: Tokenizer | None = None) -> Pool | WordGraph:

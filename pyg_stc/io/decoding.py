@@ -18,7 +18,6 @@ import chardet
 from pyg_stc.io import limits
 
 STANDARD_INPUT = Path("-")
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _SAMPLE_BYTES = 64 << 20  # read to tell the encoding
 _GZIP_MAGIC = b"\x1f\x8b"
 
@@ -108,13 +107,18 @@ def _open_seekable(path: Path) -> Iterator[Any]:
 def _detect(file: Any, name: str) -> str:
     sample = file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES)
     file.seek(0)
-    if sample.isascii() and b"\0" not in sample:  # chardet would pick any of the list
+    encoding = chardet.detect(sample, max_bytes=len(sample) + 1)["encoding"]
+    if encoding is None:
+        raise ValueError(
+            f"{name} does not look like text. Save it as UTF-8, or name its format with --format "
+            "or its encoding with --encoding."
+        )
+    if encoding == "ascii":  # what follows the sample may be any UTF-8
         return "utf-8"
-    found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(sample) + 1)
-    if found["encoding"] == "Windows-1252":
+    if not encoding.lower().startswith("utf"):
         warnings.warn(
-            f"{name} is not UTF-8 and was read as Windows-1252. If that is wrong, name its "
+            f"{name} is not Unicode and was read as {encoding}. If that is wrong, name its "
             "encoding with --encoding.",
             stacklevel=2,
         )
-    return found["encoding"] or "utf-8"
+    return encoding

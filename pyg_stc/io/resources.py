@@ -7,8 +7,8 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from pyg_stc.atomic import replacing
 from pyg_stc.io.download import Root, Source, cache_folder, fetch, reading
-from pyg_stc.io.writing import replacing
 
 WIKITEXT = Source(
     "wikitext-103-raw-v1.zip",

@@ -5,13 +5,13 @@ import gzip
 import io
 import json
 import re
-import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from pyg_stc.atomic import replacing
 from pyg_stc.io import limits
 from pyg_stc.io.columns import fold
 from pyg_stc.io.decoding import file_format
@@ -114,23 +114,3 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]
         with gzip.GzipFile("", "wb", 6, file) if is_gzipped else nullcontext(file) as out:
             for line in _json_lines(columns, rows) if kind in JSON_LINES else lines:
                 out.write(line.encode("utf-8", "backslashreplace"))
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of ``path`` once it is whole."""
-    staging = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with staging.open("wb") as file:
-            yield file
-        staging.replace(path)
-    except OSError as error:
-        if error.errno is None:  # not the system's, so not about this file
-            raise
-        raise OSError(
-            f"Cannot write {path}: {error.strerror}. Free some space or choose another place."
-        ) from error
-    finally:
-        if staging.exists():
-            staging.unlink()

@@ -212,6 +212,29 @@ class HyperGAT(nn.Module):
         pooled: Tensor = self.norm(self._pool(h, weight, documents))
         return pooled
 
+    def trace(
+        self,
+        x: Tensor,
+        hyperedge_index: Tensor | Incidence,
+        num_hyperedges: int | None = None,
+        *,
+        word_count: Tensor | None = None,
+        hyperedge_attr: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor, list[tuple[Tensor, Tensor]]]:
+        """Run ``embed`` on one document, from the arguments of ``forward``, and show its steps.
+
+        Returns:
+            The last node features, as a leaf of autograd; their pooled sum before any norm, which
+            depends on that leaf alone; and each layer's ``HyperGATConv.attention``.
+        """
+        attention: list[tuple[Tensor, Tensor]] = []
+        with torch.no_grad():
+            h, weight = self._nodes(
+                x, hyperedge_index, num_hyperedges, word_count, hyperedge_attr, attention
+            )
+        document = of_groups(torch.zeros_like(x), 1, "document")
+        return h, self._pool(h.requires_grad_(), weight, document)[0], attention
+
     def _nodes(
         self,
         x: Tensor,

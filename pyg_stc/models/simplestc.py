@@ -111,13 +111,13 @@ class SimpleSTC(nn.Module):
         A new text is joined to the texts of ``data`` only, and changes none of their embeddings.
         """
         if new is None:
-            return self.network.classify(self.network.embed(*self._features(data)))
-        x, x_new = self._features(data, new)
+            return self.network.classify(self.network.embed(*self.text_features(data)))
+        x, x_new = self.text_features(data, new)
         return self.network.classify(self.network.embed_new(x_new, x, self.network.embed(x)))
 
     def text_graph(self, data: HeteroData) -> Data:
         """The learned graph: text features ``x``, and ``edge_weight`` before any normalising."""
-        (x,) = self._features(data)
+        (x,) = self.text_features(data)
         edge_index, edge_weight = self.network.edges(x)
         return Data(x=x, edge_index=edge_index, edge_weight=edge_weight)
 
@@ -143,8 +143,8 @@ class SimpleSTC(nn.Module):
         table = F.dropout(table, self.embedding_dropout, training)
         return torch.cat([table, data[name].x[words]], dim=1) if "x" in data[name] else table
 
-    def _features(self, *text_sets: HeteroData) -> list[Tensor]:
-        """Equation 3 for each set of texts, with one pass over the graphs of the first."""
+    def text_features(self, *text_sets: HeteroData) -> list[Tensor]:
+        """Equation 3 for each of ``text_sets``, with one pass over the word graph of the first."""
         pooled = []
         for name in self.encoders:
             self._check(name, text_sets)

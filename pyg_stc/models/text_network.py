@@ -73,12 +73,17 @@ class TextNetwork(nn.Module):
 
     def embed_new(self, new: Tensor, x: Tensor, embedding: Tensor) -> Tensor:
         """The inductive rule, from the training texts' features ``x`` and their ``embedding``."""
-        edge_index, weight = self.edges(x, new)
-        graph = without_waiting(edge_index, (len(x), len(new)))
+        return self.embed_along(self.edges(x, new), new, embedding)
+
+    def embed_along(self, edges: tuple[Tensor, Tensor], new: Tensor, embedding: Tensor) -> Tensor:
+        """The inductive rule, along given edges from the training texts to the new ones."""
+        edge_index, weight = edges
+        graph = without_waiting(edge_index, (len(embedding), len(new)))
         own: Tensor = self.second.lin(self.act(self.first.lin(self._drop(new))))
         out = spmm(embedding, weight, graph, backend=self.backend) + own
         if self.normalize:
-            out = out / (spmm(torch.ones_like(x[:, :1]), weight, graph, backend=self.backend) + 1)
+            ones = torch.ones_like(embedding[:, :1])
+            out = out / (spmm(ones, weight, graph, backend=self.backend) + 1)
         return out
 
     def classify(self, embedding: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -11,6 +12,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from pyg_stc import storage
 from pyg_stc.devices import Portable, naming_full
 from pyg_stc.text.languages import sentence_pattern
 from pyg_stc.text.tokenizer import SENTENCE_PATTERN, sentence_spans
@@ -51,7 +53,7 @@ class Encoder(Portable):
         return f"Encoder({self.name!r})"
 
     @contextmanager
-    def remembering(self) -> Iterator[None]:
+    def caching(self) -> Iterator[None]:
         """Within the block, no text is encoded twice."""
         outer = self._memory
         self._memory = {} if outer is None else outer
@@ -130,11 +132,28 @@ class Encoder(Portable):
         return name
 
 
-def centred(vectors: Floats, mean: Floats) -> Floats:
-    """Less ``mean``, and of length 1 again."""
-    vectors = vectors - mean
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-6)
-    return vectors
+@dataclass(frozen=True, eq=False)
+class CentredEncoder:
+    """Gives each text's vector less the mean of the training texts, scaled to length 1."""
+
+    encoder: Encoder
+    mean: Floats
+
+    @classmethod
+    def fit(cls, encoder: Encoder, texts: Sequence[str]) -> "CentredEncoder":
+        return cls(encoder, encoder.text_vectors(texts).mean(0))
+
+    @classmethod
+    def restore(cls, encoder: Encoder | None, mean: Any) -> "CentredEncoder | None":
+        if encoder is None:
+            return None
+        storage.check_array(mean, "encoder mean", (encoder.width,))
+        return cls(encoder, mean)
+
+    def __call__(self, texts: Sequence[str]) -> Floats:
+        vectors = self.encoder.text_vectors(texts) - self.mean
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-6)
+        return vectors
 
 
 def open_encoder(

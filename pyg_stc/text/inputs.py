@@ -31,7 +31,8 @@ def as_texts(texts: Iterable[str], name: str = "X") -> list[str]:
         texts = texts.squeeze(axis=1)
     if isinstance(texts, Mapping) or not isinstance(texts, Iterable):
         raise ValueError(f"{name} is a {type(texts).__name__}. Pass a list of strings.")
-    return [check_text(text, name, position) for position, text in enumerate(texts)]
+    checked = [check_text(text, name, position) for position, text in enumerate(texts)]
+    return texts if isinstance(texts, list) else checked  # a Texts keeps its tokens
 
 
 def check_text(text: object, name: str, position: int) -> str:

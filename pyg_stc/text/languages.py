@@ -18,6 +18,7 @@ _CODES |= {
     "indonesian": "id", "japanese": "ja", "korean": "ko", "persian": "fa", "polish": "pl",
     "thai": "th", "turkish": "tr", "ukrainian": "uk", "vietnamese": "vi",
 }  # fmt: skip
+_SNOWBALL_3 = "snowball-3/"
 _SAMPLED_TEXTS, _SAMPLED_CHARACTERS = 300, 500
 _LEAST_STOP_SHARE = 0.15  # of running text; keywords and titles in English have fewer
 
@@ -54,11 +55,12 @@ def stop_words(language: str | None) -> frozenset[str]:
 
 def stemmer_name(language: str | None) -> str | None:
     """The Snowball stemmer for ``language``, if there is one."""
-    return None if _is_neutral(language) else _SNOWBALL.get(language_code(str(language)))
+    name = None if _is_neutral(language) else _SNOWBALL.get(language_code(str(language)))
+    return name and _SNOWBALL_3 + name
 
 
 def is_english(language: str | None) -> bool:
-    return stemmer_name(language) == "english"
+    return not _is_neutral(language) and language_code(str(language)) == "en"
 
 
 def sentence_pattern(language: str | None) -> str:
@@ -96,7 +98,14 @@ def warn_unless_english(texts: Sequence[str], language: str | None) -> None:
 
 
 def stemmer(name: str) -> Callable[[str], str]:
+    """Return the named stemmer. Models of format 1 name NLTK's, whose stems differ a little."""
+    if name.startswith(_SNOWBALL_3):
+        from Stemmer import Stemmer
+
+        stem = Stemmer(name.removeprefix(_SNOWBALL_3), 0).stemWord
+        # It takes only what UTF-8 can encode, which a custom tokenizer's words need not be.
+        return lambda word: stem(word) if word.isprintable() else word
     from nltk.stem.snowball import SnowballStemmer
 
-    stem: Callable[[str], str] = SnowballStemmer(name).stem
-    return stem
+    nltk_stem: Callable[[str], str] = SnowballStemmer(name).stem
+    return nltk_stem

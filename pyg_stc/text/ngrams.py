@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
 from pyg_stc.data.ragged import Ints, pointers, row_ids
-from pyg_stc.text.rules import TextRules
+from pyg_stc.text.rules import Located, TextRules
+from pyg_stc.text.tokenizer import normalize_with_offsets
 
 Keys = NDArray[np.uint64]
 KINDS = ("words", "pairs", "characters")
@@ -30,20 +31,17 @@ class Units(NamedTuple):
     keys: Keys
 
     def occurrences(self, size: int) -> csr_matrix:
-        """Texts by units."""
+        """Texts by units, with an entry for each occurrence."""
         ones = np.ones(len(self.ids), np.float32)
-        matrix = csr_matrix(
-            (ones, self.ids, self.text_ptr), (len(self.text_ptr) - 1, size), copy=True
-        )
-        matrix.sum_duplicates()
-        return matrix
+        return csr_matrix((ones, self.ids, self.text_ptr), (len(self.text_ptr) - 1, size))
 
     def contents(self, known: Keys) -> csr_matrix:
         """Units by the ascending keys ``known``."""
-        places = np.searchsorted(known, self.keys)
-        found = np.append(known, np.uint64(0))[places] == self.keys
-        found &= places < len(known)
-        cells = np.ones(found.sum(), np.float32), (self.owner[found], places[found])
+        order = np.argsort(self.keys)  # a search for ascending keys stays in the cache
+        keys = self.keys[order]
+        places = np.searchsorted(known, keys)
+        found = (places < len(known)) & (np.append(known, np.uint64(0))[places] == keys)
+        cells = np.ones(found.sum(), np.float32), (self.owner[order[found]], places[found])
         return csr_matrix(cells, (int(self.ids.max(initial=-1)) + 1, len(known)))
 
     def counts(self, known: Keys) -> csr_matrix:
@@ -52,15 +50,24 @@ class Units(NamedTuple):
         return self.occurrences(contents.shape[0]) @ contents
 
 
-def cut(texts: Sequence[str], rules: TextRules) -> dict[str, Units]:
+def cut(texts: Sequence[str], rules: TextRules, kinds: Sequence[str] = KINDS) -> dict[str, Units]:
+    """Return the texts' units for each of ``kinds``."""
     tokens = rules.tokenize(texts, sentences=False)
     words = Units(
         tokens.ids, tokens.text_ptr, np.arange(len(tokens.forms)), word_keys(tokens.forms)
     )
+    makers = {
+        "words": lambda: words,
+        "pairs": lambda: _pairs(words),
+        "characters": lambda: _characters(texts),
+    }
+    return {kind: makers[kind]() for kind in kinds}
+
+
+def _characters(texts: Sequence[str]) -> Units:
     chunks = TextRules(token_pattern=CHUNK.pattern, pair_pattern=None).tokenize(texts, False)
     owner, _, keys = character_grams(chunks.forms)
-    characters = Units(chunks.ids, chunks.text_ptr, owner, keys)
-    return dict(zip(KINDS, (words, _pairs(words), characters), strict=True))
+    return Units(chunks.ids, chunks.text_ptr, owner, keys)
 
 
 def _code_points(strings: list[str]) -> tuple[Keys, Ints]:
@@ -100,3 +107,26 @@ def character_grams(chunks: list[str]) -> tuple[Ints, Ints, Keys]:
         keys.append(rolling[starts])
     middle = np.concatenate(middles)
     return chunk[middle], middle, np.concatenate(keys)
+
+
+def locate(kind: str, text: str, tokens: list[Located]) -> tuple[Keys, Ints]:
+    """The keys of one kind in ``text``, and the token that each belongs to, or -1."""
+    keys, places = word_keys([token.form for token in tokens]), np.arange(len(tokens))
+    if kind == "words":
+        return keys, places
+    if kind == "pairs":
+        return np.tile(pair_keys(keys), 2), np.concatenate([places[:-1], places[1:]])
+    normalized, spans = normalize_with_offsets(text)
+    token_at = np.full(len(text), -1)
+    for place, token in reversed(list(enumerate(tokens))):
+        token_at[token.start : token.end] = place
+    chunks, owners = [], []
+    for match in CHUNK.finditer(normalized):
+        inside = token_at[[start for start, _ in spans[match.start() : match.end()]]]
+        # Punctuation and the padding go to the token before them, or else to the first.
+        found = np.pad(inside, 1, constant_values=-1)
+        before = np.maximum.accumulate(np.where(found >= 0, np.arange(len(found)), 0))
+        owners.append(found[np.maximum(before, np.argmax(found >= 0))])
+        chunks.append(match[0])
+    _, middles, keys = character_grams(chunks)
+    return keys, np.concatenate([places[:0], *owners])[middles]

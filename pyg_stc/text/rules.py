@@ -4,15 +4,16 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import count, pairwise
+from itertools import compress, count, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import regex
 
-from pyg_stc.data.ragged import Ints
+from pyg_stc.data.ragged import Ints, pointers, select
 from pyg_stc.text import languages
 from pyg_stc.text.inputs import callable_name
+from pyg_stc.text.texts import Texts
 from pyg_stc.text.tokenizer import (
     PAIR_PATTERN,
     SENTENCE_PATTERN,
@@ -40,6 +41,17 @@ class Tokens:
     def __len__(self) -> int:
         return len(self.first_sentence) - 1
 
+    def take(self, texts: Ints) -> "Tokens":
+        """Return the tokens of some texts, with only the forms that occur in them."""
+        if np.array_equal(texts, np.arange(len(self))):
+            return self
+        sentences, first_sentence = select(self.first_sentence, texts)
+        places, sentence_ptr = select(self.sentence_ptr, sentences)
+        ids = self.ids[places]
+        is_used = np.bincount(ids, minlength=len(self.forms)) > 0
+        new_id = (is_used.cumsum() - 1).astype(ids.dtype)
+        return Tokens([*compress(self.forms, is_used)], new_id[ids], sentence_ptr, first_sentence)
+
     def in_parts(self, size: int = 8_000_000) -> Iterator["Tokens"]:
         """Runs of whole texts with about ``size`` tokens each, to bound what is made of them."""
         inner = np.searchsorted(self.text_ptr, np.arange(size, len(self.ids), size))
@@ -47,6 +59,42 @@ class Tokens:
             firsts = self.first_sentence[start : stop + 1]
             ptr = self.sentence_ptr[firsts[0] : firsts[-1] + 1]
             yield Tokens(self.forms, self.ids[ptr[0] : ptr[-1]], ptr - ptr[0], firsts - firsts[0])
+
+
+def _numbered(texts: Iterable[str], gap: str | None, cut: Tokenizer) -> Tokens:
+    """Split each text at ``gap`` into sentences, and those with ``cut``."""
+    split = regex.compile(gap).split if gap else lambda text: (text,)
+    forms: dict[str, int] = defaultdict(count().__next__)
+    ids, sentence_ptr, firsts = array("i"), array("q", [0]), array("q", [0])
+    for text in texts:
+        for sentence in split(text):
+            ids.fromlist([*map(forms.__getitem__, cut(sentence))])
+            sentence_ptr.append(len(ids))
+        firsts.append(len(sentence_ptr) - 1)
+    return Tokens(list(forms), np.asarray(ids), np.asarray(sentence_ptr), np.asarray(firsts))
+
+
+def _runs(sentence: str) -> list[str]:
+    return normalize(sentence).split(" ")
+
+
+def _matches(
+    runs: Tokens, pattern: str, forms: dict[str, int], overlapped: bool = False
+) -> tuple[Ints, Ints]:
+    """Return the ids of the matches of ``pattern`` in ``runs``, and pointers to their sentences.
+
+    No match holds a space, so one search of the distinct runs finds them all.
+    """
+    found = regex.findall(f"{pattern}| ", " ".join(["", *runs.forms, ""]), overlapped=overlapped)
+    is_space = np.fromiter(map(" ".__eq__, found), bool)
+    ids = np.fromiter(map(forms.__getitem__, compress(found, ~is_space)), np.int32)
+    run_ptr = np.flatnonzero(is_space) - np.arange(len(runs.forms) + 1)
+    parts, lengths = [ids[:0]], [run_ptr[:0]]
+    for part in runs.in_parts():
+        places, ptr = select(run_ptr, part.ids)
+        parts.append(ids[places])
+        lengths.append(np.diff(ptr[part.sentence_ptr]))
+    return np.concatenate(parts), pointers(np.concatenate(lengths))
 
 
 class Located(NamedTuple):
@@ -100,22 +148,25 @@ class TextRules:
 
     def tokenize(self, texts: Iterable[str], sentences: bool = True) -> Tokens:
         """Cut up ``texts``. Without ``sentences``, each text is one sentence."""
-        find = regex.compile(self.token_pattern).findall
-        split = regex.compile(self.sentence_pattern).split
+        gap = self.sentence_pattern if sentences else None
+        cut = self._call if self.tokenizer else _runs
+        if not isinstance(texts, Texts):
+            return self._from_runs(_numbered(texts, gap, cut))
+        store, key = texts.store, (id(self.tokenizer), gap)
+        runs = store.once(key, lambda: _numbered(store.strings, gap, cut))
+        patterns = (self.token_pattern, self.pair_pattern)
+        return store.once((key, patterns), lambda: self._from_runs(runs)).take(texts.rows)
+
+    def _from_runs(self, runs: Tokens) -> Tokens:
+        """Cut the runs between spaces into tokens. A custom tokenizer's are tokens already."""
+        if self.tokenizer:
+            return runs
         forms: dict[str, int] = defaultdict(count().__next__)
-        ids, sentence_ptr, firsts = array("i"), array("q", [0]), array("q", [0])
-        for text in texts:
-            for sentence in split(text) if sentences else (text,):
-                if self.tokenizer:
-                    tokens = self._call(sentence)
-                else:
-                    tokens = find(sentence := normalize(sentence))
-                    if self.pair_pattern and not sentence.isascii():
-                        tokens += regex.findall(self.pair_pattern, sentence, overlapped=True)
-                ids.extend(map(forms.__getitem__, tokens))
-                sentence_ptr.append(len(ids))
-            firsts.append(len(sentence_ptr) - 1)
-        return Tokens(list(forms), np.asarray(ids), np.asarray(sentence_ptr), np.asarray(firsts))
+        ids, ptr = _matches(runs, self.token_pattern, forms)
+        if self.pair_pattern and not all(map(str.isascii, runs.forms)):
+            pairs, pair_ptr = _matches(runs, self.pair_pattern, forms, overlapped=True)
+            ids, ptr = np.insert(ids, ptr[1:].repeat(np.diff(pair_ptr)), pairs), ptr + pair_ptr
+        return Tokens(list(forms), ids, ptr, runs.first_sentence)
 
     def locate(self, text: str) -> list[Located]:
         """The tokens of ``text`` as one sentence. One that is not written there has no length."""

@@ -10,12 +10,13 @@ from scipy.sparse import csr_matrix, hstack, vstack
 from sklearn.preprocessing import normalize
 
 from pyg_stc.text import ngrams
-from pyg_stc.text.inputs import in_chunks
 from pyg_stc.text.rules import TextRules, Tokenizer
+from pyg_stc.text.texts import Texts
 from pyg_stc.text.vectors import Floats
 
-_LENGTHS = {"words": 2 / 3, "pairs": 1 / 3, "characters": 2 / 3}  # their squares add up to 1
 _LEAD_CHARACTERS = 200
+# Each kind's share of a text's vector. The squares add up to 1, and saved models rely on them.
+_LENGTHS = {"words": 2 / 3, "pairs": 1 / 3, "characters": 2 / 3}
 _FEW_TEXTS = 1000  # from here on, a pair or n-gram needs a second text
 _SAMPLED_TEXTS = 100_000  # that choose the features
 
@@ -33,16 +34,19 @@ class NgramTfidf:
     idf: dict[str, Floats]
 
     @classmethod
-    def fit(cls, texts: Sequence[str], rules: TextRules, most_features: int) -> "NgramTfidf":
-        """Keeps the features that are in the most texts."""
-        texts = texts[:: -(-len(texts) // _SAMPLED_TEXTS)]
+    def fit(
+        cls, texts: Texts, rules: TextRules, max_features: int, kinds: Sequence[str] = ngrams.KINDS
+    ) -> "NgramTfidf":
+        """Keep the features that occur in the most texts."""
+        texts = texts.take(slice(None, None, -(-len(texts) // _SAMPLED_TEXTS)))
         keys, frequency = {}, {}
-        for kind, units in ngrams.cut(texts, rules).items():
-            keys[kind] = np.unique(units.keys)
+        for kind, units in ngrams.cut(texts, rules, kinds).items():
+            ascending = np.sort(units.keys)  # several times as fast as np.unique
+            keys[kind] = ascending[np.diff(ascending, prepend=ascending[:1] - 1) > 0]
             frequency[kind] = units.counts(keys[kind]).getnnz(axis=0)
         ranked = np.sort(np.concatenate(list(frequency.values())))[::-1]
-        least = ranked[most_features] + 1 if len(ranked) > most_features else 1
-        for kind in ngrams.KINDS:
+        least = ranked[max_features] + 1 if len(ranked) > max_features else 1
+        for kind in kinds:
             kept = frequency[kind] >= max(least, 1 + (kind != "words" and len(texts) >= _FEW_TEXTS))
             keys[kind], frequency[kind] = keys[kind][kept], frequency[kind][kept]
         idf = {
@@ -54,19 +58,19 @@ class NgramTfidf:
     def __len__(self) -> int:
         return sum(map(len, self.keys.values()))
 
-    def transform(self, texts: Sequence[str], lead_weight: float) -> csr_matrix:
+    def transform(self, texts: Texts, lead_weight: float) -> csr_matrix:
         """A feature of a text's lead has ``lead_weight`` added to its logarithmic count."""
-        return vstack([self._transform(chunk, lead_weight) for chunk in in_chunks(texts)], "csr")
+        return vstack([self._transform(chunk, lead_weight) for chunk in texts.chunks()], "csr")
 
-    def _transform(self, texts: Sequence[str], lead_weight: float) -> csr_matrix:
-        leads = [lead(text, self.rules) for text in texts] if lead_weight else []
+    def _transform(self, texts: Texts, lead_weight: float) -> csr_matrix:
+        leads = Texts.of(lead(text, self.rules) for text in (texts if lead_weight else []))
+        of_texts, of_leads = (ngrams.cut(part, self.rules, [*self.keys]) for part in (texts, leads))
         blocks = []
-        for kind, units in ngrams.cut([*texts, *leads], self.rules).items():
-            counts = units.counts(self.keys[kind])
-            block = counts[: len(texts)] if leads else counts
+        for kind, keys in self.keys.items():
+            block = of_texts[kind].counts(keys)
             block.data = 1 + np.log(block.data)
             if leads:
-                block += counts[len(texts) :].sign() * lead_weight
+                block += of_leads[kind].counts(keys).sign() * lead_weight
             block.data *= self.idf[kind][block.indices]
             if block.nnz:
                 block = normalize(block, copy=False)

@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy.sparse import csr_matrix
-from sklearn.decomposition import LatentDirichletAllocation
 
 from pyg_stc.data.ragged import Ints
 
@@ -15,6 +14,8 @@ def fit_topics(
     counts: csr_matrix, candidates: Ints, num_topics: int, top_words: int, seed: int
 ) -> Ints:
     """Fit LDA on the columns ``candidates`` and return ``[num_topics, top_words]`` word ids."""
+    from sklearn.decomposition import LatentDirichletAllocation  # slow to import
+
     frequency = counts.getnnz(axis=0)[candidates]
     words = candidates[np.argsort(-frequency, kind="stable")[:_MAX_WORDS]]
     if num_topics == 0 or len(words) == 0:

@@ -1,7 +1,6 @@
 """The words that a model knows."""
 
 from collections import Counter
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -26,9 +25,7 @@ class Vocabulary:
         self.document_frequency = document_frequency
         self.num_texts = num_texts
         self.index = {word: position for position, word in enumerate(words)}
-        # The tokens seen in fitting, and how often; this saves stemming them again.
-        self._form_ids: dict[str, int] = {}
-        self.form_counts: dict[str, int] = {}
+        self.form_counts: dict[str, int] = {}  # how often each token occurred in fitting
 
     def __len__(self) -> int:
         return len(self.words)
@@ -50,22 +47,17 @@ class Vocabulary:
             key=lambda word: (-counts[word], word),
         )
         vocabulary = cls(rules, words, np.zeros(len(words), dtype=np.int64), len(tokens))
-        vocabulary._form_ids = vocabulary._match(tokens.forms, form_words)
         vocabulary.form_counts = dict(zip(tokens.forms, form_counts, strict=True))
         for part in tokens.in_parts():
             vocabulary.document_frequency += vocabulary.count_matrix(part).getnnz(axis=0)
         return vocabulary
 
-    def _match(self, forms: list[str], words: Iterable[str | None]) -> dict[str, int]:
-        ids = (UNKNOWN if word is None else self.index.get(word, UNKNOWN) for word in words)
-        return dict(zip(forms, ids, strict=True))
-
     def lookup(self, forms: list[str]) -> Ints:
         """The word id of each distinct token, or ``UNKNOWN``."""
-        seen = self._form_ids
-        unseen = [form for form in forms if form not in seen]
-        new = self._match(unseen, self.rules.words(unseen)) if unseen else {}
-        return np.array([seen[form] if form in seen else new[form] for form in forms], np.int64)
+        words = self.rules.words(forms)
+        return np.array(
+            [UNKNOWN if w is None else self.index.get(w, UNKNOWN) for w in words], np.int64
+        )
 
     def encode(self, tokens: Tokens) -> tuple[Ints, Ints, Ints]:
         """The word ids of the known tokens, with pointers to their sentences and their texts."""

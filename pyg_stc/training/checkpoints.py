@@ -2,7 +2,6 @@
 
 import io
 import itertools
-import os
 import pickle
 import time
 from collections.abc import Callable
@@ -13,8 +12,8 @@ from typing import Any
 
 import torch
 
-from pyg_stc.io.writing import replacing
-from pyg_stc.training.distributed import Team
+from pyg_stc.atomic import replacing
+from pyg_stc.training.distributed import Processes
 
 _SUFFIX = ".checkpoint"
 _LEAST_SECONDS = 3.0
@@ -24,11 +23,13 @@ _WORK_PER_WRITE = 20  # so that writing takes a twentieth of the time at most
 class Checkpoints:
     """A file for each model that a fit trains, named by the fit's ``key``. One process writes."""
 
-    def __init__(self, folder: Path, key: str, resume: bool, team: Team) -> None:
-        self.folder, self.key, self.resume, self.team = folder, key, resume, team
+    def __init__(self, folder: Path, key: str, resume: bool, processes: Processes) -> None:
+        self.folder, self.key, self.resume, self.processes = folder, key, resume, processes
         self._numbers = itertools.count(1)
         self.due = time.monotonic() + _LEAST_SECONDS
-        keys = team.agree({path.name.partition("-")[0] for path in folder.glob(f"*{_SUFFIX}")})
+        keys = processes.broadcast(
+            {path.name.partition("-")[0] for path in folder.glob(f"*{_SUFFIX}")}
+        )
         if resume and keys and key not in keys:
             raise ValueError(
                 f"The checkpoints in {folder} are from other data, settings or a different number "
@@ -37,10 +38,6 @@ class Checkpoints:
 
     def next(self) -> "Checkpoint":
         return Checkpoint(self, self.folder / f"{self.key}-{next(self._numbers)}{_SUFFIX}")
-
-    def remove(self) -> None:
-        if self.team.rank == 0:
-            remove(self.folder, self.key)
 
 
 def remove(folder: Path, key: str = "") -> None:
@@ -59,19 +56,19 @@ class Checkpoint:
 
     def read(self) -> dict[str, Any] | None:
         owner, state = self.owner, None
-        if owner.resume and owner.team.rank == 0 and self.path.exists():
+        if owner.resume and owner.processes.rank == 0 and self.path.exists():
             try:
                 state = torch.load(self.path, "cpu", weights_only=True)
             except (RuntimeError, EOFError, OSError, LookupError, pickle.UnpicklingError) as error:
                 raise ValueError(
                     f"The checkpoint {self.path} is damaged. Delete it, and its part is done again."
                 ) from error
-        return owner.team.agree(state)
+        return owner.processes.broadcast(state)
 
     def write_if_due(self, state: Callable[[], dict[str, Any]], is_last: bool) -> None:
         """The last state is also written over an earlier one."""
         start = time.monotonic()
-        if self.owner.team.rank or (
+        if self.owner.processes.rank or (
             start < self.owner.due and not (is_last and self.path.exists())
         ):
             return
@@ -79,6 +76,5 @@ class Checkpoint:
         torch.save(state(), data)
         with replacing(self.path) as file:
             file.write(data.getbuffer())
-            os.fsync(file.fileno())
         end = time.monotonic()
         self.owner.due = end + max(_LEAST_SECONDS, _WORK_PER_WRITE * (end - start))

@@ -21,13 +21,13 @@ Loss = Callable[[Ints], Tensor]
 
 
 @dataclass(frozen=True)
-class Team:
+class Processes:
     """All processes run the same code on the same data. Alone, every method does nothing."""
 
     rank: int = 0
     size: int = 1
 
-    def share(self, model: torch.nn.Module, loss: Loss) -> Loss:
+    def share_loss(self, model: torch.nn.Module, loss: Loss) -> Loss:
         """A batch's mean ``loss``, of which each process works out its own part."""
         if self.size == 1:
             return loss
@@ -46,8 +46,8 @@ class Team:
             dist.all_reduce(values)
         return values / self.size
 
-    def agree(self, value: T) -> T:
-        """The first process's ``value``."""
+    def broadcast(self, value: T) -> T:
+        """Return the first process's ``value`` in every process."""
         values = [value]
         if self.size > 1:
             dist.broadcast_object_list(values)
@@ -68,7 +68,7 @@ class Team:
         return asked
 
 
-ALONE = Team()
+ALONE = Processes()
 
 
 class _Step(torch.nn.Module):
@@ -81,14 +81,14 @@ class _Step(torch.nn.Module):
 
 
 @contextmanager
-def joined() -> Iterator[Team]:
-    """The team that the environment describes, as ``torchrun`` sets it."""
+def joined() -> Iterator[Processes]:
+    """The processes that the environment describes, as ``torchrun`` sets it."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "RANK" not in os.environ:
         yield ALONE
         return
     dist.init_process_group("gloo")
     try:
-        yield Team(dist.get_rank(), dist.get_world_size())
+        yield Processes(dist.get_rank(), dist.get_world_size())
     except RuntimeError as error:
         if "gloo" not in str(error).lower():
             raise

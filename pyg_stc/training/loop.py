@@ -13,7 +13,7 @@ from torch import Tensor
 
 from pyg_stc.data.ragged import Ints
 from pyg_stc.training.checkpoints import Checkpoint
-from pyg_stc.training.distributed import ALONE, Team
+from pyg_stc.training.distributed import ALONE, Processes
 from pyg_stc.training.progress import Reporter
 from pyg_stc.training.sampler import BatchSampler
 
@@ -53,7 +53,7 @@ class Trainer:
     Args:
         loss: The loss of a batch from ``sampler``.
         validate: Gives a score for each of ``MONITORS``. Without it, the last epoch is kept.
-        team: The processes that share each batch.
+        processes: The processes that share each batch.
     """
 
     def __init__(
@@ -64,11 +64,11 @@ class Trainer:
         loss: Callable[[Ints], Tensor],
         validate: Callable[[], dict[str, float]] | None,
         plan: Plan,
-        team: Team = ALONE,
+        processes: Processes = ALONE,
     ) -> None:
         self.model, self.optimizers, self.sampler = model, optimizers, sampler
-        self.loss, self.validate, self.plan = team.share(model, loss), validate, plan
-        self.team = team
+        self.loss, self.validate, self.plan = processes.share_loss(model, loss), validate, plan
+        self.processes = processes
         self.history: list[dict[str, float]] = []
         self.best_epoch = 0
         self._best_weights: dict[str, Tensor] | None = None
@@ -101,7 +101,7 @@ class Trainer:
         if self.validate is not None and due:
             self.model.eval()
             with torch.no_grad():
-                scores = self.team.agree(self.validate())
+                scores = self.processes.broadcast(self.validate())
             _check_finite(scores["loss"], f"on the validation texts after epoch {epoch}")
             record |= {f"validation_{name}": score for name, score in scores.items()}
             status += f", validation accuracy {scores['accuracy']:.1%}"
@@ -127,15 +127,15 @@ class Trainer:
         plan, losses = self.plan, []
         batches = self.sampler.shuffled(plan.seed, epoch)
         self.model.train()
-        keys = [plan.seed, epoch, self.team.rank][: 3 if self.team.rank else 2]
+        keys = [plan.seed, epoch, self.processes.rank][: 3 if self.processes.rank else 2]
         with seeded(next(self.model.parameters()).device, *keys), torch.enable_grad():
             for step, batch in enumerate(batches):
                 done = epoch - 1 + step / len(batches)
                 self.model.zero_grad()
                 loss = self.loss(batch)
                 losses.append(loss.detach())
-                # A GPU is read once an epoch, and a team must stay in step.
-                if loss.is_cpu and self.team.size == 1 and not math.isfinite(loss.item()):
+                # A GPU is read once an epoch, and processes must stay in step.
+                if loss.is_cpu and self.processes.size == 1 and not math.isfinite(loss.item()):
                     break
                 loss.backward()
                 for optimizer in self.optimizers:
@@ -145,7 +145,7 @@ class Trainer:
                     optimizer.step()
                 reporter.advance_to(done / plan.epochs)
         total = 0.0
-        for step, value in enumerate(self.team.mean(torch.stack(losses)).tolist()):
+        for step, value in enumerate(self.processes.mean(torch.stack(losses)).tolist()):
             _check_finite(value, f"in epoch {epoch}, batch {step + 1}")
             total += value * len(batches[step])
         return total / len(self.sampler.sizes)

@@ -8,9 +8,10 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from sklearn.utils.validation import check_is_fitted
 
-from pyg_stc.classifiers import SimpleSTCClassifier
+from pyg_stc.ensemble.mixing import GRAPH
 from pyg_stc.explain import Explanation
 from pyg_stc.graphs import WordGraph
+from pyg_stc.scorers.simplestc import FittedSimpleSTC
 from pyg_stc.text.tokenizer import normalize
 from pyg_stc.viz.style import BLUE, COLORS, new_figure, plain, project, scatter_classes
 
@@ -57,13 +58,14 @@ def plot_hypergraph(
 def plot_text_graph(classifier: Any, max_texts: int = 400) -> Figure:
     """SimpleSTC's learned graph among its labelled training texts, laid out by t-SNE."""
     check_is_fitted(classifier)
-    graph = getattr(classifier, "estimator_", classifier)
-    if not isinstance(graph, SimpleSTCClassifier) or graph._targets is None:
+    ensemble = classifier.fitted_.ensemble
+    graph = ensemble.scorers.get(GRAPH)
+    if not isinstance(graph, FittedSimpleSTC) or graph.targets is None:
         raise ValueError(
-            f"This {type(graph).__name__} has no labelled text graph. Fit a SimpleSTCClassifier."
+            f"This {type(classifier).__name__} has no labelled text graph. Fit it with SimpleSTC."
         )
-    rows = np.random.default_rng(0).permutation(len(graph._targets))[:max_texts]
-    features, network = graph.model_.features, graph.model_.network
+    rows = np.random.default_rng(0).permutation(len(graph.targets))[:max_texts]
+    features, network = graph.model.features, graph.model.network
     with torch.no_grad():
         (source, target), weight = (part.cpu() for part in network.edges(features, features[rows]))
     place = np.full(len(features), -1)
@@ -78,7 +80,7 @@ def plot_text_graph(classifier: Any, max_texts: int = 400) -> Figure:
     axes.add_collection(
         LineCollection([*points[ends[shown]]], linewidths=widths, colors="#55555588")
     )
-    scatter_classes(axes, points, graph._labels.names(graph._targets[rows]))
+    scatter_classes(axes, points, ensemble.labels.names(graph.targets[rows]))
     axes.set_title(f"Text graph: {len(rows):,} texts and {len(shown):,} edges among them")
     return figure
 

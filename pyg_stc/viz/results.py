@@ -39,6 +39,8 @@ def plot_embeddings(
 def plot_history(classifier: Any) -> Figure:
     """The graph model's losses and validation accuracy by epoch."""
     check_is_fitted(classifier)
+    if not classifier.history_:
+        raise ValueError("model='linear' is not trained in epochs. Plot a model with a graph.")
 
     def draw(axes: Any, field: str, **style: Any) -> None:
         records = [record for record in classifier.history_ if field in record]

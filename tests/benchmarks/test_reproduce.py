@@ -7,12 +7,14 @@ import pytest
 import torch
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+from benchmarks import common
 from benchmarks.baselines import linear
 from benchmarks.reproduce import ablations, word_levels
 from benchmarks.reproduce.__main__ import EXPERIMENTS
 from benchmarks.reproduce.inputs import Inputs
 from benchmarks.reproduce.runs import Results, Run
 from benchmarks.reproduce.tables import Cell, Table, fill_page
+from pyg_stc import HyperGATClassifier
 from tests.corpus import make_corpus
 
 ROOT = Path(__file__).parents[2]
@@ -76,7 +78,11 @@ def test_character_features_equal_scikit_learns():
 
 
 def test_ablation_without_attention_takes_plain_means():
-    classifier = ablations.WithoutAttention.from_preset("reference", epochs=1).fit(*make_corpus(30))
+    classifier = (
+        common.with_scorer(HyperGATClassifier, ablations.WithoutAttention)
+        .from_preset("reference", epochs=1)
+        .fit(*make_corpus(30))
+    )
     graph, model = classifier.builder_.transform(make_corpus(3, 1)[0])[2], classifier.model_
     alpha, _ = model.convs[1].attention(model.embedding(graph.x), graph.hyperedge_index)
     hyperedge = graph.hyperedge_index[1]

@@ -18,6 +18,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from pyg_stc import HyperGATClassifier, SimpleSTCClassifier, TextClassifier, load
+from pyg_stc.classifiers import presets
 from tests.corpus import make_corpus, theme_vectors
 
 TEXTS, LABELS = make_corpus(90)
@@ -212,7 +213,10 @@ def test_changing_settings_after_fit_does_not_change_what_is_saved(make, tmp_pat
 def test_presets_list_every_setting(make, name):
     inputs = {"vectors", "language", "tokenizer", "hyperedges", "device", "random_state", "verbose"}
     inputs |= {"pool", "encoder"}
-    assert set(make.func._presets[name]) == set(inspect.signature(make.func).parameters) - inputs
+    assert (
+        set(presets.SETTINGS["hypergat" if make.func is HyperGATClassifier else "simplestc"][name])
+        == set(inspect.signature(make.func).parameters) - inputs
+    )
     assert make.func.from_preset(name, epochs=3).epochs == 3
     with pytest.raises(ValueError, match="preset='best' is unknown"):
         make.func.from_preset("best")

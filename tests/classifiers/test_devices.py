@@ -148,7 +148,7 @@ def test_a_pickle_from_a_missing_device_opens_on_the_cpu(model, monkeypatch, tmp
     monkeypatch.setattr(devices, "_accelerator", lambda module: "cuda:99")
     monkeypatch.setattr(devices, "_copy_to_cpu", lambda m: copied.append(m) or copy_to_cpu(m))
     opened = pickle.loads(pickle.dumps(classifier))
-    assert set(copied) == {classifier.estimator_.model_, classifier._encoder.model}
+    assert set(copied) == {classifier.estimator_.model_, classifier.fitted_.ensemble.encoder.model}
     assert np.array_equal(opened.predict_proba(TEXTS), classifier.predict_proba(TEXTS))
 
 

@@ -33,8 +33,12 @@ def test_sentence_vectors_are_the_means_of_their_tokens(folder):
 def test_sentence_hyperedges_get_their_own_sentences_vectors(folder):
     classifier = HyperGATClassifier(encoder=folder, epochs=1, num_topics=0).fit(TEXTS, LABELS)
     texts = ["Goal.", "Soup bread. Zzz. Rocket orbit."]
-    given = classifier._documents(texts).inputs(np.array([1, 0]), "cpu")["hyperedge_attr"]
-    short, long = classifier._encoder.encode(texts)
+    given = (
+        classifier.fitted_.ensemble.scorers["graph"]
+        .documents(texts)
+        .inputs(np.array([1, 0]), "cpu")["hyperedge_attr"]
+    )
+    short, long = classifier.fitted_.ensemble.encoder.encode(texts)
     np.testing.assert_allclose(given, [long[1], long[3], short[1]], atol=1e-6)
 
 

@@ -7,13 +7,18 @@ import pytest
 from scipy.special import softmax
 
 from pyg_stc import HyperGATClassifier, SimpleSTCClassifier, TextClassifier
-from pyg_stc.classifiers import selection
-from pyg_stc.classifiers.linear import LinearPath
 from pyg_stc.datasets.splits import fold_splits
-from pyg_stc.text.rules import TextRules
+from pyg_stc.ensemble import fitting, selection, self_training
+from pyg_stc.ensemble.recipe import Recipe
+from pyg_stc.text.texts import Texts
+from pyg_stc.training.data import TrainingData
 from tests.corpus import make_corpus, make_mixed_corpus
 
 TEXTS, LABELS = make_corpus(60)
+
+
+def linear_of(classifier):
+    return classifier.fitted_.ensemble.scorers["linear"]
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +36,9 @@ def test_few_labels_are_cross_validated_and_then_all_trained_on(fitted):
 
 def test_probabilities_mix_the_two_paths(fitted):
     new, weights = make_corpus(5, seed=1)[0], fitted.weights_
-    linear = fitted._linear.tfidf.transform(new, fitted._linear.lead_weight).toarray()
-    logits = weights["linear"] * (linear @ fitted._linear.weight + fitted._linear.bias)
+    linear = linear_of(fitted)
+    x = linear.tfidf.transform(Texts.of(new), linear.scorer.lead_weight).toarray()
+    logits = weights["linear"] * (x @ linear.weight + linear.bias)
     graph = fitted.estimator_.model_.network.classifier
     logits += weights["graph"] * (fitted.transform(new) @ graph.weight.data.numpy().T)
     logits += weights["graph"] * graph.bias.data.numpy()
@@ -55,15 +61,15 @@ def test_character_ngrams_read_misspelt_words(fitted):
 )
 def test_shortlist_follows_length_and_labels(size, repeats, models):
     texts, labels = make_corpus(size)
-    job = TextClassifier()._prepare([f"{text} " * repeats for text in texts], labels, None, None)
-    assert selection.shortlist(job, TextRules(), "auto")[0] == models
+    data = TrainingData.of([f"{text} " * repeats for text in texts], labels)
+    assert [graph.scorer.kind for graph in selection.shortlist(data, Recipe())[0]] == models
 
 
 def test_the_favourite_loses_only_clearly():
     losses = np.random.default_rng(0).random((2, 100))
     for lead, chosen in ((0.0, "hypergat"), (0.3, "simplestc")):
         trial = {"hypergat": losses[0] + lead, "simplestc": losses[1]}
-        assert selection.choose(trial, "of this")[0] == chosen
+        assert selection.choose(trial, "of this", 2)[0] == chosen
 
 
 def test_folds_keep_copies_together_and_every_class_in_training():
@@ -96,27 +102,25 @@ def with_new_words(size):
 
 
 @pytest.mark.parametrize("validation", [None, make_corpus(12, seed=3)])
-def test_the_linear_path_learns_words_from_guessed_labels(validation):
+def test_the_linear_path_learns_words_from_pseudo_labels(validation):
     classifier = TextClassifier(model="simplestc")
     classifier.fit(TEXTS[:18], LABELS[:18], validation=validation, unlabeled=with_new_words(90))
-    assert "learned from guesses" in classifier.reason_
-    scores, is_unknown = classifier._linear.scores(list(NEW_WORDS.values()), None)
+    assert "learned from pseudo-labels" in classifier.reason_
+    scores, is_unknown = linear_of(classifier).scores(Texts.of(NEW_WORDS.values()))
     assert not is_unknown.any()
     assert classifier.classes_[scores.argmax(1)].tolist() == list(NEW_WORDS)
 
 
-def test_guesses_that_do_clearly_worse_are_dropped(monkeypatch):
-    teach = LinearPath.with_guesses
+def test_pseudo_labels_that_do_clearly_worse_are_dropped(monkeypatch):
+    def mislabelled(*arguments):
+        data = self_training.with_pseudo_labels(*arguments)
+        return replace(data, targets=(data.targets + 1) % 3)
 
-    def teach_wrongly(path, job, texts, guesses, class_weight):
-        wrong = replace(job, targets=(job.targets + 1) % 3)
-        return teach(path, wrong, texts, (guesses + 1) % 3, class_weight)
-
-    monkeypatch.setattr(LinearPath, "with_guesses", teach_wrongly)
+    monkeypatch.setattr(fitting, "with_pseudo_labels", mislabelled)
     classifier = TextClassifier(model="simplestc")
     classifier.fit(TEXTS[:18], LABELS[:18], unlabeled=with_new_words(90))
-    assert "guesses" not in classifier.reason_
-    assert classifier._linear.scores(["vvyx"], None)[1].all()
+    assert "pseudo-labels" not in classifier.reason_
+    assert linear_of(classifier).scores(Texts.of(["vvyx"])).is_empty.all()
 
 
 @pytest.mark.parametrize(
@@ -128,9 +132,9 @@ def test_guesses_that_do_clearly_worse_are_dropped(monkeypatch):
         (make_mixed_corpus(60), 180, False),
     ],
 )
-def test_guessing_needs_few_single_labels_and_many_texts(corpus, num_unlabeled, expected):
-    job = TextClassifier()._prepare(*corpus, None, with_new_words(num_unlabeled))
-    assert LinearPath.gains_from_guesses(job) is expected
+def test_self_training_needs_few_single_labels_and_many_texts(corpus, num_unlabeled, expected):
+    data = TrainingData.of(*corpus, None, with_new_words(num_unlabeled))
+    assert self_training.can_self_train(data, Recipe()) is expected
 
 
 def test_an_id_column_is_refused():

@@ -1,4 +1,4 @@
-"""Faults and teams, in real processes on this machine's loopback."""
+"""Faults and shared runs, in real processes on this machine's loopback."""
 
 import gzip
 import os
@@ -38,7 +38,7 @@ def start(*arguments, environment=(), **options):
     return subprocess.Popen([sys.executable, *arguments], env=environment, text=True, **options)
 
 
-def start_team(*arguments):
+def start_two(*arguments):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": "2"}
@@ -101,24 +101,24 @@ def test_a_limit_is_named_under_a_memory_cap(run):
         assert error.startswith("error: Line 2 of huge.csv.gz is over the limit of 20,000,000")
 
 
-def test_a_teams_gradients_equal_one_processs():
-    outputs = finish(start_team("-m", "tests.training.team_gradients"))
+def test_shared_gradients_equal_those_of_one_process():
+    outputs = finish(start_two("-m", "tests.training.shared_gradients"))
     assert [out for out, _ in outputs] == ["compared batches of 8, 5 and 1\n"] * 2
 
 
-def test_a_team_fails_when_a_worker_dies_and_then_resumes():
-    first, second = start_team("-c", EAGER, *TRAIN, "--out", "m")
+def test_a_run_fails_when_a_worker_dies_and_then_resumes():
+    first, second = start_two("-c", EAGER, *TRAIN, "--out", "m")
     wait_for_checkpoint(first)
     second.kill()
     error = first.communicate(timeout=60)[1]
     assert (first.returncode, "Another process of this run has stopped" in error) == (1, True), (
         error
     )
-    leader, follower = finish(start_team("-m", "pyg_stc", *TRAIN, "--out", "m", "--resume"))
+    leader, follower = finish(start_two("-m", "pyg_stc", *TRAIN, "--out", "m", "--resume"))
     assert "Resuming after epoch" in leader[1]
     assert follower[0] == ""
     assert "epoch" not in follower[1]
-    finish(start_team("-m", "pyg_stc", *TRAIN, "--out", "whole"))
+    finish(start_two("-m", "pyg_stc", *TRAIN, "--out", "whole"))
     assert_same_model("m", "whole")
     assert load("m").score(*make_corpus(30, seed=1)) == 1
 

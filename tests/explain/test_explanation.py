@@ -8,6 +8,7 @@ import pytest
 from rich.console import Console
 
 from pyg_stc import HyperGATClassifier, SimpleSTCClassifier, TextClassifier, load
+from pyg_stc.ensemble.mixing import Validated
 from tests.corpus import make_corpus, make_mixed_corpus
 from tests.encoders import save_encoder
 
@@ -19,6 +20,8 @@ MODELS = {
     "simplestc": partial(SimpleSTCClassifier, epochs=20, threshold=0.2),
     "simplestc-paper": partial(SimpleSTCClassifier.from_preset, "paper", epochs=3),
     "text": partial(TextClassifier, model="hypergat"),
+    "linear": partial(TextClassifier, model="linear"),
+    "hypergat-paper": partial(HyperGATClassifier.from_preset, "paper", epochs=2),
     "own-tokenizer": partial(TextClassifier, model="simplestc", tokenizer=str.split),
 }
 
@@ -43,7 +46,9 @@ def test_contributions_add_up_to_the_log_odds(name):
 def test_they_add_up_under_a_texts_own_temperature():
     classifier = MODELS["simplestc"]().fit(TEXTS, LABELS)
     changes = {"shift": np.array([0.1, 0.3, -0.2]), "scale": 1.7, "softening": 0.6}
-    classifier._calibration = replace(classifier._calibration, **changes)
+    model, ensemble = classifier.fitted_, classifier.fitted_.ensemble
+    together = Validated(replace(ensemble.together.calibration, **changes), None)
+    classifier.fitted_ = replace(model, ensemble=replace(ensemble, together=together))
     assert_adds_up(classifier, TEXT)
 
 

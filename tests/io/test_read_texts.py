@@ -47,6 +47,20 @@ def test_files_as_people_save_them(tmp_path, name):
     assert list(map(list, zip(table.texts, table.labels, strict=True))) == ROWS
 
 
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1251", "Этот фильм мне очень понравился, актёры играют просто замечательно."),
+        ("gbk", "这部电影非常好看，演员的表演也很出色，我推荐大家去看。"),
+        ("mac_roman", "Le café était très bon, mais la crème brûlée a déçu les élèves."),
+    ],
+)
+def test_other_encodings_are_read_and_named(tmp_path, encoding, text):
+    with pytest.warns(UserWarning, match=r"not Unicode and was read as \w"):
+        table = read(tmp_path, "old.csv", f'text,label\n"{text}",a\n"{text}",b\n'.encode(encoding))
+    assert table.texts == [text] * 2
+
+
 def test_windows_1252_is_announced(tmp_path):
     with pytest.warns(UserWarning, match="read as Windows-1252.*--encoding"):
         assert read(tmp_path, "old.csv", as_csv().encode("cp1252")).texts[0] == ROWS[0][0]

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
+from sklearn.utils.class_weight import compute_class_weight
 
 from pyg_stc.data.ragged import Ints
 from pyg_stc.datasets.labels import Labels, as_labels, class_ids
@@ -15,7 +16,7 @@ ClassWeight = str | Mapping[Any, float] | None
 Form = Literal["single", "lists", "matrix"]
 Targets = NDArray[Any]  # a class id per text or, for several labels, texts by classes of booleans
 
-MOST_CLASSES = 10_000
+MAX_CLASSES = 10_000
 _ID_SHARE, _ID_ROWS = 0.9, 50  # so many distinct labels among so many rows are no classes
 
 
@@ -113,9 +114,9 @@ def _check_classes(classes: Labels, num_texts: int, form: Form) -> None:
             f"{classes.tolist()[0]!r:.40}, so this looks like an ID and not a class. Choose "
             "another label column."
         )
-    if len(classes) > MOST_CLASSES:
+    if len(classes) > MAX_CLASSES:
         raise ValueError(
-            f"There are {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. Merge or drop "
+            f"There are {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. Merge or drop "
             "rare ones, or check that the label is no ID."
         )
 
@@ -141,11 +142,13 @@ def class_weights(
 ) -> NDArray[np.float32]:
     """A weight per class, scaled so that the mean over the labels in ``targets`` is 1."""
     counts = class_counts(targets, len(classes))
-    if class_weight is None or class_weight == "balanced":
-        weights = np.ones(len(classes)) / (np.maximum(counts, 1) if class_weight else 1)
+    weights = np.ones(len(classes))
+    if class_weight == "balanced" and counts.any():
+        labels = np.repeat(np.arange(len(classes)), counts)
+        weights[counts > 0] = compute_class_weight("balanced", classes=np.unique(labels), y=labels)
     elif isinstance(class_weight, Mapping) and set(class_weight) <= set(classes.tolist()):
         weights = np.array([class_weight.get(label, 1.0) for label in classes.tolist()], float)
-    else:
+    elif class_weight not in (None, "balanced"):
         raise ValueError(
             f"class_weight={class_weight!r:.100} is not usable. Pass None, 'balanced', or a dict "
             f"whose keys are among {classes.tolist()!r:.200}."

@@ -4,9 +4,10 @@ from scipy.sparse import random as random_matrix
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.svm import LinearSVC
 
-from pyg_stc.classifiers import svm
+from pyg_stc.scorers import svm
 from pyg_stc.text import tokenize
 from pyg_stc.text.rules import TextRules
+from pyg_stc.text.texts import Texts
 from pyg_stc.text.tfidf import NgramTfidf, lead
 from tests.corpus import make_corpus
 
@@ -17,7 +18,9 @@ def test_each_class_is_liblinears_svm_on_its_own_scaled_features(monkeypatch):
     x = random_matrix(60, 25, 0.3, "csr", np.float32, rng)
     member, cost = rng.random((60, 3)) < 0.4, rng.uniform(0.5, 2, 60).astype(np.float32)
     variance = rng.uniform(0.2, 3, (25, 3)).astype(np.float32)
-    weight, bias = svm.fit_svms(x, member, variance, cost, seed=0)
+    dual = np.zeros((60, 3), np.float32)
+    svm.fit_svms(x, member, variance, cost, dual, passes=1, seed=0)  # the next starts from there
+    weight, bias = svm.fit_svms(x, member, variance, cost, dual, passes=300, seed=0)
     for label, scale in enumerate(np.sqrt(variance).T):
         theirs = LinearSVC(tol=1e-8).fit(x.toarray() * scale, member[:, label], cost)
         np.testing.assert_allclose(weight[:, label], theirs.coef_[0] * scale, atol=2e-3)
@@ -39,7 +42,9 @@ def character_grams(text):
 
 def test_features_give_the_inner_products_of_scikit_learns():
     texts, new = make_corpus(20)[0], ["Unseen rockets, the the goal again!", "", "soup", "a b"]
-    ours = NgramTfidf.fit(texts, TextRules(), 10**6).transform(texts + new, lead_weight=0)
+    ours = NgramTfidf.fit(Texts.of(texts), TextRules(), 10**6).transform(
+        Texts.of(texts + new), lead_weight=0
+    )
 
     def pairs(text):
         return list(zip(tokenize(text), tokenize(text)[1:], strict=False))
@@ -52,15 +57,15 @@ def test_features_give_the_inner_products_of_scikit_learns():
 
 
 def test_lead_words_weigh_more():
-    tfidf = NgramTfidf.fit(["Soup. Goal"], TextRules(), 100)
-    words = tfidf.transform(["Soup. Goal"], lead_weight=2)[:, :2].toarray()[0]
+    tfidf = NgramTfidf.fit(Texts.of(["Soup. Goal"]), TextRules(), 100)
+    words = tfidf.transform(Texts.of(["Soup. Goal"]), lead_weight=2)[:, :2].toarray()[0]
     assert words.max() / words.min() == pytest.approx(3)
     assert [lead(text, TextRules()) for text in ("Title\n\nBody.", "Only one. ")] == ["Title", ""]
 
 
 def test_the_commonest_features_are_kept_within_the_bound():
     texts = make_corpus(50)[0]
-    whole, cut = (NgramTfidf.fit(texts, TextRules(), most) for most in (10**6, 200))
+    whole, cut = (NgramTfidf.fit(Texts.of(texts), TextRules(), most) for most in (10**6, 200))
     assert 100 < len(cut) <= 200
     idfs = [np.sort(np.concatenate(list(tfidf.idf.values()))) for tfidf in (whole, cut)]
     assert np.array_equal(idfs[0][: len(cut)], idfs[1])

@@ -10,26 +10,39 @@ from torch import Tensor
 
 from pyg_stc.data.packed import DocumentBatch, PackedHypergraphs
 from pyg_stc.data.ragged import Ints, pointers
+from pyg_stc.graphs import HypergraphBuilder
 from pyg_stc.ops import Incidence
 from pyg_stc.ops.segments import move
+from pyg_stc.text.encoder import Encoder
 from pyg_stc.text.vectors import Floats
 
 
 @dataclass(frozen=True)
 class Documents:
-    """The first ``count`` of ``graphs``, with their encoder's matrices of ``width`` columns."""
+    """Hypergraphs of texts, with an encoder's matrices of ``width`` columns if there is one."""
 
     graphs: PackedHypergraphs
-    count: int
     encodings: list[Floats] | None = None
     width: int = 0
     lead_weight: float = 0.0
 
+    @classmethod
+    def of(
+        cls,
+        texts: list[str],
+        builder: HypergraphBuilder,
+        encoder: Encoder | None,
+        lead_weight: float,
+    ) -> "Documents":
+        if encoder is None:
+            return cls(builder.transform(texts), lead_weight=lead_weight)
+        return cls(builder.transform(texts), encoder.encode(texts), encoder.width, lead_weight)
+
     def sizes(self) -> Ints:
-        return self.graphs.sizes()[: self.count]
+        return self.graphs.sizes()
 
     def inputs(self, rows: Ints, device: torch.device) -> dict[str, Any]:
-        """Checked and sorted on the host, so that a GPU is never waited for."""
+        """Return the model's arguments. They are sorted on the CPU, so no step waits for a GPU."""
         batch = self.graphs.collate(rows)
         tensors = {name: getattr(batch, name) for name in ("x", "batch")}
         tensors["word_count"] = self._word_count(batch, len(rows))
@@ -43,16 +56,17 @@ class Documents:
         }
 
     def _word_count(self, batch: DocumentBatch, size: int) -> Tensor:
+        """Raise the counts of the words in a first sentence, unless it is the only one."""
         if not self.lead_weight or self.graphs.kinds[0] != "sentence":
             return batch.word_count
         node, hyperedge = batch.hyperedge_index[
             :, batch.hyperedge_type[batch.hyperedge_index[1]] == 0
         ]
         is_lead = batch.hyperedge_number[hyperedge] == 0
-        goes_on = torch.zeros(size, dtype=torch.bool).index_fill_(
+        has_body = torch.zeros(size, dtype=torch.bool).index_fill_(
             0, batch.batch[node[~is_lead]], True
         )
-        leading = node[is_lead & goes_on[batch.batch[node]]]
+        leading = node[is_lead & has_body[batch.batch[node]]]
         counts = batch.word_count.float()
         counts[leading] *= math.exp(self.lead_weight)
         return counts

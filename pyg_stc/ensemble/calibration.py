@@ -1,7 +1,7 @@
-"""From the scores of one or two paths to calibrated probabilities, and from those to labels."""
+"""From the scores of one or more scorers to calibrated probabilities, and from those to labels."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,25 +10,29 @@ from scipy.optimize import minimize
 from scipy.special import expit, softmax
 
 from pyg_stc import storage
-from pyg_stc.classifiers.targets import Targets, indicator
 from pyg_stc.data.ragged import Ints
+from pyg_stc.scorers.base import Doubles
+from pyg_stc.training.targets import Targets, indicator
 
-Doubles = NDArray[np.float64]
-_TILT = 0.3  # the prior spread of the factor on the logarithmic class counts
-_LEAST_FOR_SOFTENING = 200  # held-out texts
-_OWN_THRESHOLD = 50  # held-out texts with a label, from which it gets a threshold of its own
 _THRESHOLDS = 0.5 + 0.025 * np.array(sorted(range(-16, 13), key=abs))  # ties go to the nearest 0.5
 
 
 @dataclass(frozen=True)
+class CalibrationSettings:
+    class_prior_spread: float = 0.3  # of the factor on log class counts; rare classes score too low
+    min_texts_for_softening: int = 200  # held out; fewer do not settle its two numbers
+    min_texts_for_threshold: int = 50  # held out with a label, for a threshold of its own
+
+
+@dataclass(frozen=True)
 class Calibration:
-    """Logits are the paths' scores times ``weights``, plus ``shift``, all times ``factor``.
+    """Logits are the scorers' scores times ``weights``, plus ``shift``, all times ``factor``.
 
     Only a model of several labels a text has ``thresholds``.
     """
 
-    weights: Doubles = field(default_factory=lambda: np.ones(1))
-    shift: Doubles = field(default_factory=lambda: np.zeros(1))
+    weights: Doubles
+    shift: Doubles
     thresholds: Doubles | None = None
     at_least_one: bool = False
     scale: float = 1.0
@@ -42,38 +46,45 @@ class Calibration:
         prior: Sequence[float],
         text_weight: Any = 1.0,
         class_counts: Ints | None = None,
+        settings: CalibrationSettings = CalibrationSettings(),
     ) -> "Calibration":
-        """The weights with the least Brier score on held-out ``[paths, texts, classes]`` scores.
+        """The weights with the least Brier score on held-out ``[scorers, texts, classes]`` scores.
 
-        Log-loss would favour the path that ranks unlikely classes well, at a cost in accuracy. A
+        Log-loss would favour the scorer that ranks unlikely classes well, at a cost in accuracy. A
         log-normal prior keeps the weights near ``prior`` where texts are few or all correct. With
         ``class_counts``, a multiple of their logarithm is added, since rare classes score too low.
         """
         several, scores = targets.ndim == 2, scores.astype(np.float64)
         truth = indicator(targets, scores.shape[2])
-        tilt = np.full(truth.shape[1], float(several))
+        class_shift = np.full(truth.shape[1], float(several))
         if class_counts is not None and not several:
-            tilt = _TILT * np.log(class_counts / class_counts.mean())
-        start = cls(np.array(prior), 0 * tilt, np.full(len(tilt), 0.5) if several else None)
+            class_shift = settings.class_prior_spread * np.log(class_counts / class_counts.mean())
+        start = cls(
+            np.array(prior), 0 * class_shift, np.full(len(class_shift), 0.5) if several else None
+        )
         if not len(targets):
             return start
 
         def at(point: Doubles) -> Calibration:
-            return replace(start, weights=start.weights * np.exp(point[1:]), shift=point[0] * tilt)
+            return replace(
+                start, weights=start.weights * np.exp(point[1:]), shift=point[0] * class_shift
+            )
 
         def objective(point: Doubles) -> tuple[float, Doubles]:
             trial = at(point)
             p = trial.probabilities(scores)
             error = (p - truth) * np.reshape(text_weight, (-1, 1))
             slope = 4 * p * (error * (1 - p) if several else error - (error * p).sum(1)[:, None])
-            slopes = [slope.sum(0) @ tilt, *(trial.weights * (scores * slope).sum((1, 2)))]
+            slopes = [slope.sum(0) @ class_shift, *(trial.weights * (scores * slope).sum((1, 2)))]
             return 2 * (error * (p - truth)).sum() + point @ point / 2, slopes + point
 
         bounds = [(-8, 8)] * (1 + len(prior))
         best = at(minimize(objective, np.zeros(len(bounds)), jac=True, bounds=bounds).x)
         if several:
-            return best._with_thresholds(best.probabilities(scores), truth)
-        enough = len(targets) >= _LEAST_FOR_SOFTENING
+            return best._with_thresholds(
+                best.probabilities(scores), truth, settings.min_texts_for_threshold
+            )
+        enough = len(targets) >= settings.min_texts_for_softening
         return best._softened(scores, targets, text_weight) if enough else best
 
     def _softened(self, scores: Doubles, targets: Targets, text_weight: Any) -> "Calibration":
@@ -82,7 +93,7 @@ class Calibration:
         One temperature leaves clear texts too sure and unclear ones too unsure.
         """
         mixed = self._mix(scores)
-        is_right, usual = mixed.argmax(1) == targets, np.log1p(_lead(mixed)).mean()
+        is_right, usual = mixed.argmax(1) == targets, np.log1p(_top_margin(mixed)).mean()
 
         def at(point: Doubles) -> Calibration:
             scale = np.exp(point[0] + point[1] * usual)
@@ -95,10 +106,12 @@ class Calibration:
 
         return at(minimize(objective, np.zeros(2), bounds=[(-3, 3), (0, 0.9)]).x)
 
-    def _with_thresholds(self, probabilities: Doubles, truth: NDArray[np.bool_]) -> "Calibration":
+    def _with_thresholds(
+        self, probabilities: Doubles, truth: NDArray[np.bool_], min_texts: int
+    ) -> "Calibration":
         """One threshold for the best micro-F1, and then one for each common label."""
         best = replace(self, at_least_one=bool(truth.any(1).all()))
-        common = np.flatnonzero(truth.sum(0) >= _OWN_THRESHOLD)
+        common = np.flatnonzero(truth.sum(0) >= min_texts)
         for labels in (slice(None), *common):
 
             def at(threshold: float, best: Calibration = best, labels: Any = labels) -> Calibration:
@@ -108,7 +121,7 @@ class Calibration:
 
             best = max(
                 [best, *map(at, _THRESHOLDS)],
-                key=lambda trial: micro_f1(truth, trial.decide(probabilities)),
+                key=lambda trial: _micro_f1(truth, trial.decide(probabilities)),
             )
         return best
 
@@ -116,8 +129,10 @@ class Calibration:
         return np.asarray(np.tensordot(self.weights, scores, 1) + self.shift)
 
     def factor(self, scores: NDArray[Any]) -> Doubles:
-        """``[texts, 1]``: the further a text's best class leads, the smaller."""
-        return np.asarray(self.scale / (1 + _lead(self._mix(scores)[:, None])) ** self.softening)
+        """``[texts, 1]`` inverse temperatures, smaller where the best class is far ahead."""
+        return np.asarray(
+            self.scale / (1 + _top_margin(self._mix(scores)[:, None])) ** self.softening
+        )
 
     def logits(self, scores: NDArray[Any]) -> Doubles:
         return self._mix(scores) * self.factor(scores)
@@ -141,21 +156,20 @@ class Calibration:
             chosen[bare, likeliest[bare]] = True
         return chosen
 
-    def check(self, num_paths: int, num_classes: int, several: bool) -> None:
-        storage.check_array(self.weights, "weights of the paths", (num_paths,))
+    def check(self, num_scorers: int, num_classes: int, several: bool) -> None:
+        storage.check_array(self.weights, "weights of the scorers", (num_scorers,))
         storage.check_array(self.shift, "shifts", (num_classes if len(self.shift) > 1 else 1,))
         storage.require(0 < self.scale < np.inf and 0 <= self.softening < 1, "its scale is wrong")
         if several or self.thresholds is not None:
             storage.check_array(self.thresholds, "thresholds", (num_classes * several,))
 
-    def state(self) -> dict[str, Any]:
-        return asdict(self)
 
-
-def _lead(logits: Doubles) -> Doubles:
+def _top_margin(logits: Doubles) -> Doubles:
+    """How far the best class is above the mean."""
     return np.asarray(logits.max(-1) - logits.mean(-1))
 
 
-def micro_f1(truth: NDArray[np.bool_], chosen: NDArray[np.bool_]) -> float:
+def _micro_f1(truth: NDArray[np.bool_], chosen: NDArray[np.bool_]) -> float:
+    """Without scikit-learn's checks of its input, since the search calls this hundreds of times."""
     total = np.count_nonzero(truth) + np.count_nonzero(chosen)
     return float(2 * np.count_nonzero(truth & chosen) / total) if total else 1.0

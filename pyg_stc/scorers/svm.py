@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
 from pyg_stc.data.ragged import Ints
+from pyg_stc.ops.cpu.lanes import prefetch
 from pyg_stc.text.vectors import Floats
 
 _TOLERANCE = 0.01
-_PASSES, _LEAST_VISITS = 10, 20_000  # more change no validation score
+_AHEAD = 12  # entries between a prefetch and its use
 
 
 def class_ratios(x: csr_matrix, member: NDArray[np.bool_]) -> Floats:
@@ -32,7 +33,13 @@ def class_ratios(x: csr_matrix, member: NDArray[np.bool_]) -> Floats:
 
 
 def fit_svms(
-    x: csr_matrix, member: NDArray[np.bool_], variance: Floats, cost: Floats, seed: int
+    x: csr_matrix,
+    member: NDArray[np.bool_],
+    variance: Floats,
+    cost: Floats,
+    dual: Floats,
+    passes: int,
+    seed: int,
 ) -> tuple[Floats, Floats]:
     """Weights ``[features, classes]`` and biases, under the squared hinge loss.
 
@@ -40,6 +47,7 @@ def fit_svms(
         member: ``[texts, classes]``, whether a text is in a class.
         variance: ``[features, classes]``. A weight's penalty is its square divided by this.
         cost: ``C`` for each text.
+        dual: ``[texts, classes]`` dual variables to start from. They are updated in place.
     """
     sign = np.where(member, np.float32(1), np.float32(-1))
     ridge = 0.5 / np.maximum(cost, 1e-12)
@@ -47,8 +55,10 @@ def fit_svms(
         csr_matrix((x.data**2, x.indices, x.indptr), x.shape) @ variance + 1 + ridge[:, None]
     )
     weight, bias = np.zeros_like(variance), np.zeros(member.shape[1], np.float32)
-    dual, rng = np.zeros_like(sign), np.random.default_rng(seed)
-    for _ in range(max(_PASSES, _LEAST_VISITS // len(sign))):
+    if dual.any():
+        weight, bias = x.T @ (dual * sign) * variance, (dual * sign).sum(0)
+    rng = np.random.default_rng(seed)
+    for _ in range(passes):
         order = rng.permutation(len(sign))
         problem = x.indptr, x.indices, x.data, sign, variance, ridge, curvature
         if _descend(*problem, order, dual, weight, bias) < _TOLERANCE:
@@ -56,11 +66,19 @@ def fit_svms(
     return weight, bias
 
 
+@numba.njit(inline="always")  # type: ignore[untyped-decorator]
+def _prefetch_row(table: Floats, row: int) -> None:
+    for place in range(0, min(table.shape[1], 64) + 15, 16):  # a cache line holds 16
+        prefetch(table, row * table.shape[1] + place)
+
+
 @numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
 def _add_rows(total: Floats, table: Floats, rows: Ints, factors: Floats) -> None:
     """Four at a time, so that their cache misses overlap."""
     whole = len(rows) // 4 * 4
     for i in range(0, whole, 4):
+        for ahead in range(i + _AHEAD, min(i + _AHEAD + 4, len(rows))):
+            _prefetch_row(table, rows[ahead])
         a, b, c, d = table[rows[i]], table[rows[i + 1]], table[rows[i + 2]], table[rows[i + 3]]
         p, q, r, s = factors[i], factors[i + 1], factors[i + 2], factors[i + 3]
         for k in range(len(total)):
@@ -75,7 +93,7 @@ def _descend(
     ptr: Ints, columns: Ints, values: Floats, sign: Floats, variance: Floats, ridge: Floats,
     curvature: Floats, order: Ints, dual: Floats, weight: Floats, bias: Floats,
 ) -> float:  # fmt: skip
-    """One pass over the texts. Returns the largest breach of optimality that it met."""
+    """One pass over the texts. Returns the largest gradient that moved a dual variable."""
     worst, score, step = 0.0, np.empty_like(bias), np.empty_like(bias)
     moved = np.empty(len(bias), np.int64)
     for text in order:
@@ -94,6 +112,7 @@ def _descend(
                 bias[label] += step[count]
                 count += 1
         for entry in range(start, stop if count else 0):
+            _prefetch_row(variance, columns[min(entry + _AHEAD, stop - 1)])
             column, value = columns[entry], values[entry]
             for place in range(count):
                 label = moved[place]

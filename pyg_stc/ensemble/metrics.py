@@ -1,15 +1,13 @@
 """The scores that training and evaluation report."""
 
 from collections import Counter
+from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.metrics import f1_score
+from sklearn.metrics import accuracy_score, f1_score, precision_recall_fscore_support
 from sklearn.preprocessing import MultiLabelBinarizer
-
-from pyg_stc.classifiers.calibration import micro_f1
 
 
 def score_labels(true: Any, predicted: Any) -> dict[str, float]:
@@ -19,29 +17,20 @@ def score_labels(true: Any, predicted: Any) -> dict[str, float]:
     ``micro_f1`` is added.
     """
     if isinstance(true[0], list):
-        both = MultiLabelBinarizer().fit_transform([*true, *predicted])
-        true, predicted = np.split(both, 2)
+        true, predicted = np.split(_indicators([*true, *predicted])[0].toarray(), 2)
     true, predicted = np.asarray(true), np.asarray(predicted)
-    if true.ndim == 2:
-        return _score_sets(true.astype(bool), predicted.astype(bool))
-    _, ids = np.unique(np.concatenate([true, predicted]), return_inverse=True)
-    true, predicted = np.split(ids, 2)
-    classes = np.unique(ids)
+    several = true.ndim == 2
+    if several:  # a label that neither has is left out of the macro mean
+        true, predicted = true.astype(bool), predicted.astype(bool)
+        labels = np.flatnonzero((true | predicted).any(0)) if (true | predicted).any() else None
+    else:
+        labels, ids = np.unique(np.concatenate([true, predicted]), return_inverse=True)
+        (true, predicted), labels = np.split(ids, 2), None
+    f1 = partial(f1_score, true, predicted, labels=labels, zero_division=1.0)
     return {
-        "accuracy": float(np.mean(true == predicted)),
-        "macro_f1": float(f1_score(true, predicted, labels=classes, average="macro")),
-        "majority_share": float(np.bincount(true).max() / len(true)),
-        "num_texts": len(true),
-    }
-
-
-def _score_sets(true: NDArray[np.bool_], predicted: NDArray[np.bool_]) -> dict[str, float]:
-    present = np.flatnonzero((true | predicted).any(0))
-    each = [micro_f1(true[:, label], predicted[:, label]) for label in present]
-    return {
-        "accuracy": float((true == predicted).all(1).mean()),
-        "macro_f1": float(np.mean(each or 1.0)),
-        "micro_f1": micro_f1(true, predicted),
+        "accuracy": float(accuracy_score(true, predicted)),
+        "macro_f1": float(f1(average="macro")),
+        **({"micro_f1": float(f1(average="micro"))} if several else {}),
         "majority_share": float(np.unique(true, axis=0, return_counts=True)[1].max() / len(true)),
         "num_texts": len(true),
     }
@@ -50,21 +39,27 @@ def _score_sets(true: NDArray[np.bool_], predicted: NDArray[np.bool_]) -> dict[s
 def score_classes(true: Any, predicted: Any) -> dict[str, dict[str, float]]:
     """Each label's precision, recall, F1 and number of texts, the commonest first."""
     sets = [row if isinstance(row, list) else [row] for row in (*true, *predicted)]
-    binarizer = MultiLabelBinarizer(sparse_output=True)
-    both = binarizer.fit_transform(sets)
-    true, predicted = both[: len(true)], both[len(true) :]
-    right, count, given = (
-        part.getnnz(axis=0) for part in (true.multiply(predicted), true, predicted)
+    both, classes = _indicators(sets)
+    precision, recall, f1, count = precision_recall_fscore_support(
+        both[: len(true)], both[len(true) :], zero_division=0.0
     )
     return {
-        str(binarizer.classes_[k]): {
-            "precision": float(right[k] / max(given[k], 1)),
-            "recall": float(right[k] / max(count[k], 1)),
-            "f1": float(2 * right[k] / (count[k] + given[k])),
+        str(classes[k]): {
+            "precision": float(precision[k]),
+            "recall": float(recall[k]),
+            "f1": float(f1[k]),
             "num_texts": int(count[k]),
         }
-        for k in np.argsort(-count, kind="stable")
+        for k in np.argsort(-count[: len(classes)], kind="stable")
     }
+
+
+def _indicators(sets: list[list[Any]]) -> tuple[Any, Any]:
+    """Return a sparse matrix and its labels. Two empty columns keep it from passing as binary."""
+    binarizer = MultiLabelBinarizer(sparse_output=True)
+    matrix = binarizer.fit_transform(sets)
+    matrix.resize(len(sets), matrix.shape[1] + 2)
+    return matrix, binarizer.classes_
 
 
 def commonest_confusions(true: Any, predicted: Any, count: int = 10) -> list[dict[str, Any]]:

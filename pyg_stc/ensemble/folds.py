@@ -1,0 +1,86 @@
+"""Holding out texts, and trying a scorer on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pyg_stc.datasets.splits import fold_splits
+from pyg_stc.ensemble.calibration import Calibration
+from pyg_stc.ensemble.mixing import score_in_chunks
+from pyg_stc.ensemble.recipe import Recipe
+from pyg_stc.scorers.base import Doubles, Fitted, Output, Scorer
+from pyg_stc.text.vectors import Floats
+from pyg_stc.training.data import TrainingData
+from pyg_stc.training.progress import Reporter
+from pyg_stc.training.run import Run
+from pyg_stc.training.targets import Targets, class_counts, strata, text_weights
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Splits of ``data``. Scores and targets of their validation texts stand end to end."""
+
+    data: TrainingData
+    folds: list[TrainingData]
+    recipe: Recipe
+
+    @classmethod
+    def of(cls, data: TrainingData, recipe: Recipe) -> "HeldOut":
+        """Use the given validation texts; or hold out one part; or, of few texts, several."""
+        size, enough = len(data.texts), recipe.num_folds * recipe.min_held_out
+        if data.is_split or size >= enough:
+            count = np.clip(size * recipe.held_out_share, recipe.min_held_out, recipe.max_held_out)
+            return cls(data, [data.holding_out(count / size)], recipe)
+        splits = fold_splits(data.texts, strata(data.targets), recipe.num_folds, data.seed)
+        folds = [data.split(kept, held) for kept, held in splits[: -(-enough // size)] if len(held)]
+        return cls(data, folds or [replace(data, is_split=True)], recipe)
+
+    @property
+    def targets(self) -> Targets:
+        return np.concatenate([fold.validation_targets for fold in self.folds])
+
+    def first(self, count: int) -> "HeldOut":
+        return replace(self, folds=self.folds[:count])
+
+    def calibrate(self, scores: Floats, prior: Sequence[float]) -> Calibration:
+        weight = text_weights(self.data.class_weights(), self.targets)
+        counts = class_counts(self.data.targets, self.data.num_classes)
+        return Calibration.fit(scores, self.targets, prior, weight, counts, self.recipe.calibration)
+
+    def losses(self, scores: Floats, prior: Sequence[float]) -> Doubles:
+        """Return each held-out text's Brier score, after calibration."""
+        return self.calibrate(scores, prior).losses(scores, self.targets)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A scorer's model for each of the first folds, and its output on their validation texts."""
+
+    scorer: Scorer
+    models: tuple[Fitted, ...] = ()
+    outputs: tuple[Output, ...] = ()
+
+    def on(self, folds: Sequence[TrainingData], run: Run) -> "Trial":
+        """Fit the scorer on those of ``folds`` that it has not been tried on."""
+        models, outputs = list(self.models), list(self.outputs)
+        for fold in folds[len(models) :]:
+            models.append(self.scorer.fit(fold, run))
+            outputs.append(score_in_chunks(models[-1], fold.validation_texts))
+        return Trial(self.scorer, tuple(models), tuple(outputs))
+
+    def reported(self, held: HeldOut, count: int, run: Run) -> "Trial":
+        """Like ``on``, for the first ``count`` folds. Several small fits get a line each."""
+        trial, total = self, len(held.folds)
+        for number in range(len(self.models) + 1, count + 1):
+            run.reporter.say(
+                f"Trying {self.scorer.title}" + f", fold {number} of {total}" * (total > 1)
+            )
+            trial = trial.on(
+                held.folds[:number], replace(run, reporter=Reporter(False)) if total > 1 else run
+            )
+        return trial
+
+    def output(self, count: int | None = None) -> Output:
+        """Join the outputs of the first ``count`` folds, or of all."""
+        return Output(*map(np.concatenate, zip(*self.outputs[:count], strict=True)))

@@ -1,0 +1,135 @@
+"""A fitted ensemble: scorers, and the calibration that mixes their scores."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from pyg_stc.data.ragged import Ints
+from pyg_stc.ensemble.calibration import Calibration
+from pyg_stc.ensemble.threads import second_thread
+from pyg_stc.explain.evidence import Evidence
+from pyg_stc.explain.explanation import Explanation
+from pyg_stc.scorers.base import Fitted, Output
+from pyg_stc.text.encoder import Encoder
+from pyg_stc.text.inputs import in_chunks
+from pyg_stc.text.texts import Texts
+from pyg_stc.text.vectors import Floats
+from pyg_stc.training.targets import LabelSpace
+
+GRAPH = "graph"  # the graph model's name in an ensemble; a partner goes by its kind
+_CHARACTERS_FOR_THREAD = 50_000
+
+
+def score_in_chunks(model: Fitted, texts: Texts) -> Output:
+    return Output(*map(np.concatenate, zip(*map(model.scores, texts.chunks()), strict=True)))
+
+
+def score_mask(outputs: Mapping[str, Output]) -> NDArray[np.bool_]:
+    """``[scorers, texts]``: which scores count. A graph that knows no word leaves it to others."""
+    return np.stack(
+        [~out.is_empty | (name != GRAPH or len(outputs) == 1) for name, out in outputs.items()]
+    )
+
+
+def stack(outputs: Mapping[str, Output]) -> Floats:
+    """Return the ``[scorers, texts, classes]`` scores that a ``Calibration`` takes."""
+    return np.stack([out.values for out in outputs.values()]) * score_mask(outputs)[..., None]
+
+
+class Validated(NamedTuple):
+    """What the held-out texts showed."""
+
+    calibration: Calibration
+    metrics: dict[str, float] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    labels: LabelSpace
+    scorers: dict[str, Fitted]  # the graph comes first, if there is one
+    together: Validated
+    encoder: Encoder | None
+    history: list[dict[str, float]]  # the graph's, on the first fold
+    alone: dict[str, Validated] = field(default_factory=dict)  # for each of several scorers
+    reason: str = ""
+
+    def only(self, name: str) -> "Ensemble":
+        """Return the ensemble of one of the scorers."""
+        model = self.scorers[name]
+        return Ensemble(self.labels, {name: model}, self.alone[name], self.encoder, model.history)
+
+    def probabilities(self, texts: list[str]) -> Output:
+        values, is_empty = [], []
+        for chunk in in_chunks(texts):
+            outputs = self._outputs(Texts.of(chunk))
+            values.append(self.together.calibration.probabilities(stack(outputs)))
+            is_empty.append(np.all([out.is_empty for out in outputs.values()], axis=0))
+        return Output(np.concatenate(values), np.concatenate(is_empty))
+
+    def embed(self, texts: list[str]) -> Output:
+        first = next(iter(self.scorers.values()))
+        parts = (first.embed(Texts.of(chunk)) for chunk in in_chunks(texts))
+        return Output(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def explain(self, text: str, label: Any, row_numbers: Ints | None) -> Explanation:
+        """``row_numbers`` gives the numbers by which to call the training texts."""
+        calibration, classes = self.together.calibration, self.labels.classes.tolist()
+        if label is not None and label not in classes:
+            raise ValueError(f"label={label!r} is no class. Use one of {classes!r:.200}.")
+        with caching(self.encoder), torch.inference_mode(False), torch.enable_grad():
+            outputs = self._outputs(Texts.of([text]))
+            scores = stack(outputs)
+            logits = calibration.logits(scores)[0]
+            own = int(logits.argmax()) if label is None else classes.index(label)
+            direction, rival = np.eye(1, len(classes), own)[0], None
+            if not self.labels.is_multi_label:
+                rival = int(np.where(direction, -np.inf, logits).argmax())
+                direction[rival] = -1
+            scaled = direction * calibration.factor(scores)[0]
+            models = list(self.scorers.values())
+            tokens = models[-1].rules.locate(text)
+            weights = calibration.weights * score_mask(outputs)[:, 0]
+            parts = (
+                m.evidence(text, tokens, w * scaled) for m, w in zip(models, weights, strict=True)
+            )
+            evidence = reduce(Evidence.add, parts)
+        evidence.others["bias"] += float((calibration.shift * scaled).sum())
+        return Explanation(
+            text=text,
+            label=classes[own],
+            rival=None if rival is None else classes[rival],
+            probabilities=dict(
+                zip(classes, calibration.probabilities(scores)[0].tolist(), strict=True)
+            ),
+            margin=float(logits @ direction),
+            words=evidence.words(tokens),
+            others=evidence.others,
+            hyperedges=evidence.hyperedges,
+            neighbors=[
+                replace(
+                    near,
+                    row=near.row if row_numbers is None else int(row_numbers[near.row]),
+                    label=self.labels.classes[near.label].tolist(),
+                )
+                for near in evidence.neighbors
+            ],
+        )
+
+    def _outputs(self, texts: Texts) -> dict[str, Output]:
+        (name, first), *others = self.scorers.items()
+        is_large = sum(map(len, texts)) > _CHARACTERS_FOR_THREAD
+        with caching(self.encoder), second_thread(is_large and bool(others)) as start:
+            if self.encoder:  # before two threads would ask for the same vectors
+                self.encoder.encode(texts)
+            rest = start(lambda: {name: model.scores(texts) for name, model in others})
+            return {name: first.scores(texts), **rest()}
+
+
+def caching(encoder: Encoder | None) -> AbstractContextManager[None]:
+    return encoder.caching() if encoder else nullcontext()

@@ -1,0 +1,31 @@
+"""Running the partners beside the graph model."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import torch
+
+Work = Callable[[], Any]
+
+
+@contextmanager
+def second_thread(wanted: bool, take_core: bool = False) -> Iterator[Callable[[Work], Work]]:
+    """Yield ``start(work)``, which queues ``work`` and returns a function that waits for it.
+
+    If torch is limited to one thread, there is no second one, and work runs when it is waited for.
+    ``take_core`` gives torch one thread fewer meanwhile.
+    """
+    threads = torch.get_num_threads()
+    if threads == 1 or not wanted:
+        yield cache
+        return
+    pool = ThreadPoolExecutor(1)
+    torch.set_num_threads(threads - take_core)
+    try:
+        yield lambda work: pool.submit(work).result
+    finally:
+        torch.set_num_threads(threads)
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,3 @@
+"""Ways of scoring: texts in, a score for each class out. ``base`` has the interface."""
+
+__all__: list[str] = []

@@ -1,0 +1,142 @@
+"""Everything that a fit learns from, as one value."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pyg_stc.data.ragged import Ints
+from pyg_stc.datasets.splits import holdout_split
+from pyg_stc.graphs import WordGraph
+from pyg_stc.graphs.word_graph_builder import Pool
+from pyg_stc.text.encoder import Encoder
+from pyg_stc.text.inputs import as_texts
+from pyg_stc.text.rules import TextRules, Tokenizer
+from pyg_stc.text.texts import Texts
+from pyg_stc.text.vectors import Floats
+from pyg_stc.training.targets import ClassWeight, LabelSpace, Targets, class_weights, strata
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """Checked texts and labels, with the opened resources. All texts share one ``TextStore``."""
+
+    labels: LabelSpace
+    texts: Texts  # their rows are their places in the ``X`` given to ``fit``
+    targets: Targets
+    validation_texts: Texts
+    validation_targets: Targets
+    is_split: bool  # whether the validation texts are settled, even if there are none
+    unlabeled: Texts
+    seed: int = 0
+    class_weight: ClassWeight = None
+    language: str | None = "english"
+    tokenizer: Tokenizer | None = None
+    encoder: Encoder | None = None
+    vectors: Any = None  # gensim's KeyedVectors
+    pool: Pool | WordGraph | None = None
+    num_pseudo_labels: int = 0  # the last texts, whose labels a model gave
+    pseudo_label_weight: float = 1.0  # of each, where a true label has 1
+
+    @classmethod
+    def of(cls, X: Any, y: Any, validation: Any = None, unlabeled: Any = None) -> "TrainingData":
+        """Check the arguments of a classifier's ``fit``."""
+        texts = as_texts(X)
+        y = list(y) if isinstance(y, Iterator) else y
+        labels = LabelSpace.of(y, len(texts))
+        if not any(map(str.strip, texts)):
+            raise ValueError(
+                f"All {len(texts):,} training texts are empty. Check which column holds the texts."
+            )
+        if validation is not None and not (
+            isinstance(validation, Sequence) and len(validation) == 2
+        ):
+            raise ValueError(
+                f"validation is {validation!r:.60}. Pass a pair (texts, labels), or leave it out "
+                "to hold out a share of X."
+            )
+        held, held_y = ([], []) if validation is None else validation
+        held = as_texts(held, "validation texts")
+        further = [] if unlabeled is None else as_texts(unlabeled, "unlabeled")
+        every, first, second = Texts.of(texts + held + further), len(texts), len(texts) + len(held)
+        return cls(
+            labels=labels,
+            texts=every.take(slice(first)),
+            targets=labels.encode(y, first),
+            validation_texts=every.take(slice(first, second)),
+            validation_targets=labels.encode(held_y, len(held), "validation labels"),
+            is_split=validation is not None,
+            unlabeled=every.take(slice(second, None)),
+        )
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.labels.classes)
+
+    @property
+    def rules(self) -> TextRules:
+        """The user's tokenizer and language, without stop words or stemming."""
+        return TextRules.for_language(self.language, self.tokenizer, stop_words=False, stem=False)
+
+    def class_weights(self) -> Floats:
+        return class_weights(self.class_weight, self.labels.classes, self.targets)
+
+    def split(self, kept: Ints, held: Ints) -> "TrainingData":
+        return replace(
+            self,
+            texts=self.texts.take(kept),
+            targets=self.targets[kept],
+            validation_texts=self.texts.take(held),
+            validation_targets=self.targets[held],
+            is_split=True,
+        )
+
+    def holding_out(self, fraction: float) -> "TrainingData":
+        """Move that share of the texts to validation, unless validation texts were given."""
+        if self.is_split:
+            return self
+        return self.split(*holdout_split(self.texts, strata(self.targets), fraction, self.seed))
+
+    def sample_unlabeled(self, count: int) -> Texts:
+        """Draw up to ``count`` unlabelled texts. Every fold of a fit gets the same ones."""
+        drawn = np.random.default_rng(self.seed).permutation(len(self.unlabeled))
+        return self.unlabeled.take(np.sort(drawn[:count]))
+
+    def summary(self) -> str:
+        return (
+            f"{len(self.texts):,} training and {len(self.validation_texts):,} validation texts, "
+            f"{self.num_classes:,} classes"
+        )
+
+    def fingerprint(self, settings: object) -> str:
+        """Hash the data, the resources and ``settings``. The pool must not be an iterator."""
+        digest = hashlib.sha256()
+        parts = [settings, self.seed, self.texts, self.validation_texts, self.unlabeled]
+        parts += [self.targets, self.validation_targets, *_pool_contents(self.pool)]
+        if self.vectors is not None:
+            parts += [self.vectors.index_to_key, self.vectors.vectors]
+        if self.encoder is not None:
+            parts += [self.encoder.name, self.encoder.revision]
+        if self.tokenizer is not None:  # known by what it does, since code has no stable hash
+            tokens = self.rules.tokenize(self.texts, sentences=False)
+            parts += [tokens.forms, tokens.ids]
+        for part in parts:
+            if isinstance(part, np.ndarray):
+                digest.update(part.tobytes())
+            else:
+                digest.update(json.dumps(part, default=str).encode())
+        return digest.hexdigest()[:16]
+
+
+def _pool_contents(pool: Pool | WordGraph | None) -> list[Any]:
+    if isinstance(pool, WordGraph):
+        return [pool.words, pool.edge_index.numpy(force=True), pool.edge_weight.numpy(force=True)]
+    if isinstance(pool, (str, PathLike)) and Path(pool).is_file():
+        with Path(pool).open("rb") as file:
+            return [hashlib.file_digest(file, "sha256").hexdigest()]
+    return [pool]
