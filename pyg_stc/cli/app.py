@@ -1,5 +1,7 @@
 """The commands, and what happens when one fails."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -40,8 +42,17 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run the command line. Bad input ends it with one message and exit status 1."""
+    """Run the command line. Bad input ends it with one message and exit status 1.
+
+    Args:
+        arguments: The words after ``pyg-stc``; the process's own by default.
+    """
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "" if sys.stderr.isatty() else "1")
+    if arguments is None:  # the process is ours
+        # Importing torch makes millions of objects that live to the end. Python would scan them
+        # again and again, and once more at exit.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         warnings.filterwarnings("ignore", category=FutureWarning)

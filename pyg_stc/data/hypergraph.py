@@ -82,7 +82,12 @@ class Hypergraph(Data):  # type: ignore[misc]
     def from_node_sets(
         cls, sets: Iterable[Iterable[int]], x: Tensor | None = None, **kwargs: Any
     ) -> "Hypergraph":
-        """A hyperedge for each set of node numbers. The other arguments are the constructor's."""
+        """A hyperedge for each set of node numbers. The other arguments are the constructor's.
+
+        Args:
+            sets: The node numbers of each hyperedge.
+            x: The node features.
+        """
         members = [sorted({operator.index(node) for node in nodes}) for nodes in sets]
         entries = [(node, edge) for edge, nodes in enumerate(members) for node in nodes]
         index = torch.tensor(entries, dtype=torch.long).reshape(-1, 2).t().contiguous()
@@ -90,7 +95,12 @@ class Hypergraph(Data):  # type: ignore[misc]
 
     @classmethod
     def from_scipy(cls, matrix: Any, x: Tensor | None = None, **kwargs: Any) -> "Hypergraph":
-        """From a sparse incidence matrix with a row per node. Any value but 0 is a membership."""
+        """From a sparse incidence matrix with a row per node. Any value but 0 is a membership.
+
+        Args:
+            matrix: Nodes by hyperedges.
+            x: The node features.
+        """
         matrix = matrix.tocsr(copy=True)
         matrix.sum_duplicates()
         index = torch.stack([torch.from_numpy(side) for side in matrix.nonzero()])
@@ -98,7 +108,11 @@ class Hypergraph(Data):  # type: ignore[misc]
 
     @classmethod
     def from_hypergraph_data(cls, data: HyperGraphData) -> "Hypergraph":
-        """From PyG's ``HyperGraphData``, whose ``edge_attr`` becomes ``hyperedge_attr``."""
+        """From PyG's ``HyperGraphData``, whose ``edge_attr`` becomes ``hyperedge_attr``.
+
+        Args:
+            data: The hypergraph to convert.
+        """
         attributes = {
             f"hyper{key}" if key.startswith("edge_") else key: value
             for key, value in data.to_dict().items()
@@ -150,7 +164,13 @@ class Hypergraph(Data):  # type: ignore[misc]
         return part
 
     def take(self, nodes: Tensor, hyperedges: Tensor, hyperedge_index: Tensor) -> "Hypergraph":
-        """These nodes and hyperedges with their attributes, joined by a new ``hyperedge_index``."""
+        """These nodes and hyperedges with their attributes, joined by a new ``hyperedge_index``.
+
+        Args:
+            nodes: The numbers of the nodes to keep, in their new order.
+            hyperedges: The same for the hyperedges.
+            hyperedge_index: The entries, in the new numbers.
+        """
         attributes = {key: self[key] for key in self.keys() if key not in _STRUCTURE}
         attributes |= {key: rows_of(self[key], nodes) for key in self._node_keys()}
         attributes |= {key: rows_of(self[key], hyperedges) for key in self.hyperedge_attrs()}

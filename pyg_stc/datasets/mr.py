@@ -27,7 +27,11 @@ class MR(Benchmark):
 
 
 def load_mr(split: str = "train") -> tuple[list[str], list[str]]:
-    """The texts and labels of a split of ``MR``."""
+    """The texts and labels of a split of ``MR``.
+
+    Args:
+        split: ``"train"`` or ``"test"``.
+    """
     if split not in ("train", "test"):
         raise ValueError(f"split={split!r} is unknown. Use 'train' or 'test'.")
     texts, labels, _ = MR.read().select(split)

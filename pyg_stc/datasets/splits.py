@@ -73,6 +73,12 @@ def k_shot_split(
 
     Of texts that differ only in case or spacing, all but the first are left out.
 
+    Args:
+        texts: Raw strings.
+        y: Their labels.
+        k: Texts a class, for training and again for validation.
+        random_state: Seeds the draw.
+
     Returns:
         The training, validation and test rows, each sorted.
     """

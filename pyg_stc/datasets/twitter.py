@@ -59,7 +59,10 @@ class Twitter(Benchmark):
 
     @classmethod
     def read(cls, root: Root = None, *, keep_emoticons: bool = False) -> Corpus:
-        """All ``texts``, ``labels`` and ``splits``, without building any graph."""
+        """All ``texts``, ``labels`` and ``splits``, without building any graph.
+
+        Return all texts and labels, without building any graph.
+        """
         corpus = super().read(root)
         if keep_emoticons:
             return corpus

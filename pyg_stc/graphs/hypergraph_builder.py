@@ -78,18 +78,32 @@ class HypergraphBuilder(BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
 
     def fit(self, texts: Iterable[str], y: object = None) -> Self:
-        """Learn the vocabulary and the topics."""
+        """Learn the vocabulary and the topics.
+
+        Args:
+            texts: Raw strings.
+            y: Ignored; scikit-learn passes it.
+        """
         self._fit(as_texts(texts, "texts"))
         return self
 
     def transform(self, texts: Iterable[str]) -> PackedHypergraphs:
-        """A sequence with one hypergraph per text, ready for PyG's ``DataLoader``."""
+        """A sequence with one hypergraph per text, ready for PyG's ``DataLoader``.
+
+        Args:
+            texts: Raw strings.
+        """
         check_is_fitted(self)
         texts = as_texts(texts, "texts")
         return self._build(texts, self.vocabulary_.rules.tokenize(texts))
 
     def fit_transform(self, texts: Iterable[str], y: object = None) -> PackedHypergraphs:
-        """``fit`` and ``transform``, tokenising once."""
+        """``fit`` and ``transform``, tokenising once.
+
+        Args:
+            texts: Raw strings.
+            y: Ignored; scikit-learn passes it.
+        """
         texts = as_texts(texts, "texts")
         return self._build(texts, self._fit(texts))
 

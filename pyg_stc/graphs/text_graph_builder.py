@@ -81,7 +81,12 @@ class TextGraphBuilder(BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
 
     def fit(self, texts: Iterable[str], y: object = None) -> Self:
-        """Settle the vocabulary, the IDF and the word features."""
+        """Settle the vocabulary, the IDF and the word features.
+
+        Args:
+            texts: Raw strings.
+            y: Ignored; scikit-learn passes it.
+        """
         self._check_settings()
         vectors = None if self.vectors is None else load_vectors(self.vectors)
         pool = vocabulary_of(self.word_graph)
@@ -123,7 +128,11 @@ class TextGraphBuilder(BaseEstimator):  # type: ignore[misc]
         return self
 
     def transform(self, texts: Iterable[str]) -> HeteroData:
-        """The graph of these texts. Unknown words are left out."""
+        """The graph of these texts. Unknown words are left out.
+
+        Args:
+            texts: Raw strings.
+        """
         check_is_fitted(self)
         tfidf = tfidf_matrix(as_texts(texts, "texts"), self.vocabulary_, self.idf_power, self.norm)
         return word_text_graph(self._x, *self._word_edges, tfidf)

@@ -29,12 +29,21 @@ class WordGraph(Data):  # type: ignore[misc]
     """
 
     def save(self, folder: storage.Folder) -> None:
-        """Write the graph to a new or empty folder, or over a saved word graph."""
+        """Write the graph to a new or empty folder, or over a saved word graph.
+
+        Args:
+            folder: Where to write it.
+        """
         save_matrix(folder, to_matrix(self), vocabulary_of(self))
 
     @classmethod
     def load(cls, folder: storage.Folder, *, tokenizer: Tokenizer | None = None) -> "WordGraph":
-        """Open a saved graph. One built with your own ``tokenizer`` needs it again."""
+        """Open a saved graph. One built with your own ``tokenizer`` needs it again.
+
+        Args:
+            folder: What ``save`` wrote.
+            tokenizer: The function that the graph was built with, if any.
+        """
         content = storage.load(folder, KIND)
         with storage.restoring(folder, KIND):
             vocabulary = Vocabulary.from_state(content["vocabulary"], tokenizer)

@@ -31,6 +31,9 @@ def wikitext_leads(root: Root = None) -> Path:
 
     This is SimpleSTC's pool, and what ``pool="wikitext-103"`` reads. It is by Wikipedia's
     contributors, collected by Merity et al. (2016), under CC BY-SA. The download is 192 MB.
+
+    Args:
+        root: The download folder; the cache folder by default.
     """
     path = cache_folder(root) / WIKITEXT_NAME / "leads.txt"
     if not path.is_file():
@@ -58,6 +61,9 @@ def glove_6b(root: Root = None) -> Path:
 
     Both papers used them. They are by Pennington, Socher and Manning (2014), under the Open Data
     Commons Public Domain Dedication and License. The download is 862 MB.
+
+    Args:
+        root: The download folder; the cache folder by default.
     """
     path = cache_folder(root) / GLOVE_NAME / "glove.6B.300d.txt"
     if not path.is_file():

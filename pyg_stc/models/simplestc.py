@@ -116,14 +116,22 @@ class SimpleSTC(nn.Module):
         return self.network.classify(self.network.embed_new(x_new, x, self.network.embed(x)))
 
     def text_graph(self, data: HeteroData) -> Data:
-        """The learned graph: text features ``x``, and ``edge_weight`` before any normalising."""
+        """The learned graph: text features ``x``, and ``edge_weight`` before any normalising.
+
+        Args:
+            data: The word graph and the training texts, as for ``forward``.
+        """
         (x,) = self.text_features(data)
         edge_index, edge_weight = self.network.edges(x)
         return Data(x=x, edge_index=edge_index, edge_weight=edge_weight)
 
     @torch.no_grad()
     def fold(self, data: HeteroData) -> FoldedSimpleSTC:
-        """A model that labels new texts as ``self.eval()(data, new)`` does, from one word table."""
+        """A model that labels new texts as ``self.eval()(data, new)`` does, from one word table.
+
+        Args:
+            data: The word graph and the training texts, as for ``forward``.
+        """
         if len(self.encoders) > 1:
             raise ValueError(
                 f"Only the word graph folds, but this model has {list(self.encoders)}. "

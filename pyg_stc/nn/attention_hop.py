@@ -1,5 +1,6 @@
-"""What HyperGAT's two hops have in common."""
+"""The softmax and the weighted sum of HyperGAT's two hops. Each hop's file has its scores."""
 
+from abc import abstractmethod
 from typing import Any
 
 import torch
@@ -7,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn import Parameter
 from torch_geometric.nn import Linear
-from torch_geometric.nn.inits import glorot
+from torch_geometric.nn.inits import glorot, reset
 
 from pyg_stc.nn.weighted_sum import Entries, WeightedSum
 from pyg_stc.ops import Incidence, attend, attention_weights
@@ -35,8 +36,6 @@ class AttentionHop(WeightedSum):
         negative_slope: Slope of the LeakyReLU.
         logit_dropout: Dropout on the logits, before the softmax.
     """
-
-    _reads_targets = False
 
     def __init__(
         self,
@@ -71,26 +70,41 @@ class AttentionHop(WeightedSum):
         self.dropout, self.logit_dropout = float(dropout), float(logit_dropout)
         self.negative_slope = float(negative_slope)
 
-        def linear(channels: int, features: int, wanted: bool) -> Linear | None:
-            return Linear(channels, features, False, "glorot") if wanted else None
-
         gat = scoring == "gat"
-        self.lin = linear(source_channels, width, project)
+        self.lin = Linear(source_channels, width, False, "glorot") if project else None
         self.att = None if gat else Parameter(torch.empty(heads, out_channels))
         # a . (W x) is linear in x, so one vector per head stands for both a and W.
-        self.source_score = linear(source_channels, heads, gat)
-        self.target_score = linear(target_channels, heads, gat and self._reads_targets)
-        self.context = Parameter(torch.empty(heads)) if gat and not self._reads_targets else None
+        self.source_score = Linear(source_channels, heads, False, "glorot") if gat else None
+        self._add_target_weights(target_channels)
         self.reset_parameters()
+
+    @abstractmethod
+    def _add_target_weights(self, target_channels: int) -> None:
+        """Add the weights for the target's term of a ``"gat"`` score."""
+
+    @abstractmethod
+    def _node_scorer(self) -> Any:
+        """Return the module that scores the nodes, which are the sources or the targets."""
+
+    @abstractmethod
+    def _scores(
+        self,
+        x_source: Tensor,
+        x_target: Tensor | None,
+        value: Tensor,
+        num_targets: int,
+        node_score: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor | None, float]:
+        """Return scores of sources and targets, and the LeakyReLU slope to apply to their sum.
+
+        ``node_score`` is the output of ``_node_scorer``, if the caller has it already.
+        """
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
-        for linear in (self.lin, self.source_score, self.target_score):
-            if linear is not None:
-                linear.reset_parameters()
+        for linear in self.children():
+            reset(linear)
         glorot(self.att)
-        if self.context is not None:
-            torch.nn.init.zeros_(self.context)
 
     def forward(
         self,
@@ -142,7 +156,7 @@ class AttentionHop(WeightedSum):
     @torch.jit.unused
     def node_score_weight(self) -> Tensor | None:
         """The weight that scores the nodes, unless a hook or a custom module must see them."""
-        linear: Any = self.target_score if self._reads_targets else self.source_score
+        linear = self._node_scorer()
         if type(linear) is not Linear or has_hooks(linear) or has_hooks(self):
             return None
         weight: Tensor = linear.weight
@@ -194,35 +208,6 @@ class AttentionHop(WeightedSum):
 
     def _join_heads(self, out: Tensor) -> Tensor:
         return out.flatten(1) if self.concat else out.mean(1)
-
-    def _scores(
-        self,
-        x_source: Tensor,
-        x_target: Tensor | None,
-        value: Tensor,
-        num_targets: int,
-        node_score: Tensor | None = None,
-    ) -> tuple[Tensor, Tensor | None, float]:
-        """Scores for sources and targets, and the slope still to apply to their sum."""
-        target: Tensor | None = None
-        if self.source_score is None:
-            assert self.att is not None
-            bent = F.leaky_relu(value, self.negative_slope)
-            return torch.einsum("shc,hc->sh", bent, self.att), target, 1.0
-        if self.context is not None:
-            target = self.context.expand(num_targets, self.heads)
-            if node_score is not None:
-                return node_score, target, self.negative_slope
-        if self.target_score is not None:
-            if node_score is not None:
-                return self.source_score(x_source), node_score, self.negative_slope
-            if x_target is None:
-                raise ValueError(
-                    "scoring='gat' scores the nodes too, but their features are None. "
-                    "Pass (x_hyperedge, x_node)."
-                )
-            target = self.target_score(x_target)
-        return self.source_score(x_source), target, self.negative_slope
 
     def _logit_terms(
         self,

@@ -1,5 +1,12 @@
 """HyperGAT's second hop."""
 
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch_geometric.nn import Linear
+
 from pyg_stc.nn.attention_hop import AttentionHop
 
 
@@ -23,4 +30,32 @@ class HyperedgeAttention(AttentionHop):
         ``x_hyperedge`` is ``[M, in_channels]``, and the output ``[N, heads * out_channels]``.
     """
 
-    _reads_targets = True
+    def _add_target_weights(self, target_channels: int) -> None:
+        is_gat = self.scoring == "gat"
+        self.target_score = Linear(target_channels, self.heads, False, "glorot") if is_gat else None
+
+    def _node_scorer(self) -> Any:
+        return self.target_score
+
+    def _scores(
+        self,
+        x_source: Tensor,
+        x_target: Tensor | None,
+        value: Tensor,
+        num_targets: int,
+        node_score: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor | None, float]:
+        target: Tensor | None = None
+        if self.source_score is None:  # a2 . LeakyReLU(W2 f), where value is W2 f
+            assert self.att is not None
+            v = F.leaky_relu(value, self.negative_slope)
+            return torch.einsum("ehc,hc->eh", v, self.att), target, 1.0
+        assert self.target_score is not None  # LeakyReLU(w . f + v . h)
+        if node_score is None:
+            if x_target is None:
+                raise ValueError(
+                    "scoring='gat' scores the nodes too, but their features are None. "
+                    "Pass (x_hyperedge, x_node)."
+                )
+            node_score = self.target_score(x_target)
+        return self.source_score(x_source), node_score, self.negative_slope

@@ -22,6 +22,26 @@ from pyg_stc.ops.cache import with_singletons
 from pyg_stc.ops.incidence import with_singleton_entries
 
 
+def _on_hops(kind: str) -> Callable[..., RemovableHandle]:
+    """Make a method that adds a hook to the dict ``kind`` of both hops."""
+
+    def register(self: Any, hook: Callable[..., Any]) -> RemovableHandle:
+        """Register ``hook`` as in PyG. It runs once for each hop."""
+
+        def relay(hop: MessagePassing, *arguments: Any) -> Any:
+            # PyG's explainers register one hook on every module, and it must not run twice.
+            return None if hook in getattr(hop, kind).values() else hook(hop, *arguments)
+
+        first, second = (
+            getattr(hop, kind) for hop in (self.node_attention, self.hyperedge_attention)
+        )
+        handle = RemovableHandle(first, extra_dict=second)
+        first[handle.id] = second[handle.id] = relay
+        return handle
+
+    return register
+
+
 class HyperGATConv(MessagePassing):  # type: ignore[misc]
     """A HyperGAT layer: nodes to hyperedges, then hyperedges to nodes, each with attention.
 
@@ -32,7 +52,7 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
         out = HyperedgeAttention(f, x) + W_res x + bias
 
     As in PyG, the output has no activation. The hops, ``node_attention`` and
-    ``hyperedge_attention``, pass the messages, so a message hook on the layer runs once for each.
+    ``hyperedge_attention``, pass the messages, so ``fuse`` and PyG's hooks apply to both.
 
     Args:
         in_channels: Width of the node features. ``-1`` infers it.
@@ -108,6 +128,7 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
         out_width = width if concat else out_channels
         self.res = Linear(in_channels, out_width, False, "glorot") if residual else None
         self.bias = torch.nn.Parameter(torch.zeros(out_width)) if bias else None
+        self.fuse = True
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
@@ -151,7 +172,10 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
         prior: Tensor | None = None,
         hyperedge_weight: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """The output of ``forward``, and the ``[M, heads * out_channels]`` hyperedge features."""
+        """The output of ``forward``, and the ``[M, heads * out_channels]`` hyperedge features.
+
+        It takes the arguments of ``forward``.
+        """
         entries, count = self._prepare(
             x, hyperedge_index, num_hyperedges, hyperedge_attr, hyperedge_weight
         )
@@ -182,6 +206,8 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
 
         ``alpha`` sums to 1 over a hyperedge's nodes, and ``beta`` over a node's hyperedges. With
         ``add_self_loops``, a row for each node's loop follows.
+
+        It takes the arguments of ``forward``.
         """
         entries, count = self._prepare(
             x, hyperedge_index, num_hyperedges, hyperedge_attr, hyperedge_weight
@@ -195,23 +221,21 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
         )
         return alpha, beta
 
-    def register_message_forward_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
-        return self._register_on_hops("_message_forward_pre_hooks", hook)
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "fuse" and hasattr(self, "hyperedge_attention"):
+            self.node_attention.fuse = self.hyperedge_attention.fuse = value
 
-    def register_message_forward_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
-        return self._register_on_hops("_message_forward_hooks", hook)
-
-    def _register_on_hops(self, kind: str, hook: Callable[..., Any]) -> RemovableHandle:
-        def relay(hop: MessagePassing, *arguments: Any) -> Any:
-            # PyG's explainers register one hook on every module, and it must not run twice.
-            return None if hook in getattr(hop, kind).values() else hook(hop, *arguments)
-
-        first, second = (
-            getattr(hop, kind) for hop in (self.node_attention, self.hyperedge_attention)
-        )
-        handle = RemovableHandle(first, extra_dict=second)
-        first[handle.id] = second[handle.id] = relay
-        return handle
+    register_propagate_forward_pre_hook = _on_hops("_propagate_forward_pre_hooks")
+    register_propagate_forward_hook = _on_hops("_propagate_forward_hooks")
+    register_message_forward_pre_hook = _on_hops("_message_forward_pre_hooks")
+    register_message_forward_hook = _on_hops("_message_forward_hooks")
+    register_aggregate_forward_pre_hook = _on_hops("_aggregate_forward_pre_hooks")
+    register_aggregate_forward_hook = _on_hops("_aggregate_forward_hooks")
+    register_message_and_aggregate_forward_pre_hook = _on_hops(
+        "_message_and_aggregate_forward_pre_hooks"
+    )
+    register_message_and_aggregate_forward_hook = _on_hops("_message_and_aggregate_forward_hooks")
 
     def _prepare(
         self,

@@ -47,6 +47,14 @@ class TextGraphConv(WeightedSum):
         edge_weight: Tensor | None = None,
         size: tuple[int, int] | None = None,
     ) -> Tensor:
+        """Update the texts.
+
+        Args:
+            x: The text features, or a pair for sources and targets.
+            edge_index: Sources in row 0, an ``Incidence``, or ``A`` as a sparse matrix.
+            edge_weight: The entries of ``A``; ones by default.
+            size: ``(num_sources, num_targets)``, if ``x`` does not tell.
+        """
         x_source, x_target = self.as_pair(x)
         h = self.lin(x_source)
         if self.normalize:  # a channel of ones gives the row sums in the same pass

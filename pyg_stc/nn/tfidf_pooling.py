@@ -27,6 +27,14 @@ class TfidfPooling(WeightedSum):
         edge_weight: Tensor | None = None,
         size: tuple[int, int] | None = None,
     ) -> Tensor:
+        """Sum the words of each text.
+
+        Args:
+            x: ``(x_word, x_text)``. The second only gives the number of texts, and may be ``None``.
+            edge_index: Words in row 0 and texts in row 1, an ``Incidence``, or a sparse matrix.
+            edge_weight: The TF-IDF weights; ones by default.
+            size: ``(num_sources, num_targets)``, if ``x`` does not tell.
+        """
         x_word, x_text = self.as_pair(x)
         num_texts = self.count_targets(edge_index, None if isinstance(x, Tensor) else x_text, size)
         return self.sum_neighbors(x_word, edge_index, edge_weight, num_texts)

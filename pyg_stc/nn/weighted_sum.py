@@ -83,7 +83,7 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
         assert isinstance(entries, Tensor)
         return int(entries[1].max()) + 1 if entries.numel() > 0 else 0
 
-    def count_entries(self, entries: Entries) -> int:
+    def _count_entries(self, entries: Entries) -> int:
         if not torch.jit.is_scripting():  # noqa: SIM102
             if isinstance(entries, Incidence):
                 return entries.num_entries
@@ -100,7 +100,7 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
                     weight = values if values.is_floating_point() else values.to(x.dtype)
         entries = self.prepare(entries, x.size(0), num_targets)
         if weight is None:
-            weight = x.new_ones(self.count_entries(entries))
+            weight = x.new_ones(self._count_entries(entries))
         return self.weighted_sum(x, weight, entries, num_targets)
 
     def as_tensor(self, entries: Entries) -> Tensor:

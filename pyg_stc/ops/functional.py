@@ -79,7 +79,10 @@ def attention_weights(
     negative_slope: float = 1.0,
     backend: str | None = None,
 ) -> Tensor:
-    """The weights that ``attend`` uses: ``[E]`` or ``[E, H]``, in the caller's entry order."""
+    """The weights that ``attend`` uses: ``[E]`` or ``[E, H]``, in the caller's entry order.
+
+    The arguments are those of ``attend``, without ``value`` and ``dropout``.
+    """
     backend = resolve_backend(backend, checked(inc).device)
     scores = (source_score, target_score, edge_score)
     given = [score for score in scores if score is not None]

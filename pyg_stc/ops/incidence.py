@@ -56,7 +56,12 @@ class Incidence:
         return from_layout(self._by_source, self._by_target)
 
     def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "Incidence":
-        """The same entries on ``device``, without checking or sorting again."""
+        """The same entries on ``device``, without checking or sorting again.
+
+        Args:
+            device: Where to put them.
+            non_blocking: Do not wait for the copy, as in ``Tensor.to``.
+        """
         return from_layout(
             self._by_target.to(device, non_blocking), self._by_source.to(device, non_blocking)
         )

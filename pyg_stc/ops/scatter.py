@@ -73,6 +73,8 @@ def scatter_log_softmax(
 
     As in torch-scatter, ``eps`` is added to each group's sum of exponentials. A group that holds
     only ``-inf`` gives ``-inf``. The other arguments are those of ``scatter_softmax``.
+
+    The arguments are those of ``scatter_softmax``.
     """
     settings = Softmax(resolve_backend(backend, src.device), True, float(eps))
     return _along(src, _groups(index, dim_size, is_sorted), dim, settings)

@@ -46,7 +46,7 @@ def _sort(sides: Sequence[Side], wait: bool) -> list[Segments]:
     grouped = [empty_segments(side.rows, side.num_rows, side.num_neighbors) for side in sides]
     device = sides[0].rows.device
     if device.type == "cpu" and resolve_backend(None, device) == "numba":
-        from pyg_stc.ops.cpu.sort import counting_sort
+        from pyg_stc.ops.counting_sort import counting_sort
 
         longest = counting_sort([(side.rows, side.neighbors) for side in sides], grouped)
     else:

@@ -43,7 +43,11 @@ def normalize_with_offsets(text: str) -> tuple[str, list[tuple[int, int]]]:
 
 
 def tokenize(text: str) -> list[str]:
-    """Lower-case words and numbers in any script, plus emoji, currency signs, ``!`` and ``?``."""
+    """Lower-case words and numbers in any script, plus emoji, currency signs, ``!`` and ``?``.
+
+    Args:
+        text: A raw string.
+    """
     tokens: list[str] = _TOKEN.findall(normalize(text))
     return tokens
 
@@ -55,5 +59,9 @@ def sentence_spans(text: str, pattern: str = SENTENCE_PATTERN) -> list[tuple[int
 
 
 def split_sentences(text: str) -> list[str]:
-    """Cut at sentence punctuation and blank lines, but not at initials or common abbreviations."""
+    """Cut at sentence punctuation and blank lines, but not at initials or common abbreviations.
+
+    Args:
+        text: A raw string.
+    """
     return [sentence for part in _SENTENCE.split(text) if (sentence := part.strip())]

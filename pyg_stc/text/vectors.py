@@ -32,6 +32,9 @@ def load_vectors(source: VectorSource) -> "KeyedVectors":
     Text files may be GloVe's (no header) or word2vec's and fastText's (a line of two counts first).
     Names ending in ``.bin`` are binary word2vec or fastText files. Any of them may be gzipped.
     The name ``"glove-6b"`` downloads those vectors the first time.
+
+    Args:
+        source: A file, that name, or ``KeyedVectors``.
     """
     from gensim.models import KeyedVectors
 

@@ -23,6 +23,11 @@ def plot_hypergraph(
 
     A dot is a membership, with the node-level attention as its area. The bars above are the
     edge-level attention.
+
+    Args:
+        explanation: From ``explain``, of a model with HyperGAT.
+        max_words: The most rows.
+        max_hyperedges: The most columns.
     """
     if not explanation.hyperedges:
         raise ValueError(
@@ -56,7 +61,12 @@ def plot_hypergraph(
 
 
 def plot_text_graph(classifier: Any, max_texts: int = 400) -> Figure:
-    """SimpleSTC's learned graph among its labelled training texts, laid out by t-SNE."""
+    """SimpleSTC's learned graph among its labelled training texts, laid out by t-SNE.
+
+    Args:
+        classifier: A fitted classifier with SimpleSTC.
+        max_texts: The most to draw, chosen at random.
+    """
     check_is_fitted(classifier)
     ensemble = classifier.fitted_.ensemble
     graph = ensemble.scorers.get(GRAPH)
@@ -86,7 +96,13 @@ def plot_text_graph(classifier: Any, max_texts: int = 400) -> Figure:
 
 
 def plot_word_neighbors(graph: WordGraph, word: str, count: int = 15) -> Figure:
-    """A word's heaviest edges in the word graph."""
+    """A word's heaviest edges in the word graph.
+
+    Args:
+        graph: The word graph.
+        word: One of its words.
+        count: The most neighbours to show.
+    """
     spelled = word if word in graph.words else normalize(word)
     if spelled not in graph.words:
         raise ValueError(

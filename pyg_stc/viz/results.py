@@ -19,7 +19,14 @@ def plot_embeddings(
     labels: Iterable[Any] | None = None,
     max_texts: int = 1000,
 ) -> Figure:
-    """t-SNE of the texts' embeddings, coloured by ``labels`` or else by prediction."""
+    """t-SNE of the texts' embeddings, coloured by ``labels`` or else by prediction.
+
+    Args:
+        classifier: A fitted classifier.
+        texts: Raw strings.
+        labels: One for each text.
+        max_texts: The most to draw, chosen at random.
+    """
     texts = as_texts(texts, "texts")
     given = None if labels is None else list(labels)
     if given is not None and len(given) != len(texts):
@@ -37,7 +44,11 @@ def plot_embeddings(
 
 
 def plot_history(classifier: Any) -> Figure:
-    """The graph model's losses and validation accuracy by epoch."""
+    """The graph model's losses and validation accuracy by epoch.
+
+    Args:
+        classifier: A fitted classifier.
+    """
     check_is_fitted(classifier)
     if not classifier.history_:
         raise ValueError("model='linear' is not trained in epochs. Plot a model with a graph.")
@@ -62,7 +73,13 @@ def plot_history(classifier: Any) -> Figure:
 
 
 def plot_confusion(true: Iterable[Any], predicted: Iterable[Any], max_classes: int = 25) -> Figure:
-    """Counts of texts, shaded by their share of each true class. Rare classes share a row."""
+    """Counts of texts, shaded by their share of each true class. Rare classes share a row.
+
+    Args:
+        true: Each text's label.
+        predicted: Each text's prediction.
+        max_classes: The most rows and columns.
+    """
     true, predicted = list(true), list(predicted)
     if len(true) != len(predicted) or not true or np.ndim(true[0]) or np.ndim(predicted[0]):
         raise ValueError(

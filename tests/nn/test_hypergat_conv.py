@@ -189,3 +189,30 @@ def test_bad_input_is_named():
         conv(graph.x, graph.hyperedge_index, 5, torch.ones(5, 2))
     with pytest.raises(ValueError, match="scoring='dot'"):
         HyperGATConv(6, 4, scoring="dot")
+
+
+@pytest.mark.parametrize("when", ["pre_hook", "hook"])
+@pytest.mark.parametrize("kind", ["propagate", "aggregate", "message_and_aggregate"])
+def test_hooks_on_the_layer_run_once_for_each_hop(kind, when):
+    conv, seen = HyperGATConv(3, 2, scoring="gat"), []
+    x, index = torch.randn(3, 3), torch.tensor([[0, 1, 1, 2], [0, 0, 1, 1]])
+    with getattr(conv, f"register_{kind}_forward_{when}")(lambda hop, *_: seen.append(hop)):
+        hooked = conv(x, index)
+    torch.testing.assert_close(hooked, conv(x, index))
+    assert seen == [conv.node_attention, conv.hyperedge_attention]
+
+
+def test_fuse_false_passes_messages_in_both_hops(monkeypatch):
+    conv, sizes = HyperGATConv(3, 2, scoring="gat"), []
+    x, index = torch.randn(3, 3), torch.tensor([[0, 1, 1, 2], [0, 0, 1, 1]])
+    for hop in (conv.node_attention, conv.hyperedge_attention):
+
+        def message(x_j, alpha, original=hop.message):
+            sizes.append(len(x_j))
+            return original(x_j, alpha)
+
+        monkeypatch.setattr(hop, "message", message)
+    fused = conv(x, index)
+    conv.fuse = False
+    torch.testing.assert_close(conv(x, index), fused)
+    assert sizes == [4, 4]

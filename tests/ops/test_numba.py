@@ -5,10 +5,17 @@ import numpy as np
 import pytest
 import torch
 
-from pyg_stc.ops import Incidence, attend, dot_scores, gatv2_scores, scatter_softmax
+from pyg_stc.ops import (
+    Incidence,
+    attend,
+    dot_scores,
+    gatv2_scores,
+    scatter_softmax,
+    threads,
+)
 from pyg_stc.ops import spmm as product
 from pyg_stc.ops.cpu import attend as fused_attend
-from pyg_stc.ops.cpu import launch, scores, softmax, sort, spmm, threads
+from pyg_stc.ops.cpu import launch, scores, softmax, spmm
 from tests import dense
 from tests.ops.structures import structure
 

@@ -17,66 +17,37 @@ from pyg_stc.ops.cpu import passes
 from pyg_stc.ops.cpu.memory import as_columns, as_vectors, empty
 from pyg_stc.ops.cpu.softmax import normalize, slots_of
 from pyg_stc.ops.cpu.spmm import address_for, spmm
-from pyg_stc.ops.cpu.threads import SCALAR_COST, Array, first_row, kernel, run, threaded
 from pyg_stc.ops.kernels import Attention, Tensors
 from pyg_stc.ops.segments import Segments
+from pyg_stc.ops.threads import SCALAR_COST, Array, first_row, kernel, run, threaded
 
 
 @kernel
 def _by_target(
-    start: int,
-    stop: int,
-    ptr: Array,
-    address: int,
-    table: Array,
-    source: Array,
-    target: Array,
-    edge: Array,
-    slope: Any,
-    seed: int,
-    threshold: int,
-    scale: Any,
-    value: Array,
-    statistics: Array,
-    total: Array,
-    weight: Array,
-    out: Array,
+    start: int, stop: int, ptr: Array, graph: Any, scores: Any, drop: Any, value: Array, out: Any
 ) -> None:
+    """For targets ``start:stop``: the softmax of their entries, dropout, and the weighted sum."""
+    (address, table), (statistics, total, weight, sums) = graph, out
     slots = slots_of(start, stop, ptr, (table[1], ptr[:0], table[0], table[2]))
-    normalize(start, stop, slots, (source, target, edge, slope), statistics, total, weight)
-    if seed:
-        passes.drop(slots, weight, weight, (seed, threshold, scale), weight)
-    spmm(start, stop, ptr, address, table, False, value, weight, value, out, weight)
+    normalize(start, stop, slots, scores, statistics, total, weight)
+    if drop[0]:
+        passes.drop(slots, weight, weight, drop, weight)
+    spmm(start, stop, ptr, address, table, False, value, weight, value, sums, weight)
 
 
 @kernel
 def _by_source(
-    start: int,
-    stop: int,
-    ptr: Array,
-    address: int,
-    table: Array,
-    source: Array,
-    target: Array,
-    edge: Array,
-    slope: Any,
-    seed: int,
-    threshold: int,
-    scale: Any,
-    grad: Array,
-    value: Array,
-    statistics: Array,
-    weight: Array,
-    kept: Array,
-    dots: Array,
-    grad_value: Array,
+    start: int, stop: int, ptr: Array, graph: Any, scores: Any, drop: Any, saved: Any, out: Any
 ) -> None:
+    """For sources ``start:stop``: their weights again, and the gradients of values and weights."""
+    (address, table), (source, target, edge, slope) = graph, scores
+    (grad, value, statistics), (weight, kept, dots, grad_value) = saved, out
     slots = slots_of(start, stop, ptr, (table[0], ptr[:0], table[1], table[2]))
     passes.write_shifted_logits(slots, weight, source, target, edge, slope, statistics[0], weight)
     passes.exponentiate(slots, weight)
     passes.rescale(slots, weight, statistics[1], weight)
-    if seed:
-        passes.drop(slots, weight, weight, (seed, threshold, scale), kept)
+    if drop[0]:
+        passes.drop(slots, weight, weight, drop, kept)
     spmm(start, stop, ptr, address, table, False, grad, kept, value, grad_value, dots)
 
 
@@ -103,17 +74,16 @@ def _by_source_threaded(parts: int, ptr: Array, args: Any) -> None:
 
 def _logit_arguments(
     like: Array, scores: Tensors, seed: Tensor | None, settings: Attention
-) -> tuple[Any, ...]:
-    """Absent scores become empty arrays, so that one compiled kernel serves every mix."""
+) -> tuple[tuple[Any, ...], tuple[int, int, Any]]:
+    """Return ``(source, target, edge, slope)`` and dropout's ``(seed, threshold, scale)``.
+
+    Absent scores become empty arrays, so that one compiled kernel serves every mix.
+    """
     absent = np.empty((0, like.shape[1]), like.dtype)
     number, rate = like.dtype.type, settings.dropout
-    return (
-        *[absent if score is None else as_columns(score) for score in scores],
-        number(settings.slope),
-        0 if seed is None else int(seed),
-        int(rate * dropout.LEVELS),
-        number(dropout.kept_scale(rate)),
-    )
+    arrays = [absent if score is None else as_columns(score) for score in scores]
+    drop = 0 if seed is None else int(seed), int(rate * dropout.LEVELS)
+    return (*arrays, number(settings.slope)), (*drop, number(dropout.kept_scale(rate)))
 
 
 def attend(
@@ -133,9 +103,11 @@ def attend(
         _by_target,
         _by_target_threaded,
         weight.size * (channels + SCALAR_COST),
-        *(ptr, address_for(values, ptr, False), table),
+        ptr,
+        (address_for(values, ptr, False), table),
         *_logit_arguments(values, (source, target, edge), seed, settings),
-        *(values, statistics, np.empty((rows, heads)), weight, as_vectors(out)),
+        values,
+        (statistics, np.empty((rows, heads)), weight, as_vectors(out)),
     )
     return cast(out, value.dtype), torch.from_numpy(statistics), None
 
@@ -154,7 +126,7 @@ def attend_backward(
 ) -> Tensors:
     grads, ptr, table = as_vectors(grad), by_source.ptr.numpy(), by_source.table.numpy()
     (_, heads, channels), number = grads.shape, grads.dtype
-    logits = _logit_arguments(grads, (source, target, edge), seed, settings)
+    logits, drop = _logit_arguments(grads, (source, target, edge), seed, settings)
     values = as_vectors(value) if value is not None and settings.score_grads else grads
     grad_value = empty(len(ptr) - 1, *grad.shape[1:], like=grad)
     weight = np.empty((table.shape[1], heads), number)
@@ -165,15 +137,18 @@ def attend_backward(
         _by_source_threaded,
         weight.size * (channels + SCALAR_COST),
         ptr,
-        *(address_for(grads, ptr, settings.score_grads), table, *logits),
-        *(grads, values, statistics.numpy(force=True), weight, kept, dots, as_vectors(grad_value)),
+        (address_for(grads, ptr, settings.score_grads), table),
+        logits,
+        drop,
+        (grads, values, statistics.numpy(force=True)),
+        (weight, kept, dots, as_vectors(grad_value)),
     )
     if not settings.score_grads:
         return cast(grad_value, grad.dtype), None, None, None
     grad_edge = None if edge is None else empty(*edge.shape, like=edge)
     totals = [np.zeros(score.shape) for score in logits[:2]]
     out = (*totals, weight[:0] if grad_edge is None else as_columns(grad_edge))
-    _score_gradients(table, logits[:4], (dots, weight, kept), np.zeros(statistics.shape[1:]), out)
+    _score_gradients(table, logits, (dots, weight, kept), np.zeros(statistics.shape[1:]), out)
     del weight, kept, dots, out
     grad_source, grad_target = (
         None if score is None else torch.from_numpy(total.astype(number).reshape(score.shape))

@@ -14,10 +14,10 @@ from pyg_stc.ops.cpu import spmm as product
 from pyg_stc.ops.cpu.attend import attend as attend
 from pyg_stc.ops.cpu.attend import attend_backward as attend_backward
 from pyg_stc.ops.cpu.memory import as_columns, as_vectors, empty
-from pyg_stc.ops.cpu.threads import SCALAR_COST, Array, run
 from pyg_stc.ops.incidence import layout, of_entries
 from pyg_stc.ops.kernels import Scoring, Softmax, Tensors
 from pyg_stc.ops.segments import Segments, Unsorted
+from pyg_stc.ops.threads import SCALAR_COST, Array, run
 
 # A large table whose rows are each read many times, as in a word graph, goes through the cache in
 # slabs of channels.

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pyg_stc.ops.backends import cast, wide
-from pyg_stc.ops.cpu.threads import Array
+from pyg_stc.ops.threads import Array
 
 _HUGE_PAGE = 1 << 21
 _ADVICE = getattr(mmap, "MADV_HUGEPAGE", None)  # Linux only

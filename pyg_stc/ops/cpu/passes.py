@@ -23,7 +23,7 @@ from pyg_stc.ops.cpu.lanes import (
     subtract,
     zeros,
 )
-from pyg_stc.ops.cpu.threads import Array, inlined
+from pyg_stc.ops.threads import Array, inlined
 
 
 def _for_each_slot(step: Any) -> Any:

@@ -19,7 +19,7 @@ from pyg_stc.ops.cpu.lanes import (
     store,
     zeros,
 )
-from pyg_stc.ops.cpu.threads import Array, first_row, inlined, kernel, threaded
+from pyg_stc.ops.threads import Array, first_row, inlined, kernel, threaded
 
 _AHEAD = 8  # slots between asking for an entry's memory and using it
 _LINE = 16  # float32 numbers in a cache line

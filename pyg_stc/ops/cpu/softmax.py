@@ -10,7 +10,7 @@ import numpy as np
 from numba import prange
 
 from pyg_stc.ops.cpu import passes
-from pyg_stc.ops.cpu.threads import Array, first_row, inlined, kernel, threaded
+from pyg_stc.ops.threads import Array, first_row, inlined, kernel, threaded
 
 
 @inlined

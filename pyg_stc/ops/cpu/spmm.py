@@ -10,7 +10,7 @@ from numba import prange, types
 from numba.extending import intrinsic
 
 from pyg_stc.ops.cpu.row_sums import Pointers, RowSums
-from pyg_stc.ops.cpu.threads import Array, first_row, kernel, threaded
+from pyg_stc.ops.threads import Array, first_row, kernel, threaded
 
 _CACHED_ELEMENTS = 1 << 17  # a smaller table is not worth prefetching
 

@@ -9,8 +9,8 @@ from numba import prange
 from torch import Tensor
 
 from pyg_stc.ops.backends import cast
-from pyg_stc.ops.cpu.threads import SCALAR_COST, Array, kernel, pool, threaded
 from pyg_stc.ops.segments import Segments
+from pyg_stc.ops.threads import SCALAR_COST, Array, kernel, pool, threaded
 
 
 @kernel
