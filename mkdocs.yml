@@ -48,3 +48,4 @@ nav:
       - api/data.md
       - saved-format.md
       - architecture.md
+      - cpu-kernels.md

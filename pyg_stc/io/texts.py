@@ -60,7 +60,7 @@ def read_texts(
             as ``text``. Letter case and stray spaces in names do not matter.
         label_column: By default an obvious name such as ``label``, if there is one.
         label_separator: What stands between the labels of a text that has several.
-        encoding: By default UTF-8, UTF-16 or Windows-1252, whichever the file is.
+        encoding: Detected by default, with a warning if it is not Unicode.
         sheet: Which sheet of a workbook, if several are filled.
         format: ``"csv"``, ``"tsv"``, ``"jsonl"``, ``"json"``, ``"fasttext"``, ``"lines"``,
             ``"xlsx"`` or ``"parquet"``. By default the suffix tells, or else the first line.

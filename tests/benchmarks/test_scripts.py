@@ -48,7 +48,7 @@ def test_simplestc_benchmarks_at_toy_size(data, capsys):
 
 def test_classifier_cost_at_toy_size(data, capsys):
     classifier_cost.main(["--data", data, "--corpora", "ohsumed", "--runs", "1"])
-    assert len(re.findall(r"\| [\d.e-]+ s \| [\d.e-]+ s \|", capsys.readouterr().out)) == 3
+    assert len(re.findall(r"\| [\d.e-]+ s \| [\d.e-]+ s \|", capsys.readouterr().out)) == 4
 
 
 def test_top_words_matter_more_than_random_ones(data, capsys):

@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 from torch_geometric.data import Batch
@@ -83,3 +85,14 @@ def test_the_embedding_of_a_gpu_has_torchs_values_and_gradients():
     assert out.equal(expected)
     grads = [torch.autograd.grad(x.sin().sum(), embedding.weight) for x in (out, expected)]
     torch.testing.assert_close(*grads)
+
+
+def test_lazy_start_keeps_the_scale_of_the_embeddings():
+    model = HyperGAT(20, 3, embedding_dim=4, num_layers=2, scoring="paper", init="lazy")
+    first, second = model.convs
+    hops = [first.hyperedge_attention, second.node_attention, second.hyperedge_attention]
+    product = model.input_scale * torch.eye(4)
+    for matrix in [hop.lin.weight for hop in hops] + [model.classifier.weight]:
+        assert torch.linalg.svdvals(matrix).min() > 9.99
+        product = matrix @ product
+    torch.testing.assert_close(product @ product.T, math.log(3) ** 4 * torch.eye(3))

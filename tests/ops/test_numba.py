@@ -43,7 +43,7 @@ def test_threads_follow_torch_and_change_no_bit(set_threads, monkeypatch):
         fused_attend: ["_by_target_threaded", "_by_source_threaded"],
         scores: ["scores_threaded", "sum_pair_gradients_threaded"],
         softmax: ["softmax_threaded", "softmax_backward_threaded"],
-        sort: ["_sort_two"],
+        counting_sort: ["_sort_two"],
         spmm: ["spmm_threaded"],
     }
     for module, names in threaded.items():
