@@ -2,24 +2,30 @@
 
 A folder holds ``manifest.json`` and the one tensor file that it names. Replacing the manifest is
 the single step that commits a save, so a reader sees the old version or the new one, never a mix.
+Saves take turns under a lock. Loads take none, so that they work in a read-only folder.
 """
 
 import hashlib
 import json
 import os
+import re
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
-from pyg_stc.atomic import replacing
+from pyg_stc.atomic import naming_faults, replacing
 
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
+_LOCK = ".lock"
+_READ_ATTEMPTS = 20  # a save may remove the tensors between our reading the manifest and them
 _ARRAY = "$tensor"
 _TENSOR_FILES = "tensors-*.safetensors"
 
@@ -45,7 +51,28 @@ def check_destination(folder: Folder, kind: str) -> None:
 
 def _is_unfinished(file: Path) -> bool:
     """Whether an interrupted first save could have left this file."""
-    return any(map(file.match, (_TENSOR_FILES, f".{_TENSOR_FILES}.*", f".{MANIFEST}.*.partial")))
+    return file.name == _LOCK or file.match(_TENSOR_FILES) or _is_partial(file)
+
+
+def _is_partial(file: Path) -> bool:
+    """Format 1's releases staged a save in a folder that was named for the model."""
+    ours = (f".{_TENSOR_FILES}.*.partial", f".{MANIFEST}.*.partial")
+    return any(map(file.match, ours)) or _is_staging_folder(file, file.parent.name)
+
+
+def _is_staging_folder(file: Path, name: str) -> bool:
+    return bool(re.fullmatch(rf"\.{re.escape(name)}\.[0-9a-f]{{32}}\.partial", file.name))
+
+
+def _remove_leftovers(path: Path, tensor_name: str) -> None:
+    """Delete older tensors, and what killed saves left. The caller holds the lock."""
+    stale = [file for file in path.iterdir() if _is_unfinished(file)]
+    stale += [file for file in path.parent.glob(".*") if _is_staging_folder(file, path.name)]
+    for file in stale:
+        if file.is_dir():
+            shutil.rmtree(file, ignore_errors=True)
+        elif file.name not in (_LOCK, tensor_name):
+            file.unlink()
 
 
 def save(folder: Folder, kind: str, content: dict[str, Any]) -> None:
@@ -66,17 +93,40 @@ def save(folder: Folder, kind: str, content: dict[str, Any]) -> None:
     tensor_name = _tensor_name(digest)
     files = {tensor_name: tensors, MANIFEST: json.dumps(manifest, indent=1).encode()}
 
-    for name, data in files.items():  # the manifest goes last
-        with replacing(path / name) as file:
-            file.write(data)
-    for stale in path.glob(_TENSOR_FILES):
-        if stale.name != tensor_name:
-            stale.unlink()
+    with naming_faults(path):
+        path.mkdir(parents=True, exist_ok=True)
+        with _locked(path):
+            for name, data in files.items():  # the manifest goes last
+                old = path / MANIFEST if name == MANIFEST else next(path.glob(_TENSOR_FILES), None)
+                with replacing(path / name, like=old) as file:
+                    file.write(data)
+            _remove_leftovers(path, tensor_name)
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    with FileLock(path / _LOCK):
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # a waiting FileLock notices, and makes a new file
+                (path / _LOCK).unlink()
 
 
 def load(folder: Folder, kind: str) -> dict[str, Any]:
     """Read what ``save`` wrote, after checking its checksums, and add its ``"format_version"``."""
     path = Path(folder)
+    for _ in range(_READ_ATTEMPTS):
+        try:
+            return _load(path, kind)
+        except FileNotFoundError as error:
+            if error.errno is None:  # there is no folder
+                raise
+            missing = Path(error.filename).name
+    raise _damaged(path, kind, f"{missing} is missing")
+
+
+def _load(path: Path, kind: str) -> dict[str, Any]:
     manifest = _read_manifest(path, kind)
     version = manifest.get("format_version")
     if not isinstance(version, int) or version < 1:
@@ -90,12 +140,12 @@ def load(folder: Folder, kind: str) -> dict[str, Any]:
         raise _damaged(path, kind, f"{MANIFEST} does not match its checksum")
     digest = str(manifest.get("tensors_sha256"))
     file = path / _tensor_name(digest)
-    if not digest.isalnum() or not file.is_file():
+    if not digest.isalnum():
         raise _damaged(path, kind, f"{file.name} is missing")
     tensors = file.read_bytes()
     if hashlib.sha256(tensors).hexdigest() != digest:
         raise _damaged(path, kind, f"{file.name} does not match its checksum")
-    with restoring(folder, kind):
+    with restoring(path, kind):
         try:
             arrays = safetensors.load(tensors)
         except SafetensorError as error:

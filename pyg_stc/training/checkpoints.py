@@ -44,7 +44,7 @@ def remove(folder: Path, key: str = "") -> None:
     """Delete the checkpoints of one fit or of all, and the folder if nothing else is in it."""
     for pattern in (f"{key}*{_SUFFIX}", f".{key}*{_SUFFIX}.*.partial"):
         for path in folder.glob(pattern):
-            path.unlink()
+            path.unlink(missing_ok=True)
     with suppress(OSError):
         folder.rmdir()
 
