@@ -10,7 +10,7 @@ from torch_geometric.nn.resolver import activation_resolver
 
 from pyg_stc.models.word_embedding import WordEmbedding
 from pyg_stc.nn import HyperGATConv
-from pyg_stc.nn.weighted_sum import WeightedSum
+from pyg_stc.nn.weighted_sum import WeightedSum, widen
 from pyg_stc.ops import Incidence, spmm
 from pyg_stc.ops.incidence import layout, of_groups, without_waiting
 from pyg_stc.ops.segments import check_range
@@ -297,8 +297,9 @@ class HyperGAT(nn.Module):
 
     def _pool(self, h: Tensor, weight: Tensor | None, documents: Incidence) -> Tensor:
         def total(values: Tensor, weight: Tensor | None = None) -> Tensor:
-            return spmm(values, weight, documents, backend=self.backend)
+            return spmm(widen(values), weight, documents, backend=self.backend)
 
         if weight is None:
-            return total(h) / layout(documents)[0].ptr.diff().clamp(min=1).unsqueeze(1)
-        return total(h, weight) * (total(weight.square().unsqueeze(1)) + 1e-12).rsqrt()
+            return (total(h) / layout(documents)[0].ptr.diff().clamp(min=1)[:, None]).to(h.dtype)
+        squares = total(widen(weight).square().unsqueeze(1))
+        return (total(h, weight) * (squares + 1e-12).rsqrt()).to(h.dtype)

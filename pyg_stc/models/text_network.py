@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pyg_stc.nn import TextGraphConv, cosine_graph
+from pyg_stc.nn.weighted_sum import widen
 from pyg_stc.ops import spmm
 from pyg_stc.ops.incidence import without_waiting
 
@@ -80,11 +81,11 @@ class TextNetwork(nn.Module):
         edge_index, weight = edges
         graph = without_waiting(edge_index, (len(embedding), len(new)))
         own: Tensor = self.second.lin(self.act(self.first.lin(self._drop(new))))
-        out = spmm(embedding, weight, graph, backend=self.backend) + own
+        out = spmm(widen(embedding), weight, graph, backend=self.backend) + own
         if self.normalize:
-            ones = torch.ones_like(embedding[:, :1])
+            ones = torch.ones_like(embedding[:, :1], dtype=out.dtype)
             out = out / (spmm(ones, weight, graph, backend=self.backend) + 1)
-        return out
+        return out.to(torch.promote_types(embedding.dtype, own.dtype))
 
     def classify(self, embedding: Tensor) -> Tensor:
         logits: Tensor = self.classifier(self._drop(embedding))

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pyg_stc.nn.weighted_sum import widen
 from pyg_stc.ops import spmm
 from pyg_stc.ops.incidence import without_waiting
 from pyg_stc.ops.modes import is_transformed
@@ -20,7 +21,8 @@ def cosine_graph(
 
     Equation 4 of "Simplified Graph Learning for Inductive Short Text Classification" (Zheng et al.,
     EMNLP 2022). Similarities are computed a block at a time, so memory follows the edges kept. A
-    row of zeros has cosine 0 with everything.
+    row of zeros has cosine 0 with everything. A row that is not finite raises
+    ``FloatingPointError`` on CPU; where that check would cost a wait, its edges are NaN.
 
     Args:
         x: ``[S, C]`` sources.
@@ -36,8 +38,8 @@ def cosine_graph(
         raise ValueError(f"The inputs have the shapes {shapes}. Pass matrices of equal width.")
     if max_neighbors is not None and max_neighbors < 1:
         raise ValueError(f"max_neighbors={max_neighbors} keeps no edge. Pass 1 or more, or None.")
-    sources = F.normalize(x, dim=1)
-    targets = sources if y is None else F.normalize(y, dim=1)
+    sources = _unit_rows(x, "x")
+    targets = sources if y is None else _unit_rows(y, "y")
     edge_index, cosine = _similar_pairs(
         sources.detach(), targets.detach(), threshold, max_neighbors
     )
@@ -49,21 +51,32 @@ def cosine_graph(
     return edge_index, cosine - threshold
 
 
+def _unit_rows(x: Tensor, name: str) -> Tensor:
+    rows = F.normalize(widen(x), dim=1).to(x.dtype)
+    can_read = x.is_cpu and not is_transformed() and not torch.compiler.is_compiling()
+    if can_read and (is_nan := rows.detach().sum(1).isnan()).any():
+        raise FloatingPointError(
+            f"Row {int(is_nan.nonzero()[0])} of {name} is not finite, so the text graph cannot be "
+            "built. Check the features; in training, lower the learning rate."
+        )
+    return rows
+
+
 def _similar_pairs(
     sources: Tensor, targets: Tensor, threshold: float, cap: int | None
 ) -> tuple[Tensor, Tensor]:
-    """The pairs whose dot product is above the threshold, and those products."""
+    """The pairs whose dot product is above the threshold or NaN, and those products."""
     held = _BLOCK if sources.is_cpu else _BLOCK_ON_GPU
     blocks = targets.split(max(held // max(len(sources), 1), 1))
     if cap is not None and cap < len(sources):
         best = [(block @ sources.t()).topk(cap, dim=1, sorted=False) for block in blocks]
         dots, nearest = (torch.cat(parts) for parts in zip(*best, strict=True))
-        target, place = (dots > threshold).nonzero(as_tuple=True)
+        target, place = (~(dots <= threshold)).nonzero(as_tuple=True)
         return torch.stack([nearest[target, place], target]), dots[target, place]
     indices, values, done = [], [], 0
     for block in blocks:
         dots = block @ sources.t()
-        target, source = (dots > threshold).nonzero(as_tuple=True)
+        target, source = (~(dots <= threshold)).nonzero(as_tuple=True)
         indices.append(torch.stack([source, target + done]))
         values.append(dots[target, source])
         done += len(block)

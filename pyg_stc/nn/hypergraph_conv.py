@@ -7,8 +7,9 @@ from torch_geometric import nn as pyg
 
 from pyg_stc.nn.drop_in import DropIn, for_pyg
 from pyg_stc.nn.row_scores import head_scores
+from pyg_stc.nn.weighted_sum import widen
 from pyg_stc.ops import Incidence
-from pyg_stc.ops.backends import cast, wide
+from pyg_stc.ops.backends import cast
 from pyg_stc.ops.incidence import checked_edge_index, layout
 from pyg_stc.ops.scores import additive_scores
 
@@ -60,11 +61,10 @@ class HypergraphConv(DropIn, pyg.HypergraphConv):  # type: ignore[misc]
         sizes, degrees = (side.ptr.diff() for side in layout(inc))
         if hyperedge_weight is not None:
             weights = hyperedge_weight[: inc.num_targets, None]
-            degrees = self._sum(
-                weights if weights.is_floating_point() else weights.float(), None, inc.t()
-            )
-        hyperedges = _divide(self._sum(h, weight, inc), sizes)
-        out = self._join_heads(_divide(self._sum(hyperedges, weight, inc.t()), degrees), x.dtype)
+            degrees = self._sum(widen(weights), None, inc.t())
+        hyperedges = _divide(self._sum(widen(h), weight, inc), sizes)
+        nodes = _divide(self._sum(hyperedges, weight, inc.t()), degrees)
+        out = self._join_heads(cast(nodes, h.dtype), x.dtype)
         return out if self.bias is None else out + self.bias
 
     def _attention(self, nodes: Tensor, hyperedges: Tensor, inc: Incidence) -> Tensor:
@@ -83,7 +83,7 @@ def _count_hyperedges(hyperedge_index: Tensor) -> int:
 
 
 def _divide(sums: Tensor, counts: Tensor) -> Tensor:
-    """Zeros where the count is zero. Counts stay wide, since half precision would overflow."""
-    counts = counts.to(wide(sums.dtype)).view(-1, 1, 1)
+    """Zeros where the count is zero."""
+    counts = counts.to(sums.dtype).view(-1, 1, 1)
     inverse = (counts != 0) / counts.masked_fill(counts == 0, 1)
-    return cast(sums * inverse, sums.dtype)
+    return sums * inverse

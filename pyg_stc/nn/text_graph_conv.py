@@ -1,10 +1,10 @@
 """SimpleSTC's layer over the text graph."""
 
-import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.nn import Linear
 
-from pyg_stc.nn.weighted_sum import Entries, WeightedSum
+from pyg_stc.nn.weighted_sum import Entries, WeightedSum, widen
 
 
 class TextGraphConv(WeightedSum):
@@ -57,11 +57,11 @@ class TextGraphConv(WeightedSum):
         """
         x_source, x_target = self.as_pair(x)
         h = self.lin(x_source)
-        if self.normalize:  # a channel of ones gives the row sums in the same pass
-            h = torch.cat([h, h.new_ones(h.size(0), 1)], dim=1)
         num_targets = self.count_targets(edge_index, x_target, size)
-        out = self.sum_neighbors(h, edge_index, edge_weight, num_targets)
         if not self.normalize:
-            return out
+            return self.sum_neighbors(h, edge_index, edge_weight, num_targets)
+        # A channel of ones gives the row sums in the same pass.
+        with_ones = F.pad(widen(h), [0, 1], value=1.0)
+        out = self.sum_neighbors(with_ones, edge_index, edge_weight, num_targets)
         total = out[:, -1:]
-        return out[:, :-1] / total.masked_fill(total == 0, 1.0)
+        return (out[:, :-1] / total.masked_fill(total == 0, 1.0)).to(h.dtype)

@@ -30,6 +30,11 @@ def refuse_pair(x: object, layer: str, instead: str) -> None:
         )
 
 
+def widen(x: Tensor) -> Tensor:
+    """``x`` in float32 or wider. In half precision, a sum overflows or stops growing."""
+    return x if x.dtype == torch.float64 else x.float()
+
+
 class WeightedSum(MessagePassing):  # type: ignore[misc]
     """Sums each target's sources under per-entry weights ``alpha``.
 
@@ -120,8 +125,10 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
                     return spmm(x, alpha, entries, backend=self.backend)
                 incidence, entries = entries, sorted_edge_index(entries)
         # propagate_type: (x: Tensor, alpha: Tensor, incidence: Optional[Tensor])
-        out: Tensor = self.propagate(entries, x=x, alpha=alpha, incidence=incidence, size=size)
-        return out
+        out: Tensor = self.propagate(
+            entries, x=widen(x), alpha=alpha, incidence=incidence, size=size
+        )
+        return out.to(x.dtype)
 
     def message(self, x_j: Tensor, alpha: Tensor) -> Tensor:
         return alpha.unsqueeze(-1).to(x_j.dtype) * x_j

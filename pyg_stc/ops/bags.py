@@ -7,6 +7,7 @@ from torch import Tensor
 from pyg_stc.ops.segments import Segments
 
 _BLOCK = 1 << 22  # gathered numbers held at a time
+_RUN = 4096  # entries summed one by one; over more, rounding would add up
 
 
 def spmm(value: Tensor, weight: Tensor, segments: Segments) -> Tensor:
@@ -35,17 +36,28 @@ def spmm_with_dots(
 
 
 def _sum_bags(values: Tensor, weights: Tensor, segments: Segments) -> Tensor:
-    """One bag per head and row."""
+    """One bag per head and row. A hub is cut into several, whose sums are then added."""
+    starts = segments.ptr[:-1]
+    if not segments.may_have_hubs or len(weights) <= _RUN:
+        return _sum_runs(values, weights, segments.neighbor, starts)
+    cuts = torch.arange(0, len(weights), _RUN, device=starts.device)
+    owners = torch.cat([torch.arange(len(starts), device=starts.device), segments.row[cuts]])
+    starts, order = torch.cat([starts, cuts]).sort(stable=True)
+    sums = _sum_runs(values, weights, segments.neighbor, starts)
+    return sums.new_zeros(segments.num_rows, *sums.shape[1:]).index_add_(0, owners[order], sums)
+
+
+def _sum_runs(values: Tensor, weights: Tensor, neighbor: Tensor, starts: Tensor) -> Tensor:
     rows, heads, channels = values.shape
     head = torch.arange(heads, device=values.device).unsqueeze(1)
     out = F.embedding_bag(
-        (segments.neighbor.long() * heads + head).flatten(),
+        (neighbor.long() * heads + head).flatten(),
         values.view(rows * heads, channels),
-        (segments.ptr[:-1] + head * len(weights)).flatten(),
+        (starts + head * len(weights)).flatten(),
         mode="sum",
         per_sample_weights=weights.t().flatten(),
     )
-    return out.view(heads, segments.num_rows, channels).transpose(0, 1)
+    return out.view(heads, len(starts), channels).transpose(0, 1)
 
 
 def _blocks(segments: Segments, width: int) -> list[slice]:

@@ -5,6 +5,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
+def summable(terms: Tensor) -> Tensor:
+    """``terms`` in float64, if they are so many that adding them one by one would drift."""
+    return terms.double() if terms.size(0) > 32768 and not terms.is_mps else terms
+
+
 def softmax(
     source_score: Tensor | None,
     target_score: Tensor | None,
@@ -47,19 +52,22 @@ def grouped_softmax(
     shifted = logit - peak.masked_fill(peak == float("-inf"), 0.0).gather(0, spread)
     weight = shifted.exp()
     # A group's peak adds 1 to its sum, so only masked and empty groups are at 0.
-    total = zeros.scatter_add(0, spread, weight)
+    terms = summable(weight)
+    total = zeros.to(terms.dtype).scatter_add(0, spread, terms).to(weight.dtype)
     total = total.masked_fill(total == 0, 1.0).gather(0, spread)
     return shifted - (total + eps).log() if log else weight / total
 
 
 def group_totals(values: Tensor, group: Tensor, num_groups: int) -> Tensor:
     """For each entry, the sum of its group's values."""
-    zeros = values.new_zeros([num_groups, *values.shape[1:]])
-    return zeros.index_add(0, group, values).index_select(0, group)
+    terms = summable(values)
+    zeros = terms.new_zeros([num_groups, *values.shape[1:]])
+    return zeros.index_add(0, group, terms).to(values.dtype).index_select(0, group)
 
 
 def spmm(value: Tensor, weight: Tensor, edge_index: Tensor, num_targets: int) -> Tensor:
     messages = value.to(weight.dtype).index_select(0, edge_index[0]) * weight.unsqueeze(-1)
+    messages = summable(messages)
     zeros = messages.new_zeros([num_targets, *value.shape[1:]])
     return zeros.index_add(0, edge_index[1], messages).to(value.dtype)
 

@@ -13,10 +13,21 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
+
+def _can_cache() -> bool:
+    """numba refuses ``cache=True`` if neither the package's folder nor the home is writable."""
+    try:
+        numba.njit(cache=True)(_can_cache)
+    except RuntimeError:
+        return False
+    return True
+
+
+CAN_CACHE = _can_cache()
 # Kernels allocate nothing, so they run without reference counting.
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+kernel = numba.njit(cache=CAN_CACHE, nogil=True, error_model="numpy", _nrt=False)
 inlined = numba.njit(forceinline=True, error_model="numpy", _nrt=False)
-threaded = numba.njit(cache=True, nogil=True, parallel=True)
+threaded = numba.njit(cache=CAN_CACHE, nogil=True, parallel=True)
 
 SCALAR_COST = 64  # multiply-adds that take as long as one entry and head of a softmax
 _MIN_WORK_PER_THREAD = 1 << 19  # multiply-adds; below this, waking a thread costs more

@@ -8,6 +8,7 @@ import torch
 from pyg_stc.ops import (
     Incidence,
     attend,
+    counting_sort,
     dot_scores,
     gatv2_scores,
     scatter_softmax,

@@ -16,6 +16,7 @@ from pyg_stc.ops.cpu.lanes import emit_prefetch, pick, spread, sum_lanes
 _VECTOR_BYTES = 32
 _REGISTERS = 13  # for sums; x86 has three more, for a weight, a value and a dot product
 _RUN = 16  # entries whose values stay in the first cache for all passes
+_HUB_RUN = 1024  # a longer row is summed in runs of this many, or rounding would add up
 _LINE_BYTES = 64
 _LONG, _INT = ir.IntType(64), ir.IntType(32)
 
@@ -68,9 +69,11 @@ class RowSums:
         together, blocks = max(fitting, default=1), -(-vectors // _REGISTERS)
         block = -(-vectors // blocks) * self.lanes
         whole = max(self.channels - 1, 0) // block * block
-        run = _LONG(_RUN if blocks > 1 or together < self.heads else 1 << 40)
+        usual_run = _LONG(_RUN if blocks > 1 or together < self.heads else _HUB_RUN)
         with self._loop(start, stop) as row:
             begin, end = (self._index(self.arrays.ptr, b.add(row, _LONG(i))) for i in (0, 1))
+            is_hub = b.icmp_signed(">", b.sub(end, begin), _LONG(_HUB_RUN))
+            run = b.select(is_hub, _LONG(_HUB_RUN), usual_run)
             # An empty row has one run too, which writes its zeros.
             until = b.select(b.icmp_signed(">", end, begin), end, b.add(begin, _LONG(1)))
             with self._loop(begin, until, run) as first:
@@ -92,9 +95,6 @@ class RowSums:
             for channel in range(0, part.channels, self.lanes)
         ]
         sums = [cgutils.alloca_once_value(b, self.zero) for _ in pieces]
-        with b.if_then(part.resume):
-            for total, (_, at, width) in zip(sums, pieces, strict=True):
-                b.store(self._load(arrays.out, own, at, width), total)
         with self._loop(part.first, part.last) as slot:
             self._prefetch(slot, part)
             source = self._offset(self._index(arrays.neighbor, slot), part)
@@ -112,6 +112,9 @@ class RowSums:
                     dots[head] = self._add_product(dots[head], row_values, values)
             for head, dot in enumerate(dots if self.with_dots else []):
                 self._add_dot(b.gep(arrays.dots, [b.add(place, _LONG(head))]), dot, part)
+        with b.if_then(part.resume):
+            for total, (_, at, width) in zip(sums, pieces, strict=True):
+                b.store(b.fadd(b.load(total), self._load(arrays.out, own, at, width)), total)
         for total, (_, at, width) in zip(sums, pieces, strict=True):
             kept = pick(b, b.load(total), [*range(width)])
             b.store(kept, self._address(arrays.out, own, at, kept.type), align=1)

@@ -10,7 +10,7 @@ from numba import prange, types
 from numba.extending import intrinsic
 
 from pyg_stc.ops.cpu.row_sums import Pointers, RowSums
-from pyg_stc.ops.threads import Array, first_row, kernel, threaded
+from pyg_stc.ops.threads import CAN_CACHE, Array, first_row, kernel, threaded
 
 _CACHED_ELEMENTS = 1 << 17  # a smaller table is not worth prefetching
 
@@ -54,7 +54,7 @@ def _compile(heads: int, channels: int, number: Any, index: Any, with_dots: int)
     signature = types.void(*[types.int64] * 4, *[indices] * 3, *[numbers] * 5)
     # A name of its own gives each width its own symbol and cache file.
     sum_rows.__qualname__ = f"sum_rows_{heads}_{channels}_{number}_{index}_{with_dots}"
-    return numba.cfunc(signature, cache=True)(sum_rows)
+    return numba.cfunc(signature, cache=CAN_CACHE)(sum_rows)
 
 
 @intrinsic
