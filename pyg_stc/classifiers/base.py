@@ -17,7 +17,7 @@ from pyg_stc.devices import resolve_device
 from pyg_stc.ensemble.mixing import Ensemble
 from pyg_stc.explain.explanation import Explanation
 from pyg_stc.scorers.base import Output
-from pyg_stc.text.inputs import as_texts
+from pyg_stc.text.inputs import as_python, as_texts
 from pyg_stc.text.vectors import Floats
 from pyg_stc.training.data import TrainingData
 from pyg_stc.training.progress import Reporter
@@ -40,6 +40,7 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ign
         X: Iterable[str],
         y: Any,
         *,
+        sample_weight: Any = None,
         validation: tuple[Iterable[str], Any] | None = None,
         unlabeled: Iterable[str] | None = None,
         checkpoints: storage.Folder | None = None,
@@ -51,6 +52,7 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ign
             X: Raw strings.
             y: One label per text, a string or a whole number. For several labels a text, a list of
                 labels per text, or a matrix of zeros and ones with a column per label.
+            sample_weight: How much each text counts, relative to the others. 0 leaves it out.
             validation: ``(texts, labels)`` on which to make choices and to calibrate. By default,
                 some of ``X`` serves.
             unlabeled: Further texts, for what is learned without labels. Never pass test texts.
@@ -58,7 +60,7 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ign
             resume: Go on from that state, to the model that an unbroken fit would give.
         """
         params = self.get_params(deep=False)
-        plan, data = self._plan(params), TrainingData.of(X, y, validation, unlabeled)
+        plan, data = self._plan(params), TrainingData.of(X, y, validation, unlabeled, sample_weight)
         run = Run(
             resolve_device(self.device),
             Reporter(self.verbose),
@@ -94,6 +96,26 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ign
         """
         return _values(self._ensemble.embed(as_texts(X)))
 
+    def fit_transform(self, X: Iterable[str], y: Any = None, **fit_params: Any) -> Floats:
+        """``fit``, and then ``transform`` the same texts.
+
+        Args:
+            X: Raw strings.
+            y: Their labels.
+            **fit_params: Further arguments of ``fit``.
+        """
+        texts = as_texts(X)
+        return _values(self.fit(texts, y, **fit_params).fitted_.ensemble.embed(texts))
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """Name the columns of ``transform`` for ``set_output``: the class's name and a number.
+
+        Args:
+            input_features: Ignored; scikit-learn passes it.
+        """
+        width = self._ensemble.embed([""]).values.shape[1]
+        return np.array([f"{type(self).__name__.lower()}{n}" for n in range(width)], dtype=object)
+
     def explain(self, text: str, label: Any = None) -> Explanation:
         """Return the prediction for one text, and the evidence for it.
 
@@ -102,6 +124,7 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ign
             label: Explain this class, and not the likeliest.
         """
         ensemble = self._ensemble
+        text, label = (v.as_py() if hasattr(v, "as_py") else v for v in (text, label))  # Arrow's
         if not isinstance(text, str):
             raise ValueError(f"text is {text!r:.60}. Pass one string; explain texts one by one.")
         return ensemble.explain(as_texts([text], "text")[0], label, self.fitted_.row_numbers)
@@ -114,7 +137,7 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ign
             y: Their true labels, in the form that ``fit`` was given.
             sample_weight: How much each text counts; all the same by default.
         """
-        predicted = self.predict(X)
+        predicted, y, sample_weight = self.predict(X), as_python(y), as_python(sample_weight)
         if self._ensemble.labels.form != "lists":
             return float(accuracy_score(y, predicted, sample_weight=sample_weight))
         right = [set(true) == set(labels) for true, labels in zip(y, predicted, strict=True)]

@@ -6,7 +6,7 @@ from pyg_stc.classifiers.graph_classifier import GraphClassifier
 from pyg_stc.graphs.hypergraph_builder import CustomHyperedges, HypergraphBuilder
 from pyg_stc.text.encoder import EncoderSource
 from pyg_stc.text.rules import Tokenizer
-from pyg_stc.text.vectors import VectorSource
+from pyg_stc.text.vector_files import VectorSource
 from pyg_stc.training.targets import ClassWeight
 
 
@@ -19,8 +19,11 @@ class HyperGATClassifier(GraphClassifier):
         vectors: Word vectors to start from: a GloVe, word2vec or fastText file, or gensim
             ``KeyedVectors``. Their width replaces ``embedding_dim``.
         standardize_vectors: Centre them, and give each length 1.
+        extra_words: Also know the words that only ``vectors`` has, among its first 200,000. They
+            keep their vectors, and take two bytes a channel in a saved model.
         encoder: The name or folder of a sentence-transformers model. It stays frozen, and its
             vectors become the features of the sentence hyperedges.
+        encoder_prompt: What the encoder expects before each text, such as ``"query: "`` for e5.
         lead_weight: Added to the logarithmic count of each word in a text's first sentence, which
             is often a title, unless that is its only sentence. For ``pooling="weighted"``.
         language: Chooses stop words and stemmer: a name, a code such as ``"de"``, or ``"none"``.
@@ -89,7 +92,9 @@ class HyperGATClassifier(GraphClassifier):
         *,
         vectors: "VectorSource | None" = None,
         standardize_vectors: bool = True,
+        extra_words: bool = True,
         encoder: "EncoderSource | None" = None,
+        encoder_prompt: str | None = None,
         lead_weight: float = 0.0,
         language: str | None = "english",
         tokenizer: Tokenizer | None = None,

@@ -23,7 +23,7 @@ from pyg_stc.scorers.neural import NeuralScorer
 from pyg_stc.text.encoder import open_encoder
 from pyg_stc.text.inputs import seed_from
 from pyg_stc.text.languages import warn_unless_english
-from pyg_stc.text.vectors import load_vectors
+from pyg_stc.text.vector_files import load_vectors
 from pyg_stc.training import checkpoints
 from pyg_stc.training.data import TrainingData
 from pyg_stc.training.run import Run
@@ -91,7 +91,9 @@ def _with_resources(data: TrainingData, params: Mapping[str, Any], run: Run) -> 
     return replace(
         data,
         seed=seed_from(params["random_state"]),
-        encoder=open_encoder(params["encoder"], run.device, params["language"]),
+        encoder=open_encoder(
+            params["encoder"], run.device, params["language"], params["encoder_prompt"]
+        ),
         vectors=None if vectors is None else load_vectors(vectors),
         pool=None if pool is None else open_pool(pool, params["tokenizer"]),
         **{name: params[name] for name in ("class_weight", "language", "tokenizer")},

@@ -11,6 +11,7 @@ _HYPERGAT_PAPER: dict[str, Any] = {
     "topic_words": 10,
     "window": None,
     "standardize_vectors": False,
+    "extra_words": False,
     "embedding_dim": 300,
     "num_layers": 2,
     "out_channels": 100,

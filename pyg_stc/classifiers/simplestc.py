@@ -7,7 +7,7 @@ from pyg_stc.graphs import WordGraph
 from pyg_stc.graphs.word_graph_builder import Pool
 from pyg_stc.text.encoder import EncoderSource
 from pyg_stc.text.rules import Tokenizer
-from pyg_stc.text.vectors import VectorSource
+from pyg_stc.text.vector_files import VectorSource
 from pyg_stc.text.vocabulary import Vocabulary
 from pyg_stc.training.targets import ClassWeight
 
@@ -28,6 +28,7 @@ class SimpleSTCClassifier(GraphClassifier):
             default they are learned from the pool.
         encoder: The name or folder of a sentence-transformers model. It stays frozen, and its
             vectors join the features of the text graph's nodes.
+        encoder_prompt: What the encoder expects before each text, such as ``"query: "`` for e5.
         encoder_weight: Their length, after centring. That of the word features is about 1.
         max_unlabeled: The most ``unlabeled`` texts that join the text graph, drawn at random.
         language: Chooses stop words and stemmer: a name, a code such as ``"de"``, or ``"none"``.
@@ -94,6 +95,7 @@ class SimpleSTCClassifier(GraphClassifier):
         pool: Pool | WordGraph | None = None,
         vectors: "VectorSource | None" = None,
         encoder: "EncoderSource | None" = None,
+        encoder_prompt: str | None = None,
         encoder_weight: float = 1.5,
         max_unlabeled: int = 20_000,
         language: str | None = "english",

@@ -15,7 +15,7 @@ from pyg_stc.graphs import WordGraph
 from pyg_stc.graphs.word_graph_builder import Pool
 from pyg_stc.text.encoder import EncoderSource
 from pyg_stc.text.rules import Tokenizer
-from pyg_stc.text.vectors import VectorSource
+from pyg_stc.text.vector_files import VectorSource
 from pyg_stc.training.targets import ClassWeight
 
 GRAPH_CLASSIFIERS: dict[str, type[GraphClassifier]] = {
@@ -42,6 +42,7 @@ class TextClassifier(Classifier):
             ``KeyedVectors``.
         encoder: The name or folder of a sentence-transformers model, which stays frozen and feeds
             both models.
+        encoder_prompt: What the encoder expects before each text, such as ``"query: "`` for e5.
         pool: Unlabelled text for SimpleSTC's word graph: texts, a file, or a saved word graph.
         language: Chooses stop words and stemmer: a name, a code such as ``"de"``, or ``"none"``.
         tokenizer: Maps a string to a list of strings, in place of the built-in tokenizer.
@@ -70,6 +71,7 @@ class TextClassifier(Classifier):
         recipe_params: Mapping[str, Any] | None = None,
         vectors: "VectorSource | None" = None,
         encoder: "EncoderSource | None" = None,
+        encoder_prompt: str | None = None,
         pool: Pool | WordGraph | None = None,
         language: str | None = "english",
         tokenizer: Tokenizer | None = None,

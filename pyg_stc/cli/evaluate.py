@@ -13,7 +13,7 @@ from pyg_stc.cli.tables import Columns, examples_to_use, read_labelled
 from pyg_stc.io.columns import fold
 from pyg_stc.io.rows import as_string
 from pyg_stc.io.sources import Source
-from pyg_stc.io.writing import check_page, printable
+from pyg_stc.io.writing import check_page, printable, unescaped
 
 
 def evaluate(
@@ -29,6 +29,10 @@ def evaluate(
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
     file_format: options.Format = None,
+    delimiter: options.Delimiter = None,
+    quote: options.Quote = None,
+    no_header: options.NoHeader = False,
+    join_surplus: options.JoinSurplus = False,
 ) -> None:
     """Score a model on labelled texts: all rows, or the test rows of a split column."""
     if out:
@@ -37,7 +41,9 @@ def evaluate(
     from pyg_stc.cli.labelling import Labeller
     from pyg_stc.ensemble import metrics
 
-    source = Source(data, encoding, sheet, file_format)
+    source = Source(
+        data, encoding, sheet, file_format, delimiter, quote, not no_header, join_surplus
+    )
     flags = Columns(text_columns, label_column, label_separator)
     with Labeller.open(model, data, device, encoder) as labeller:
         classifier = labeller.classifier
@@ -73,7 +79,7 @@ def evaluate(
 def _comparable(true: list[Any], predicted: list[Any], classes: list[Any]) -> list[list[Any]]:
     """Both as strings in the model's spelling, and both as lists if either is."""
     known = {as_string(label) for label in classes}
-    spelling = {fold(label): label for label in known}
+    spelling = {fold(unescaped(label)): label for label in known}
 
     def spelled(row: Any) -> list[str]:
         labels = map(as_string, row if isinstance(row, list) else [row])

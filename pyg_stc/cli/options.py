@@ -30,6 +30,16 @@ Format = Annotated[
         help="csv, tsv, jsonl, json, fasttext, lines, xlsx or parquet, if the name does not tell.",
     ),
 ]
+Delimiter = Annotated[
+    str | None, Option(help="The character between cells, or tab, if it is not found by itself.")
+]
+Quote = Annotated[str | None, Option(help="The character that encloses cells, or none.")]
+NoHeader = Annotated[
+    bool, Option("--no-header", help="The first row is data, and the columns are 1, 2 and so on.")
+]
+JoinSurplus = Annotated[
+    bool, Option("--join-surplus", help="Join the cells by which a row is too long to its text.")
+]
 EncoderCopy = Annotated[
     str | None, Option("--encoder", help="A copy of the model's encoder, if that has moved.")
 ]

@@ -32,6 +32,10 @@ def predict(
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
     file_format: options.Format = None,
+    delimiter: options.Delimiter = None,
+    quote: options.Quote = None,
+    no_header: options.NoHeader = False,
+    join_surplus: options.JoinSurplus = False,
 ) -> None:
     """Label texts. Writes CSV: the input's columns, then prediction and confidence."""
     if out:
@@ -41,7 +45,9 @@ def predict(
 
     from pyg_stc.cli.labelling import Labeller
 
-    source = Source(data, encoding, sheet, file_format)
+    source = Source(
+        data, encoding, sheet, file_format, delimiter, quote, not no_header, join_surplus
+    )
     flags = Columns(text_columns, label_column, label_separator)
     with (
         Labeller.open(model, data, device, encoder) as labeller,

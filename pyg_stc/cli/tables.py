@@ -1,17 +1,19 @@
 """Choosing the columns and rows that a command works on."""
 
+import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pyg_stc.io import TextTable
-from pyg_stc.io.columns import LABEL_NAMES, SPLITS, find_column, require_column
+from pyg_stc.cli.output import note
+from pyg_stc.io import TextTable, hints
+from pyg_stc.io.columns import LABEL_NAMES, SPLITS, find_column, fold
 from pyg_stc.io.decoding import STANDARD_INPUT, name_of
 from pyg_stc.io.rows import Rows
 from pyg_stc.io.sources import Source
-from pyg_stc.io.texts import to_table
+from pyg_stc.io.texts import require_column, to_table
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,9 @@ def open_rows(
 ) -> Iterator[tuple[Rows, Columns]]:
     """Flags come first, then the columns that a model remembers, then obvious names."""
     old = Columns(**remembered or {})
-    names = [*(flags.text or old.text or []), *filter(None, [flags.label or old.label])]
+    names = flags.text or old.text or [], flags.label or old.label
     dataset = _dataset_rows(source.path)
-    with nullcontext(dataset) if dataset else source.open(names) as rows:
+    with nullcontext(dataset) if dataset else source.open(*names) as rows:
 
         def present(name: str | None) -> bool:
             return name is not None and find_column(rows.columns, [name], rows.name) is not None
@@ -58,9 +60,19 @@ def read_labelled(
     if not table.texts:
         raise ValueError(f"{rows.name} has no rows. Give a file with labelled texts.")
     if table.labels is None:
-        unused = [column for column in table.columns if column not in table.text_columns]
-        require_column(unused or table.columns, LABEL_NAMES, rows.name, "label")
+        unused = [name for name in LABEL_NAMES if name not in map(fold, table.text_columns)]
+        require_column(rows._replace(records=enumerate(table.rows)), unused, "label")
+    if remembered is None:
+        _note_unused_texts(table)
     return replace(table, rows=[])
+
+
+def _note_unused_texts(table: TextTable) -> None:
+    texts = [table.columns[place] for place in hints.text_like(table.rows[: hints.SAMPLE_ROWS])]
+    if unused := [name for name in texts if name not in (*table.text_columns, table.label_column)]:
+        wanted = [name for name in table.columns if name in (*unused, *table.text_columns)]
+        flags = " ".join(f"--text-column {shlex.quote(name)}" for name in wanted)
+        note(f"Left out {', '.join(map(repr, unused))}, which also holds text. To use it: {flags}")
 
 
 def _dataset_rows(path: Path) -> Rows | None:

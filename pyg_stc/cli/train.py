@@ -10,6 +10,7 @@ from typer import Option
 from pyg_stc.cli import options
 from pyg_stc.cli.output import is_leader, note, show
 from pyg_stc.cli.tables import Columns, Examples, examples, examples_to_use, read_labelled, rows_of
+from pyg_stc.io.columns import fold
 from pyg_stc.io.pool import read_pool
 from pyg_stc.io.sources import Source
 
@@ -58,6 +59,12 @@ def train(
     unlabeled: Annotated[
         Path | None, Option(help="Further texts without labels. Never give test texts.")
     ] = None,
+    encoder_prompt: Annotated[
+        str | None, Option(help="What the encoder expects before each text, such as 'query: '.")
+    ] = None,
+    class_weight: Annotated[
+        list[str] | None, Option(help="balanced, or LABEL=WEIGHT, repeated for several labels.")
+    ] = None,
     language: options.Language = "english",
     batch_size: Annotated[
         int | None, Option(min=1, help="Texts in a step, over all processes. Needs --model.")
@@ -68,6 +75,10 @@ def train(
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
     file_format: options.Format = None,
+    delimiter: options.Delimiter = None,
+    quote: options.Quote = None,
+    no_header: options.NoHeader = False,
+    join_surplus: options.JoinSurplus = False,
 ) -> None:
     """Train a classifier on labelled texts and save it."""
     for flag, value in (("--preset", preset), ("--batch-size", batch_size)):
@@ -77,7 +88,9 @@ def train(
         raise ValueError(f"--pool {pool} is read only by SimpleSTC. Use --model simplestc.")
     if test_size is not None and not 0 < test_size < 1:
         raise ValueError(f"--test-size {test_size} is not a share. Use a value such as 0.2.")
-    source = Source(data, encoding, sheet, file_format)
+    source = Source(
+        data, encoding, sheet, file_format, delimiter, quote, not no_header, join_surplus
+    )
     table = read_labelled(source, Columns(text_columns, label_column, label_separator))
     if test_size and rows_of(table, "test", data):
         raise ValueError(
@@ -105,7 +118,16 @@ def train(
 
     storage.check_destination(out, "model")
     training, test = _hold_out(training, test_size, seed) if test_size else (training, None)
-    settings = {"vectors": vectors, "encoder": encoder, "pool": pool, "batch_size": batch_size}
+    settings: dict[str, Any] = {
+        "vectors": vectors,
+        "encoder": encoder,
+        "pool": pool,
+        "batch_size": batch_size,
+    }
+    settings |= {
+        "encoder_prompt": encoder_prompt,
+        "class_weight": _class_weight(class_weight, training.labels),
+    }
     settings = {name: value for name, value in settings.items() if value is not None}
     folder = out.resolve().with_name(f"{out.resolve().name}.checkpoints")
     if resume and not folder.exists():
@@ -135,6 +157,25 @@ def train(
         checkpoints.remove(folder)
         note(f"Saved the model to {out}")
         _report(fitted.ensemble, test)
+
+
+def _class_weight(flags: list[str] | None, labels: list[Any]) -> str | dict[str, float] | None:
+    if not flags or flags == ["balanced"]:
+        return "balanced" if flags else None
+    classes = {
+        fold(one): one for row in labels for one in (row if isinstance(row, list) else [row])
+    }
+    weights = {}
+    for flag in flags:
+        label, _, weight = flag.rpartition("=")
+        try:
+            weights[classes[fold(label)]] = float(weight)
+        except (KeyError, ValueError) as error:
+            raise ValueError(
+                f"--class-weight {flag!r} is not usable. Give balanced alone, or LABEL=WEIGHT with "
+                f"a number and one of the labels {sorted(classes.values())!r:.200}."
+            ) from error
+    return weights
 
 
 def _params(

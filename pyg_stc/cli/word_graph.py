@@ -32,6 +32,10 @@ def word_graph(
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
     file_format: options.Format = None,
+    delimiter: options.Delimiter = None,
+    quote: options.Quote = None,
+    no_header: options.NoHeader = False,
+    join_surplus: options.JoinSurplus = False,
 ) -> None:
     """Build SimpleSTC's word graph from a pool of texts, and save it for `train --pool`."""
     from pyg_stc import storage
@@ -47,7 +51,9 @@ def word_graph(
         max_neighbors=max_neighbors,
         language=language,
     )
-    source = Source(pool, encoding, sheet, file_format)
+    source = Source(
+        pool, encoding, sheet, file_format, delimiter, quote, not no_header, join_surplus
+    )
     matrix, vocabulary = pmi_matrix(builder, read_pool(source, text_columns))
     save_matrix(out, matrix, vocabulary)
     show(

@@ -7,18 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pyg_stc.text.inputs import as_python
+
 Labels = NDArray[Any]
 
 
 def as_labels(y: Any, num_texts: int, name: str = "y") -> Labels:
     """One label per text: all strings, or all whole numbers."""
+    y = as_python(y)
     if isinstance(y, (str, bytes, Mapping)) or not isinstance(y, Iterable):
         raise ValueError(f"{name} is {y!r:.60}, where a list of labels belongs. Pass one per text.")
-    if len(getattr(y, "shape", ())) == 2:
-        y = np.asarray(y)
-        y = y[:, 0] if y.shape[1] == 1 else y
-    labels = y.tolist() if hasattr(y, "tolist") else list(y)
-    labels = [label.item() if isinstance(label, np.generic) else label for label in labels]
+    labels = [label.item() if isinstance(label, np.generic) else label for label in y]
     if len(labels) != num_texts:
         raise ValueError(
             f"There are {num_texts} texts but {len(labels)} labels in {name}. Pass one label per "

@@ -25,7 +25,8 @@ def fit_alone(scorer: NeuralScorer, data: TrainingData, run: Run) -> Ensemble:
     model, targets = scorer.fit(data, run), data.validation_targets
     scores = score_in_chunks(model, data.validation_texts).values[None]
     count = len(targets) if scorer.calibrate else 0
-    calibration = Calibration.fit(scores[:, :count], targets[:count], [1.0])
+    weight = data.weights_of(data.validation_texts)[:count]
+    calibration = Calibration.fit(scores[:, :count], targets[:count], [1.0], weight)
     together = _validated(calibration, scores, targets)
     return Ensemble(data.labels, {GRAPH: model}, together, data.encoder, model.history)
 

@@ -45,6 +45,7 @@ class HeldOut:
 
     def calibrate(self, scores: Floats, prior: Sequence[float]) -> Calibration:
         weight = text_weights(self.data.class_weights(), self.targets)
+        weight *= np.concatenate([f.weights_of(f.validation_texts) for f in self.folds])
         counts = class_counts(self.data.targets, self.data.num_classes)
         return Calibration.fit(scores, self.targets, prior, weight, counts, self.recipe.calibration)
 

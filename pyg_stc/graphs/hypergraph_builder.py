@@ -168,7 +168,7 @@ def with_new_vocabulary(builder: HypergraphBuilder, texts: list[str]) -> Hypergr
     """Refit a copy's vocabulary and keep its topics. ``texts`` must include the earlier ones."""
     wider, rules = copy.copy(builder), builder.vocabulary_.rules
     wider.vocabulary_ = Vocabulary.fit(rules.tokenize(texts), rules, builder.min_count)
-    new_ids = np.array([wider.vocabulary_.index[word] for word in builder.words_])
+    new_ids = np.array([wider.vocabulary_.index.get(word, -1) for word in builder.words_])
     wider.topic_ids_ = new_ids[builder.topic_ids_]
     return wider
 

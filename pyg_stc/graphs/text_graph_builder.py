@@ -17,7 +17,8 @@ from pyg_stc.graphs.word_graph import WordGraph, to_matrix, vocabulary_of
 from pyg_stc.graphs.word_vectors import learn_vectors
 from pyg_stc.ops.segments import move
 from pyg_stc.text.inputs import as_texts, check_choice, check_count, check_number, seed_from
-from pyg_stc.text.vectors import VectorSource, load_vectors, standardize, vector_words, word_table
+from pyg_stc.text.vector_files import VectorSource, load_vectors
+from pyg_stc.text.vectors import standardize, vector_words, word_table
 from pyg_stc.text.vocabulary import UNKNOWN, Vocabulary
 
 _STOP_WORD_SHARE = 0.2  # of pool texts taken to hold a stop word, which the pool did not count

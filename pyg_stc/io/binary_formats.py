@@ -1,17 +1,20 @@
 """Reading workbooks and Parquet, a row at a time."""
 
 import re
+import shlex
 import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from pyg_stc.io import limits
 from pyg_stc.io.columns import fold
-from pyg_stc.io.rows import HEADER_SEARCH_ROWS, Record, Rows, filled, find_header, under_header
+from pyg_stc.io.hints import likely_flags
+from pyg_stc.io.rows import Layout, Record, Rows, filled, under_header
 
 _PARQUET_BATCH = 256
 
@@ -37,7 +40,7 @@ def _check_unpacked(path: Path, sizes: list[int]) -> None:
 
 
 @contextmanager
-def open_workbook(path: Path, sheet: str | None, known: set[str]) -> Iterator[Rows]:
+def open_workbook(path: Path, sheet: str | None, layout: Layout) -> Iterator[Rows]:
     from openpyxl import load_workbook
 
     with _reading(path, "xlsx workbook"), zipfile.ZipFile(path) as archive:
@@ -47,24 +50,30 @@ def open_workbook(path: Path, sheet: str | None, known: set[str]) -> Iterator[Ro
         with _reading(path, "xlsx workbook"):
             book = load_workbook(file, read_only=True, data_only=True)
         with closing(book):
-            records = _sheet_records(_choose_sheet(book, sheet, path), path)
-            top = list(islice(records, HEADER_SEARCH_ROWS))
-            header = find_header((cells for _, cells in top), known)
-            body = chain(top[header.position :], records)
-            yield under_header(str(path), body, "Give every filled column a name")
+            records = _sheet_records(_choose_sheet(book, sheet, path, layout), path)
+            yield under_header(str(path), records, layout, " ")
 
 
-def _choose_sheet(book: Any, name: str | None, path: Path) -> Any:
-    if name is None:
-        found = [s for s in book.worksheets if any(filled(c) for _, c in _sheet_records(s, path))]
-        fault = f"has {len(found)} filled sheets" if found else "is empty"
-    else:
-        found = [sheet for sheet in book.worksheets if fold(sheet.title) == fold(name)]
-        fault = f"has no sheet {name!r}"
-    if len(found) != 1:
-        titles = ", ".join(repr(sheet.title) for sheet in found or book.worksheets)
-        raise ValueError(f"{path} {fault}. Its sheets are {titles}. Name one with --sheet.")
-    return found[0]
+def _choose_sheet(book: Any, name: str | None, path: Path, layout: Layout) -> Any:
+    filled_sheets = [
+        s for s in book.worksheets if any(filled(c) for _, c in _sheet_records(s, path))
+    ]
+    if not filled_sheets:
+        raise ValueError(f"{path} is empty. Give a workbook with a column of texts.")
+    named = [sheet for sheet in book.worksheets if fold(sheet.title) == fold(name or "")]
+    if len(found := filled_sheets if name is None else named) == 1:
+        return found[0]
+
+    def advice(sheet: Any) -> str:
+        rows = under_header(str(path), _sheet_records(sheet, path), layout, " ")
+        return f"\n  --sheet {shlex.quote(sheet.title)} {likely_flags(rows)}".rstrip()
+
+    fault = f"has {len(found)} filled sheets" if name is None else f"has no sheet {name!r}"
+    titles = ", ".join(repr(sheet.title) for sheet in filled_sheets)
+    raise ValueError(
+        f"{path} {fault}. Its sheets are {titles}. Name one with --sheet; with their likely "
+        f"columns, the choices are:{''.join(map(advice, filled_sheets[:20]))}"
+    )
 
 
 def _sheet_records(sheet: Any, path: Path) -> Iterator[Record]:
@@ -109,3 +118,25 @@ def open_parquet(path: Path) -> Iterator[Rows]:
     with closing(file):
         _check_unpacked(path, [chunk.total_uncompressed_size for chunk in chunks])
         yield Rows(str(path), file.schema_arrow.names, enumerate(cells(), 1))
+
+
+def read_parquet_parts(root: Path, parts: list[Path]) -> Rows:
+    """One table from several files. A folder such as ``label=spam`` gives its rows that cell."""
+
+    def partition(part: Path) -> dict[str, str | None]:
+        pairs = (name.split("=", 1) for name in part.parent.parts if "=" in name)
+        return {k: None if v == "__HIVE_DEFAULT_PARTITION__" else unquote(v) for k, v in pairs}
+
+    columns: dict[str, None] = {}
+    for part in parts:
+        with open_parquet(root / part) as rows:
+            columns |= dict.fromkeys([*rows.columns, *partition(part)])
+
+    def cells() -> Iterator[list[Any]]:
+        for part in parts:
+            with open_parquet(root / part) as rows:
+                shared = partition(part)
+                for _, row in rows.records:
+                    yield [*map((shared | dict(zip(rows.columns, row, strict=True))).get, columns)]
+
+    return Rows(str(root), list(columns), enumerate(cells(), 1))

@@ -33,15 +33,3 @@ def find_column(columns: Sequence[str], names: Sequence[str], source: str) -> in
         if matches:
             return matches[0]
     return None
-
-
-def require_column(columns: Sequence[str], names: Sequence[str], source: str, role: str) -> int:
-    place = find_column(columns, names, source)
-    if place is None:
-        wanted = f"column {names[0]!r}" if len(names) == 1 else f"obvious {role} column"
-        listed = ", ".join(f"{column!r:.40}" for column in columns[:30])
-        raise ValueError(
-            f"{source} has no {wanted}. Its columns are {listed}. Name one with --{role}-column, "
-            "or add a header row if there is none."
-        )
-    return place

@@ -1,10 +1,12 @@
-"""Reading a folder with a file for each text."""
+"""Reading a folder with a file for each text, or with the parts of a table."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 from pyg_stc.io import limits
+from pyg_stc.io.binary_formats import read_parquet_parts
 from pyg_stc.io.columns import SPLITS, fold
 from pyg_stc.io.decoding import open_text
 from pyg_stc.io.rows import Record, Rows
@@ -18,6 +20,14 @@ def read_folder(root: Path, encoding: str | None) -> Rows:
     files = sorted(file for file in found if not any(map(_is_hidden, file.parts)))
     if not files:
         raise ValueError(f"{root} holds no files. Give a folder with a folder of texts per class.")
+    data = [file for file in files if not any(part.startswith("_") for part in file.parts)]
+    if parts := [file for file in data if file.suffix.lower() in (".parquet", ".pq")]:
+        return read_parquet_parts(root, parts)
+    if data and all(re.match(r"part-\d{5}.*\.(csv|json)", file.name) for file in data):
+        raise ValueError(
+            f"{root} holds the parts of a table, such as {data[0]}. Join them into one file, or "
+            "write the table as Parquet."
+        )
     tops = {fold(file.parts[0]) for file in files if len(file.parts) > 1}
     levels = ["label"] if tops else []
     if tops and tops <= SPLITS.keys() and any(len(file.parts) > 2 for file in files):

@@ -1,80 +1,37 @@
-"""Parsing the text formats, a row at a time."""
+"""Telling a text's format, and parsing JSON and the formats with a text a line."""
 
-import csv
-import io
 import json
 import re
 import warnings
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterator
 from typing import Any
 
 from pyg_stc.io import limits
 from pyg_stc.io.decoding import TextFile
-from pyg_stc.io.rows import HEADER_SEARCH_ROWS, Header, Record, Rows, find_header, under_header
+from pyg_stc.io.delimited import TOP_CHARACTERS, best_header
+from pyg_stc.io.rows import Rows
 
-_DELIMITERS = ",;\t|"
-_TOP_CHARACTERS = 100_000
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 
 
 def guess_format(file: TextFile, known: set[str], is_pipe: bool) -> str:
     """For a text whose name does not tell. A header must be plain to see, or it is a text."""
-    top = file.read(_TOP_CHARACTERS).lstrip()
+    top = file.read(TOP_CHARACTERS).lstrip()
     if re.match(r'\{\s*"', top):
         return "jsonl"
     if re.match(r'\[\s*\{\s*"', top):
         return "json"
     if _FASTTEXT_LABEL.search(top.partition("\n")[0]):
         return "fasttext"
-    delimiter, header = _best_header(top, known)
+    delimiter, header = best_header(top, known)
     enough = 1 if is_pipe or (delimiter == "\t" and header.width > 1) else 2
     return "csv" if header.known_names >= enough else "lines"
 
 
-def _reader(lines: Iterable[str], delimiter: str, strict: bool) -> Any:
-    csv.field_size_limit(max(csv.field_size_limit(), limits.TEXT_CHARACTERS))
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
-
-
-def _best_header(top: str, known: set[str]) -> tuple[str, Header]:
-    headers = {
-        delimiter: find_header(
-            islice(_reader(io.StringIO(top), delimiter, strict=False), HEADER_SEARCH_ROWS), known
-        )
-        for delimiter in _DELIMITERS
-    }
-    return max(headers.items(), key=lambda item: (*item[1][:2], -item[1].position))
-
-
-def parse_csv(file: TextFile, known: set[str]) -> Rows:
-    """Read delimited text. ``known`` are column names by which to know the header."""
-    delimiter, header = _best_header(file.read(_TOP_CHARACTERS), known)
-    records = islice(_csv_records(file, delimiter), header.position, None)
-    remedy = f"Put double quotes around any text that holds {delimiter!r}"
-    return under_header(file.name, records, remedy)
-
-
-def _csv_records(file: TextFile, delimiter: str) -> Iterator[Record]:
-    reader, line = _reader(file.lines(), delimiter, strict=True), 1
-    try:
-        for cells in reader:
-            yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        where = f"The row at line {line} of {file.name}"
-        if "field limit" in str(error):
-            remedy = "Close its quotes, or cut the text into parts"
-            unit = "characters for one text"
-            raise limits.too_long(where, limits.TEXT_CHARACTERS, unit, remedy) from error
-        raise ValueError(
-            f"{where} has unbalanced quotes ({error}). Put double quotes around the whole text, "
-            'and write a quote inside it as "".'
-        ) from error
-
-
 def parse_json_lines(file: TextFile) -> Rows:
     """Read one JSON object a line, twice: first for the columns. A missing key is ``None``."""
+    if re.match(r"\s*\[\s*[{\]]", file.read(TOP_CHARACTERS)):  # one JSON array, under this name
+        return parse_json(file)
     columns = list({key: None for _, record in _json_lines(file) for key in record})
     records = ((line, [record.get(key) for key in columns]) for line, record in _json_lines(file))
     return Rows(file.name, columns, records)
@@ -103,7 +60,7 @@ def parse_json(file: TextFile) -> Rows:
 
     Rows are numbered from 1 in place of lines. JSON Lines under this name is read as that.
     """
-    if re.match(r"\s*\{.*\}\s*\n\s*\{", file.read(_TOP_CHARACTERS)):
+    if re.match(r"\s*\{.*\}\s*\n\s*\{", file.read(TOP_CHARACTERS)):
         return parse_json_lines(file)
     text = file.read(limits.JSON_CHARACTERS + 1)
     if len(text) > limits.JSON_CHARACTERS:

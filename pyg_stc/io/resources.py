@@ -8,12 +8,28 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from pyg_stc.atomic import replacing
+from pyg_stc.io.binary_formats import open_parquet
 from pyg_stc.io.download import Root, Source, cache_folder, fetch, reading
 
 WIKITEXT = Source(
     "wikitext-103-raw-v1.zip",
     ("https://wikitext.smerity.com/wikitext-103-raw-v1.zip",),
     "sha256:91c00ae287f0d699e18605c84afc9e45c192bc6b7797ff8837e5474655a33794",
+)
+_AT_SALESFORCE = (
+    "https://huggingface.co/datasets/Salesforce/wikitext/resolve/"
+    "b08601e04326c79dfdd32d625aee71d232d685c3/wikitext-103-raw-v1"
+)
+WIKITEXT_PARTS = tuple(
+    Source(name, (f"{_AT_SALESFORCE}/{name}",), f"sha256:{digits}")
+    for name, digits in {
+        "train-00000-of-00002.parquet": (
+            "74da360f23826045b3e6ac6375411fdb15f003030aa74f2596ed08b857cb9212"
+        ),
+        "train-00001-of-00002.parquet": (
+            "ba090ac30dbf5461e8dcbdd1a1b8e6f3cf9c2c756d64f0c1220450acd514f720"
+        ),
+    }.items()
 )
 GLOVE = Source(
     "glove.6B.zip",
@@ -30,18 +46,34 @@ def wikitext_leads(root: Root = None) -> Path:
     """A file of the lead paragraphs in WikiText-103's training articles, one a line.
 
     This is SimpleSTC's pool, and what ``pool="wikitext-103"`` reads. It is by Wikipedia's
-    contributors, collected by Merity et al. (2016), under CC BY-SA. The download is 192 MB.
+    contributors, collected by Merity et al. (2016), under CC BY-SA. The download is 192 MB, or
+    314 MB from the second source.
 
     Args:
         root: The download folder; the cache folder by default.
     """
     path = cache_folder(root) / WIKITEXT_NAME / "leads.txt"
     if not path.is_file():
-        download = fetch(WIKITEXT, path.parent)
-        with reading(download), zipfile.ZipFile(download) as archive, replacing(path) as out:
-            lines = io.TextIOWrapper(archive.open("wikitext-103-raw/wiki.train.raw"), "utf-8")
-            out.writelines(f"{lead}\n".encode() for lead in leads(lines))
+        with replacing(path) as out:
+            out.writelines(f"{lead}\n".encode() for lead in leads(_wikitext_lines(path.parent)))
     return path
+
+
+def _wikitext_lines(folder: Path) -> Iterator[str]:
+    """From its author's archive, or else from its publisher's Parquet files."""
+    try:
+        download = fetch(WIKITEXT, folder)
+    except OSError as first:
+        try:
+            parts = [fetch(part, folder) for part in WIKITEXT_PARTS]
+        except OSError as second:
+            raise OSError(f"{first}\nThe second source failed too. {second}") from second
+        for part in parts:
+            with open_parquet(part) as rows:
+                yield from (line for _, (line,) in rows.records)
+        return
+    with reading(download), zipfile.ZipFile(download) as archive:
+        yield from io.TextIOWrapper(archive.open("wikitext-103-raw/wiki.train.raw"), "utf-8")
 
 
 def leads(lines: Iterable[str]) -> Iterator[str]:

@@ -2,10 +2,13 @@
 
 import datetime
 import json
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from pyg_stc.io.columns import fold
+from pyg_stc.io.columns import LABEL_NAMES, TEXT_NAMES, fold
 
 HEADER_SEARCH_ROWS = 20
 Record = tuple[int, list[Any]]  # the line at which a row starts, and its cells
@@ -15,6 +18,22 @@ class Rows(NamedTuple):
     name: str  # of the source, for messages
     columns: list[str]
     records: Iterator[Record]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the user has said about a table."""
+
+    text_columns: Sequence[str] = ()
+    label_column: str | None = None
+    header: bool = True
+    join_surplus: bool = False
+
+    @property
+    def known(self) -> set[str]:
+        """The column names by which to know a header."""
+        given = (*self.text_columns, *filter(None, [self.label_column]))
+        return {*map(fold, (*given, *TEXT_NAMES, *LABEL_NAMES))}
 
 
 class Header(NamedTuple):
@@ -60,25 +79,54 @@ def find_header(top: Iterable[list[Any]], known: set[str]) -> Header:
     return best if best.known_names else first or best
 
 
-def under_header(name: str, records: Iterator[Record], remedy: str) -> Rows:
-    """The first record is the header. ``remedy`` is for a row with surplus cells."""
-    _, header = next(records, (0, []))
-    columns = [as_string(cell).strip() for cell in header]
-    while columns and not columns[-1]:
-        columns.pop()
+def under_header(name: str, records: Iterator[Record], layout: Layout, delimiter: str) -> Rows:
+    """Name the columns by the table's header or, if it has none, by numbers from 1."""
+    top = list(islice(records, HEADER_SEARCH_ROWS))
+    header, body = None, chain(top, records)
+    if layout.header and top:
+        position = find_header((cells for _, cells in top), layout.known).position
+        header, body = top[position][1], islice(body, position + 1, None)
+        columns = [as_string(cell).strip() for cell in _trimmed(header)]
+    else:
+        widths = [len(_trimmed(cells)) for _, cells in top if filled(cells)] or [0]
+        width = max(widths, key=widths.count) if layout.join_surplus else max(widths)
+        columns = [str(number + 1) for number in range(width)]
+    folded = [*map(fold, columns)]
+    texts = [folded.index(n) for n in map(fold, layout.text_columns or TEXT_NAMES) if n in folded]
+    text = texts[-1 if layout.text_columns else 0] if texts else len(columns) - 1
 
-    def body() -> Iterator[Record]:
-        for line, cells in records:
+    def fitted(line: int, cells: list[Any]) -> list[Any]:
+        surplus = len(_trimmed(cells)) - len(columns) if len(cells) > len(columns) else 0
+        if surplus > 0 and not layout.join_surplus:
+            raise ValueError(
+                f"Line {line} of {name} has {len(columns) + surplus} cells, but only "
+                f"{len(columns)} columns have a name. If a text spills into the next cells, "
+                "--join-surplus puts it together again. Otherwise name every column, or check "
+                "--delimiter and --quote."
+            )
+        if surplus > 0:
+            parts = map(as_string, cells[text : text + surplus + 1])
+            cells = [*cells[:text], delimiter.join(parts), *cells[text + surplus + 1 :]]
+        return (cells + [""] * (len(columns) - len(cells)))[: len(columns)]
+
+    def rows() -> Iterator[Record]:
+        repeats = []
+        for line, cells in body:
+            if cells == header:
+                repeats.append(line)
             # In a file of one column, a quoted empty cell is an empty text.
-            if not any(as_string(c).strip() for c in cells) and (len(header), cells) != (1, [""]):
-                continue
-            if cells == header:  # repeated where files were joined
-                continue
-            if len(cells) > len(columns) and filled(cells[len(columns) :]):
-                raise ValueError(
-                    f"Line {line} of {name} has {len(cells)} cells, but the header has "
-                    f"{len(columns)}. {remedy}."
-                )
-            yield line, (cells + [""] * (len(columns) - len(cells)))[: len(columns)]
+            elif filled(cells) or (len(header or columns), cells) == (1, [""]):
+                yield line, fitted(line, cells)
+        if repeats:
+            warnings.warn(
+                f"Skipped {len(repeats):,} rows of {name} that repeat its header, the first at "
+                f"line {repeats[0]}. If they are data, rename a column.",
+                stacklevel=2,
+            )
 
-    return Rows(name, columns, body())
+    return Rows(name, columns, rows())
+
+
+def _trimmed(cells: list[Any]) -> list[Any]:
+    """Without the empty cells at the end."""
+    return cells[: max((n for n, cell in enumerate(cells, 1) if filled([cell])), default=0)]

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from pyg_stc.io import formats
 from pyg_stc.io.binary_formats import open_parquet, open_workbook
-from pyg_stc.io.columns import LABEL_NAMES, TEXT_NAMES, fold
 from pyg_stc.io.decoding import STANDARD_INPUT, file_format, name_of, open_text, require_file
+from pyg_stc.io.delimited import parse_delimited
 from pyg_stc.io.folders import read_folder
-from pyg_stc.io.rows import Rows
+from pyg_stc.io.rows import Layout, Rows
 
 FORMATS = ("csv", "tsv", "jsonl", "json", "fasttext", "lines", "xlsx", "parquet")
 _BY_SUFFIX = {
@@ -26,37 +26,49 @@ class Source:
     encoding: str | None = None
     sheet: str | None = None
     format: str | None = None
+    delimiter: str | None = None
+    quote: str | None = None
+    header: bool = True
+    join_surplus: bool = False
 
     @contextmanager
-    def open(self, names: Sequence[str] = ()) -> Iterator[Rows]:
-        """``names`` are further column names by which to know a header."""
-        with self._open({*map(fold, (*names, *TEXT_NAMES, *LABEL_NAMES))}) as rows:
+    def open(
+        self, text_columns: Sequence[str] = (), label_column: str | None = None
+    ) -> Iterator[Rows]:
+        """The columns' names help to find the header."""
+        with self._open(Layout(text_columns, label_column, self.header, self.join_surplus)) as rows:
             if not rows.columns:
                 raise ValueError(f"{rows.name} is empty. Give a file with a column of texts.")
             yield rows
 
     @contextmanager
-    def _open(self, known: set[str]) -> Iterator[Rows]:
+    def _open(self, layout: Layout) -> Iterator[Rows]:
         path, kind = self.path, self._named_format()
         if path != STANDARD_INPUT and path.is_dir():
             yield read_folder(path, self.encoding)
         elif kind in ("xlsx", "parquet"):
             require_file(path)
             opened = (
-                open_workbook(path, self.sheet, known) if kind == "xlsx" else open_parquet(path)
+                open_workbook(path, self.sheet, layout) if kind == "xlsx" else open_parquet(path)
             )
             with opened as rows:
                 yield rows
         else:
             with open_text(path, self.encoding) as file:
-                kind = kind or formats.guess_format(file, known, not path.is_file())
+                is_table = self.delimiter or self.quote or self.join_surplus or not self.header
+                if not kind and not is_table:
+                    kind = formats.guess_format(file, layout.known, not path.is_file())
                 parsers = {
                     "jsonl": formats.parse_json_lines,
                     "json": formats.parse_json,
                     "fasttext": formats.parse_fasttext,
                     "lines": formats.parse_lines,
                 }
-                yield parsers[kind](file) if kind in parsers else formats.parse_csv(file, known)
+                if kind in parsers:
+                    yield parsers[kind](file)
+                else:
+                    delimiter = self.delimiter or ("\t" if self.format == "tsv" else None)
+                    yield parse_delimited(file, layout, delimiter, self.quote, kind == "tsv")
 
     def _named_format(self) -> str | None:
         name, suffix = name_of(self.path), file_format(self.path)
@@ -71,4 +83,9 @@ class Source:
             )
         if self.sheet is not None and kind != "xlsx":
             raise ValueError(f"{name} is no workbook, so it has no sheet. Leave out --sheet.")
+        if kind not in (None, "csv", "tsv") and (self.delimiter or self.quote):
+            raise ValueError(
+                f"{name} is read as {kind}, which has no delimiter or quote. Leave those out, or "
+                "pass --format csv."
+            )
         return kind

@@ -10,9 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from pyg_stc.io import limits
-from pyg_stc.io.columns import LABEL_NAMES, TEXT_NAMES, find_column, fold, require_column
+from pyg_stc.io.columns import LABEL_NAMES, TEXT_NAMES, find_column, fold
+from pyg_stc.io.hints import likely_flags
 from pyg_stc.io.rows import Record, Rows, as_string
 from pyg_stc.io.sources import Source
+from pyg_stc.io.writing import unescaped
+
+_SPREADSHEET_ERRORS = {
+    "#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!",
+    "#ERROR!",
+}  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +57,10 @@ def read_texts(
     encoding: str | None = None,
     sheet: str | None = None,
     format: str | None = None,
+    delimiter: str | None = None,
+    quote: str | None = None,
+    header: bool = True,
+    join_surplus: bool = False,
 ) -> TextTable:
     """Read a table, a file of lines, or a folder with a folder of texts for each class.
 
@@ -64,11 +75,29 @@ def read_texts(
         sheet: Which sheet of a workbook, if several are filled.
         format: ``"csv"``, ``"tsv"``, ``"jsonl"``, ``"json"``, ``"fasttext"``, ``"lines"``,
             ``"xlsx"`` or ``"parquet"``. By default the suffix tells, or else the first line.
+        delimiter: The character between cells; a comma, semicolon, tab or bar is found by itself.
+        quote: The character that encloses cells, or ``"none"``; a double quote by default.
+        header: Whether a row names the columns. Without one they are ``"1"``, ``"2"`` and so on.
+        join_surplus: Join the cells by which a row is too long to its text, and do not refuse it.
     """
     wanted = [text_column] if isinstance(text_column, str) else list(text_column or [])
-    source = Source(Path(path), encoding, sheet, format)
-    with source.open([*wanted, *filter(None, [label_column])]) as rows:
+    source = Source(Path(path), encoding, sheet, format, delimiter, quote, header, join_surplus)
+    with source.open(wanted, label_column) as rows:
         return to_table(rows, wanted, label_column, label_separator)
+
+
+def require_column(rows: Rows, names: Sequence[str], role: str) -> int:
+    """The place of the first of ``names``. The error suggests all flags that the table needs."""
+    if (place := find_column(rows.columns, names, rows.name)) is not None:
+        return place
+    wanted = f"column {names[0]!r}" if len(names) == 1 else f"obvious {role} column"
+    listed = ", ".join(f"{column!r:.40}" for column in rows.columns[:30])
+    advice = f"Name one with --{role}-column, or pass --no-header if the first row is data."
+    if len(rows.columns) == 1:
+        advice += " If the rows have several cells, name what separates them with --delimiter."
+    elif flags := likely_flags(rows):
+        advice += f" The likely flags are: {flags}"
+    raise ValueError(f"{rows.name} has no {wanted}. Its columns are {listed}. {advice}")
 
 
 class TextColumns:
@@ -77,7 +106,7 @@ class TextColumns:
     def __init__(self, rows: Rows, names: Sequence[str]) -> None:
         choices = [(name,) for name in names] if names else [TEXT_NAMES]
         self._rows = rows
-        self.places = [require_column(rows.columns, one, rows.name, "text") for one in choices]
+        self.places = [require_column(rows, one, "text") for one in choices]
 
     def text(self, record: Record) -> str:
         parts = [_string(self._rows, record, place) for place in self.places]
@@ -104,7 +133,7 @@ def to_table(
     columns, reader = rows.columns, TextColumns(rows, text_columns)
     label: int | None
     if label_column:
-        label = require_column(columns, [label_column], rows.name, "label")
+        label = require_column(rows, [label_column], "label")
     else:
         taken = {fold(columns[place]) for place in reader.places}
         label = find_column(columns, [n for n in LABEL_NAMES if n not in taken], rows.name)
@@ -132,14 +161,25 @@ def to_table(
 
 
 def _labels(rows: Rows, records: list[Record], place: int, separator: str | None) -> list[Any]:
+    errors: list[tuple[int, str]] = []
+
     def parts(record: Record) -> list[str] | None:
         cell = record[1][place]
         if isinstance(cell, list):
             return [as_string(item) for item in cell if as_string(item).strip()]
-        text = _string(rows, record, place)
+        text = unescaped(_string(rows, record, place))
+        if text.strip() in _SPREADSHEET_ERRORS:
+            errors.append((record[0], text.strip()))
+            return None
         return [p for p in (text.split(separator) if separator else [text]) if p.strip()] or None
 
     found = [*map(parts, records)]
+    if errors:
+        warnings.warn(
+            f"{len(errors):,} rows of {rows.name} have a spreadsheet's error as their label, such "
+            f"as {errors[0][1]} in line {errors[0][0]}. They are read as having no label.",
+            stacklevel=4,
+        )
     spelling = _unify(Counter(label for labels in found for label in labels or ()), rows.name)
     if separator or any(isinstance(cells[place], list) for _, cells in records):
         return [row and list(dict.fromkeys(spelling[label] for label in row)) for row in found]

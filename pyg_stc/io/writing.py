@@ -42,6 +42,11 @@ def _spreadsheet_cell(cell: Any) -> str:
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
+def unescaped(text: str) -> str:
+    """A label as it was before ``csv_lines`` put an apostrophe in front."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
+
+
 def csv_lines(rows: Iterable[Sequence[Any]], delimiter: str = ",") -> Iterator[str]:
     """CSV in which a cell that starts like a formula has an apostrophe in front."""
     for cells in rows:

@@ -1,4 +1,4 @@
-"""Saving SimpleSTC's word table in less than half of its size."""
+"""Saving a word table in half of its size."""
 
 from typing import Any
 
@@ -17,6 +17,13 @@ def rounded(table: Tensor) -> Tensor:
     return half if (half - table).norm() <= 1e-3 * table.norm() else table
 
 
+def narrowed(table: Floats) -> Any:
+    """In half precision, if that loses nothing."""
+    with np.errstate(over="ignore"):
+        half = table.astype(np.float16)
+    return half if np.array_equal(half, table) else table
+
+
 def pack(table: Floats) -> dict[str, Any]:
     """Split into blocks of columns without their trailing rows of zeros. Nothing is lost.
 
@@ -26,9 +33,7 @@ def pack(table: Floats) -> dict[str, Any]:
     for start in range(0, table.shape[1], _BLOCK):
         block = table[:, start : start + _BLOCK]
         block = block[: np.flatnonzero(block.any(1)).max(initial=-1) + 1]
-        with np.errstate(over="ignore"):
-            half = block.astype(np.float16)
-        blocks[str(start)] = half if np.array_equal(half, block) else block
+        blocks[str(start)] = narrowed(block)
     return {"lengths": [*map(len, blocks.values())], "num_rows": len(table), "blocks": blocks}
 
 

@@ -1,5 +1,6 @@
 """Scoring with HyperGAT, over a hypergraph of each text."""
 
+import copy
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pyg_stc import storage
@@ -19,6 +21,7 @@ from pyg_stc.graphs.hypergraph_builder import (
     with_new_vocabulary,
 )
 from pyg_stc.models import HyperGAT
+from pyg_stc.scorers import half_table
 from pyg_stc.scorers.base import Doubles, Environment, Fitted, Output
 from pyg_stc.scorers.documents import Documents
 from pyg_stc.scorers.neural import (
@@ -34,7 +37,7 @@ from pyg_stc.text.inputs import check_choice, check_count, check_number
 from pyg_stc.text.rules import Located, TextRules
 from pyg_stc.text.texts import Texts
 from pyg_stc.text.tokenizer import sentence_spans
-from pyg_stc.text.vectors import standardize, word_table
+from pyg_stc.text.vectors import standardize, vector_words, word_table
 from pyg_stc.training.data import TrainingData
 from pyg_stc.training.loop import seeded
 from pyg_stc.training.optimizer import RowSGD, adam
@@ -57,6 +60,7 @@ class HyperGATScorer(NeuralScorer):
     kind, title = "hypergat", "HyperGAT"
 
     standardize_vectors: bool = True
+    extra_words: bool = True
     lead_weight: float = 0.0
     stop_words: bool | Iterable[str] = False
     stem: bool = True
@@ -139,17 +143,25 @@ class HyperGATScorer(NeuralScorer):
             lambda: model.classifier(documents_vectors(model, held_out)),
         )
         progress = settings.train(task, data, run, folds)
-        return FittedHyperGAT(self, builder, model, data.encoder, progress)
+        num_trained = len(builder.words_)
+        if data.vectors is not None and self.extra_words:
+            builder = self._add_vector_words(model, builder, data)
+        return FittedHyperGAT(self, builder, model, data.encoder, progress, num_trained)
 
     def restore(self, state: dict[str, Any], environment: Environment) -> "FittedHyperGAT":
         builder = restore_builder(self.new_builder(environment), state["builder"])
         storage.require(self.num_layers <= _MAX_LAYERS, f"it has {self.num_layers} layers")
+        weights = dict(state["weights"])
+        num_trained = len(weights["embedding.weight"])
+        if "extra_embeddings" in state:
+            parts = [weights["embedding.weight"], state["extra_embeddings"]]
+            weights["embedding.weight"] = np.concatenate(parts)
         model, progress = restore_trained(
             lambda: self.new_model(builder, state["embedding_dim"], environment),
-            state,
+            state | {"weights": weights},
             environment.device,
         )
-        return FittedHyperGAT(self, builder, model, environment.encoder, progress)
+        return FittedHyperGAT(self, builder, model, environment.encoder, progress, num_trained)
 
     def new_builder(self, given: TrainingData | Environment) -> HypergraphBuilder:
         topics: Any = len(given.labels.classes) if self.num_topics == "classes" else self.num_topics
@@ -188,6 +200,25 @@ class HyperGATScorer(NeuralScorer):
         model.embedding.weight.data[torch.from_numpy(found)] = torch.from_numpy(table[found])
         return model
 
+    def _add_vector_words(
+        self, model: HyperGAT, builder: HypergraphBuilder, data: TrainingData
+    ) -> HypergraphBuilder:
+        """Give ``model`` the words that only the vectors have, as they would have started."""
+        seen, wider = builder.vocabulary_, copy.copy(builder)
+        forms = [f for f in vector_words(data.vectors, seen.rules) if f not in seen.form_counts]
+        wider.vocabulary_ = seen.with_unseen(forms)
+        table, found = word_table(data.vectors, wider.vocabulary_)
+        rows = torch.from_numpy(table[len(seen) :])
+        if self.standardize_vectors:
+            mean = table[: len(seen)][found[: len(seen)]].mean(0)
+            rows = F.normalize(rows - torch.from_numpy(mean))
+        trained = model.embedding.weight.data
+        rows = half_table.rounded(rows).to(trained.device)
+        model.embedding.weight = nn.Parameter(torch.cat([trained, rows]))
+        model.embedding.num_embeddings = len(wider.words_)
+        model.idf = torch.from_numpy(wider.vocabulary_.idf()).to(trained.device)
+        return wider
+
     def _optimizers(self, model: HyperGAT, num_classes: int) -> list[torch.optim.Optimizer]:
         table, parameters = model.embedding.weight, list(model.parameters())
         optimizers: list[torch.optim.Optimizer] = []
@@ -211,6 +242,7 @@ class FittedHyperGAT(Fitted):
     model: HyperGAT
     encoder: Encoder | None
     progress: Progress
+    num_trained: int  # words; the others have only their pretrained vectors
 
     @property
     def history(self) -> list[dict[str, float]]:
@@ -238,8 +270,8 @@ class FittedHyperGAT(Fitted):
     def copy_weights(self, model: HyperGAT, builder: HypergraphBuilder) -> None:
         """Copy the trained weights into ``model``, whose ``builder`` may know further words."""
         weights = dict(self.model.state_dict(), idf=model.idf)
-        rows = [builder.vocabulary_.index[word] for word in self.builder.words_]
-        model.embedding.weight.data[rows] = weights.pop("embedding.weight").cpu()
+        rows = [builder.vocabulary_.index[word] for word in self.builder.words_[: self.num_trained]]
+        model.embedding.weight.data[rows] = weights.pop("embedding.weight")[: len(rows)].cpu()
         model.load_state_dict(weights, strict=False)
 
     def evidence(self, text: str, tokens: list[Located], direction: Doubles) -> Evidence:
@@ -283,7 +315,10 @@ class FittedHyperGAT(Fitted):
     def state(self) -> dict[str, Any]:
         width = self.model.embedding.embedding_dim
         own = {"builder": builder_state(self.builder), "embedding_dim": width}
-        return own | trained_state(self.model, self.progress)
+        state = own | trained_state(self.model, self.progress)
+        trained, extra = np.split(state["weights"]["embedding.weight"], [self.num_trained])
+        state["weights"]["embedding.weight"] = trained
+        return state | {"extra_embeddings": half_table.narrowed(extra)}
 
 
 def _with_fixed_variance(norm: nn.Module, x: Tensor) -> Tensor:

@@ -57,6 +57,7 @@ class LinearScorer(Scorer):
         label_weight = np.ones(len(member), np.float32)
         label_weight[num_true:] = data.pseudo_label_weight
         cost = text_weights(data.class_weights(), data.targets) * label_weight
+        cost *= data.weights_of(data.texts)
         cost *= min(self.cost_per_class * data.num_classes, self.max_cost)
         variance = svm.class_ratios(x, member) + 1e-3
         energy = np.bincount(x.indices, x.data**2, x.shape[1]).astype(np.float32) / len(member)

@@ -80,18 +80,22 @@ class NeuralScorer(Scorer):
         self, task: Task, data: TrainingData, run: Run, folds: Sequence[Any] = ()
     ) -> Progress:
         """Train the task's model in place. A refit stops where its ``folds`` did best."""
-        weight, held_targets = (
+        text_weight, held_weight = map(data.weights_of, (data.texts, data.validation_texts))
+        weight, *held = (
             torch.from_numpy(array).to(run.device)
-            for array in (data.class_weights(), data.validation_targets)
+            for array in (data.class_weights(), data.validation_targets, held_weight)
         )
+        held_targets = held[0]
 
         def loss(batch: Ints) -> Tensor:
-            targets = move(torch.from_numpy(data.targets[batch]), run.device)
-            return self._loss(task.logits(batch), targets, weight)
+            rows = (
+                move(torch.from_numpy(a[batch]), run.device) for a in (data.targets, text_weight)
+            )
+            return self._loss(task.logits(batch), weight, *rows)
 
         def validate() -> dict[str, float]:
             logits = task.validation_logits()
-            losses = [self._loss(logits * k, held_targets, weight).item() for k in _TEMPERING]
+            losses = [self._loss(logits * k, weight, *held).item() for k in _TEMPERING]
             if data.labels.is_multi_label:
                 right = ((logits > 0) == held_targets).all(1)
             else:
@@ -115,14 +119,16 @@ class NeuralScorer(Scorer):
         trainer.run(run.reporter, run.checkpoints.next() if run.checkpoints else None)
         return Progress(trainer.history, trainer.best_epoch, trainer.best_epoch / epochs)
 
-    def _loss(self, logits: Tensor, truth: Tensor, weight: Tensor) -> Tensor:
+    def _loss(self, logits: Tensor, weight: Tensor, truth: Tensor, text_weight: Tensor) -> Tensor:
         """Cross-entropy. With several labels a text it is binary, and they share the smoothing."""
         smoothing = self.label_smoothing
         if truth.dim() == 1:
             losses = F.cross_entropy(logits, truth, reduction="none", label_smoothing=smoothing)
-            return (losses * weight[truth]).mean()
+            return (losses * weight[truth] * text_weight).mean()
         soft = truth * (1 - smoothing) + smoothing / truth.size(1)
-        total = F.binary_cross_entropy_with_logits(logits, soft, pos_weight=weight, reduction="sum")
+        total = F.binary_cross_entropy_with_logits(
+            logits, soft, text_weight[:, None], pos_weight=weight, reduction="sum"
+        )
         return total / len(truth)
 
 

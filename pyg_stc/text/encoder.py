@@ -30,7 +30,7 @@ class Encoder(Portable):
     """Gives a text's vector and those of its sentences, from one pass over the text.
 
     A sentence's vector is the mean of its tokens' vectors. Sentences past the model's greatest
-    length have none.
+    length have none. Where the tokenizer tells no offsets, each has its text's vector.
     """
 
     def __init__(
@@ -39,11 +39,12 @@ class Encoder(Portable):
         device: str = "cpu",
         revision: str | None = None,
         sentence_pattern: str = SENTENCE_PATTERN,
+        prompt: str | None = None,
     ) -> None:
         self.name = fspath(Path(name).resolve() if Path(name).is_dir() else name)
         self.model = _open(self.name, device, revision)
         self.revision = revision or self.model.model_card_data.base_model_revision
-        self.sentence_pattern = sentence_pattern
+        self.sentence_pattern, self.prompt = sentence_pattern, prompt
         with naming_full(device):
             self._probe: Floats = self.model.encode(_PROBE, normalize_embeddings=True)
         self.width = len(self._probe)
@@ -81,7 +82,11 @@ class Encoder(Portable):
         texts = [unicodedata.normalize("NFC", text) for text in texts]
         batch_size = max(_BATCH_CHARACTERS // max(len(texts[-1]), 1), 8)
         outputs = self.model.encode(
-            texts, batch_size=batch_size, output_value=None, show_progress_bar=False
+            texts,
+            prompt=self.prompt,
+            batch_size=batch_size,
+            output_value=None,
+            show_progress_bar=False,
         )
         return [self._pool(text, output) for text, output in zip(texts, outputs, strict=True)]
 
@@ -89,14 +94,18 @@ class Encoder(Portable):
         whole = output["sentence_embedding"]
         starts = [start for start, _ in sentence_spans(text, self.sentence_pattern)]
         rows = [whole] * (1 + len(starts))
-        tokens = output.get("token_embeddings")
-        if len(starts) > 1 and tokens is not None and tokens.size(1) == self.width:
+        tokens: Any = output.get("token_embeddings")
+        has_tokens = tokens is not None and tokens.size(1) == self.width
+        if len(starts) > 1 and has_tokens and getattr(self.model.tokenizer, "is_fast", False):
+            prompt = self.prompt
+            if prompt is None:
+                prompt = self.model.prompts.get(self.model.default_prompt_name) or ""
             tokens = tokens[output["attention_mask"].bool()]
             spans = self.model.tokenizer(
-                text, truncation=True, max_length=len(tokens), return_offsets_mapping=True
+                prompt + text, truncation=True, max_length=len(tokens), return_offsets_mapping=True
             )["offset_mapping"]
-            ends = np.array([end for _, end in spans])
-            sentence = np.searchsorted(starts, ends) - 1  # -1 for special tokens, which end at 0
+            ends = np.array([end for _, end in spans]) - len(prompt)
+            sentence = np.searchsorted(starts, ends) - 1  # -1 for the prompt and special tokens
             members = torch.from_numpy(np.arange(sentence.max() + 1)[:, None] == sentence)
             rows = [whole, *(members.to(tokens) @ tokens[len(tokens) - len(spans) :])]
         return torch.nn.functional.normalize(torch.stack(rows).float()).numpy(force=True)
@@ -106,6 +115,7 @@ class Encoder(Portable):
             "name": self.name,
             "revision": self.revision,
             "sentence_pattern": self.sentence_pattern,
+            "prompt": self.prompt,
             "probe": self._probe,
         }
 
@@ -118,13 +128,14 @@ class Encoder(Portable):
         name, revision = (state["name"], state["revision"]) if source is None else (source, None)
         try:
             if not isinstance(name, Encoder):
-                name = cls(name, device, revision, state["sentence_pattern"])
+                name = cls(name, device, revision, state["sentence_pattern"], state.get("prompt"))
         except ValueError as error:
             raise ValueError(
                 f"The model needs the encoder {saved}, which is missing. {error} A copy of it can "
                 "be named with load(..., encoder=) or --encoder."
             ) from error
-        if name.width != len(state["probe"]) or name._probe @ state["probe"] < 0.999:
+        probe = state["probe"] / np.linalg.norm(state["probe"])  # it may have been rounded
+        if name.width != len(probe) or name._probe @ probe < 0.999:
             raise ValueError(
                 f"The encoder {name.name!r} gives other vectors than {saved} did in training. Name "
                 "a copy of that one with load(..., encoder=) or --encoder, or train again."
@@ -157,8 +168,16 @@ class CentredEncoder:
 
 
 def open_encoder(
-    source: "EncoderSource | None", device: torch.device, language: str | None
+    source: "EncoderSource | None",
+    device: torch.device,
+    language: str | None,
+    prompt: str | None = None,
 ) -> Encoder | None:
+    if prompt is not None and not (isinstance(prompt, str) and isinstance(source, str | PathLike)):
+        raise ValueError(
+            f"encoder_prompt={prompt!r:.60} is not usable. Pass a string, together with the name "
+            "or folder of an encoder."
+        )
     if source is None or isinstance(source, Encoder):
         return source
     if not isinstance(source, (str, PathLike)) or not fspath(source).strip():
@@ -166,19 +185,25 @@ def open_encoder(
             f"encoder={source!r:.60} is not usable. Pass the name or folder of a "
             "sentence-transformers model, such as 'all-MiniLM-L6-v2'."
         )
-    return Encoder(source, str(device), sentence_pattern=sentence_pattern(language))
+    return Encoder(source, str(device), None, sentence_pattern(language), prompt)
 
 
 def _open(name: str, device: str, revision: str | None) -> Any:
     try:
-        from sentence_transformers import SentenceTransformer
+        from sentence_transformers import SentenceTransformer, __version__
     except ImportError as error:
         raise ValueError(
             f"The encoder {name!r} needs sentence-transformers. Run pip install 'pyg-stc[encoder]'."
         ) from error
+    if int(__version__.partition(".")[0]) < 6:
+        raise ValueError(
+            f"sentence-transformers {__version__} can run code that a model's folder names, so "
+            f"{name!r} was not opened. Run pip install 'sentence-transformers>=6'."
+        )
     try:
         with naming_full(device):
-            return SentenceTransformer(name, device=device, revision=revision)
+            # In half precision, a text's vector would depend on the others in its batch.
+            return SentenceTransformer(name, device=device, revision=revision).float()
     except MemoryError:
         raise
     except Exception as error:  # the hub, the network and each file format have their own kinds

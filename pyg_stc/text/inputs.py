@@ -7,12 +7,27 @@ from os import PathLike
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.utils import check_random_state
 
 from pyg_stc.io import limits
 
 T = TypeVar("T")
 _CHUNK_TEXTS, _CHUNK_CHARACTERS = 20_000, 4_000_000
+
+
+def as_python(values: Any) -> Any:
+    """A column, table or iterator of any library as a list of Python's own values.
+
+    A table gives a list for each row, unless it has one column. Anything else is returned as it is.
+    """
+    if len(shape := getattr(values, "shape", ())) == 2:
+        table = values.toarray() if issparse(values) else np.asarray(values, dtype=object)
+        return (table[:, 0] if shape[1] == 1 else table).tolist()
+    for method in ("to_pylist", "to_list", "tolist"):
+        if hasattr(values, method):
+            return getattr(values, method)()
+    return list(values) if isinstance(values, Iterator) else values
 
 
 def as_texts(texts: Iterable[str], name: str = "X") -> list[str]:
@@ -23,12 +38,11 @@ def as_texts(texts: Iterable[str], name: str = "X") -> list[str]:
             "For a single text, pass [text]."
         )
     shape = getattr(texts, "shape", ())
-    if len(shape) > 1:
-        if tuple(shape[1:]) != (1,) or not hasattr(texts, "squeeze"):
-            raise ValueError(
-                f"{name} is a table of shape {tuple(shape)}. Pass its one column of raw texts."
-            )
-        texts = texts.squeeze(axis=1)
+    if len(shape) > 1 and (tuple(shape[1:]) != (1,) or issparse(texts)):
+        raise ValueError(
+            f"{name} is a table of shape {tuple(shape)}. Pass its one column of raw texts."
+        )
+    texts = as_python(texts)
     if isinstance(texts, Mapping) or not isinstance(texts, Iterable):
         raise ValueError(f"{name} is a {type(texts).__name__}. Pass a list of strings.")
     checked = [check_text(text, name, position) for position, text in enumerate(texts)]

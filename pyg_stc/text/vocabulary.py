@@ -52,6 +52,17 @@ class Vocabulary:
             vocabulary.document_frequency += vocabulary.count_matrix(part).getnnz(axis=0)
         return vocabulary
 
+    def with_unseen(self, forms: list[str]) -> "Vocabulary":
+        """Return a copy that ends with the words of ``forms``, unless fitting met those words."""
+        met = {None, *self.rules.words(list(self.form_counts))}
+        words = zip(forms, self.rules.words(forms), strict=True)
+        unseen = {form: str(word) for form, word in words if word not in met}
+        added = list(dict.fromkeys(unseen.values()))
+        frequency = np.pad(self.document_frequency, (0, len(added)))
+        wider = Vocabulary(self.rules, self.words + added, frequency, self.num_texts)
+        wider.form_counts = self.form_counts | dict.fromkeys(unseen, 1)
+        return wider
+
     def lookup(self, forms: list[str]) -> Ints:
         """The word id of each distinct token, or ``UNKNOWN``."""
         words = self.rules.words(forms)

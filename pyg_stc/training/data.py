@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -15,7 +15,7 @@ from pyg_stc.datasets.splits import holdout_split
 from pyg_stc.graphs import WordGraph
 from pyg_stc.graphs.word_graph_builder import Pool
 from pyg_stc.text.encoder import Encoder
-from pyg_stc.text.inputs import as_texts
+from pyg_stc.text.inputs import as_python, as_texts
 from pyg_stc.text.rules import TextRules, Tokenizer
 from pyg_stc.text.texts import Texts
 from pyg_stc.text.vectors import Floats
@@ -33,6 +33,7 @@ class TrainingData:
     validation_targets: Targets
     is_split: bool  # whether the validation texts are settled, even if there are none
     unlabeled: Texts
+    sample_weight: Floats  # for each row of the store: 1 on average in X, and 1 outside it
     seed: int = 0
     class_weight: ClassWeight = None
     language: str | None = "english"
@@ -44,10 +45,17 @@ class TrainingData:
     pseudo_label_weight: float = 1.0  # of each, where a true label has 1
 
     @classmethod
-    def of(cls, X: Any, y: Any, validation: Any = None, unlabeled: Any = None) -> "TrainingData":
+    def of(
+        cls,
+        X: Any,
+        y: Any,
+        validation: Any = None,
+        unlabeled: Any = None,
+        sample_weight: Any = None,
+    ) -> "TrainingData":
         """Check the arguments of a classifier's ``fit``."""
         texts = as_texts(X)
-        y = list(y) if isinstance(y, Iterator) else y
+        y = as_python(y)
         labels = LabelSpace.of(y, len(texts))
         if not any(map(str.strip, texts)):
             raise ValueError(
@@ -64,10 +72,15 @@ class TrainingData:
         held = as_texts(held, "validation texts")
         further = [] if unlabeled is None else as_texts(unlabeled, "unlabeled")
         every, first, second = Texts.of(texts + held + further), len(texts), len(texts) + len(held)
+        weight = np.ones(len(every), np.float32)
+        if sample_weight is not None:
+            weight[:first] = _checked_weights(sample_weight, first)
+        counted = np.flatnonzero(weight[:first])
         return cls(
             labels=labels,
-            texts=every.take(slice(first)),
-            targets=labels.encode(y, first),
+            sample_weight=weight,
+            texts=every.take(counted),
+            targets=labels.encode(y, first)[counted],
             validation_texts=every.take(slice(first, second)),
             validation_targets=labels.encode(held_y, len(held), "validation labels"),
             is_split=validation is not None,
@@ -85,6 +98,9 @@ class TrainingData:
 
     def class_weights(self) -> Floats:
         return class_weights(self.class_weight, self.labels.classes, self.targets)
+
+    def weights_of(self, texts: Texts) -> Floats:
+        return self.sample_weight[texts.rows]
 
     def split(self, kept: Ints, held: Ints) -> "TrainingData":
         return replace(
@@ -117,11 +133,16 @@ class TrainingData:
         """Hash the data, the resources and ``settings``. The pool must not be an iterator."""
         digest = hashlib.sha256()
         parts = [settings, self.seed, self.texts, self.validation_texts, self.unlabeled]
-        parts += [self.targets, self.validation_targets, *_pool_contents(self.pool)]
+        parts += [
+            self.targets,
+            self.validation_targets,
+            self.sample_weight,
+            *_pool_contents(self.pool),
+        ]
         if self.vectors is not None:
             parts += [self.vectors.index_to_key, self.vectors.vectors]
         if self.encoder is not None:
-            parts += [self.encoder.name, self.encoder.revision]
+            parts += [self.encoder.name, self.encoder.revision, self.encoder.prompt]
         if self.tokenizer is not None:  # known by what it does, since code has no stable hash
             tokens = self.rules.tokenize(self.texts, sentences=False)
             parts += [tokens.forms, tokens.ids]
@@ -131,6 +152,25 @@ class TrainingData:
             else:
                 digest.update(json.dumps(part, default=str).encode())
         return digest.hexdigest()[:16]
+
+
+def _checked_weights(given: Any, num_texts: int) -> Floats:
+    """Scaled so that those above zero have the mean 1."""
+    try:
+        weight = np.array(as_python(given), dtype=float)
+    except (TypeError, ValueError):
+        weight = np.array(np.nan)
+    if (
+        weight.shape != (num_texts,)
+        or not np.isfinite(weight).all()
+        or weight.min() < 0
+        or not weight.any()
+    ):
+        raise ValueError(
+            f"sample_weight={given!r:.60} is not usable. Pass a finite number from 0 up for each "
+            f"of the {num_texts:,} texts, and not only zeros."
+        )
+    return np.asarray(weight / weight[weight > 0].mean(), np.float32)
 
 
 def _pool_contents(pool: Pool | WordGraph | None) -> list[Any]:

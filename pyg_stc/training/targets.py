@@ -1,23 +1,25 @@
 """The classes, and the three forms that labels take."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import issparse
 from sklearn.utils.class_weight import compute_class_weight
 
 from pyg_stc.data.ragged import Ints
 from pyg_stc.datasets.labels import Labels, as_labels, class_ids
+from pyg_stc.text.inputs import as_python
 
 ClassWeight = str | Mapping[Any, float] | None
 Form = Literal["single", "lists", "matrix"]
 Targets = NDArray[Any]  # a class id per text or, for several labels, texts by classes of booleans
 
 MAX_CLASSES = 10_000
-_ID_SHARE, _ID_ROWS = 0.9, 50  # so many distinct labels among so many rows are no classes
+_ID_SHARE, _ID_ROWS = 0.9, 50  # so many distinct labels among so many rows may be no classes
+_MAX_NUMBERED = 200  # classes with one text each; more that are named by numbers are IDs
 
 
 @dataclass(frozen=True)
@@ -74,12 +76,9 @@ def _is_set(label: Any) -> bool:
 
 
 def _read(y: Any, num_texts: int, name: str, expected: Form | None = None) -> tuple[Form, Any]:
-    y = y.toarray() if issparse(y) else y
-    if len(getattr(y, "shape", ())) == 2:
-        y = np.asarray(y)
-        y = y[:, 0] if y.shape[1] == 1 else y
+    y = as_python(y)
     if isinstance(y, Iterable) and not isinstance(y, (str, bytes, Mapping)):
-        y = y.tolist() if hasattr(y, "tolist") else list(y)
+        y = list(y)
     if not isinstance(y, list) or not y or not all(map(_is_set, y)):
         return "single", as_labels(y, num_texts, name)
     if len(y) != num_texts:
@@ -109,10 +108,19 @@ def _check_classes(classes: Labels, num_texts: int, form: Form) -> None:
             "least two classes."
         )
     if form == "single" and num_texts >= _ID_ROWS and len(classes) > _ID_SHARE * num_texts:
-        raise ValueError(
+        found = (
             f"The {num_texts:,} texts have {len(classes):,} different labels, such as "
-            f"{classes.tolist()[0]!r:.40}, so this looks like an ID and not a class. Choose "
-            "another label column."
+            f"{classes.tolist()[0]!r:.40}"
+        )
+        digits = np.array([sum(map(str.isdigit, str(label))) for label in classes.tolist()])
+        is_number = [str(label).isdigit() for label in classes.tolist()]
+        if (digits >= 4).mean() > _ID_SHARE or sum(is_number) > _MAX_NUMBERED:
+            raise ValueError(
+                f"{found}, so this looks like an ID and not a class. Choose another label column "
+                "or, if these are classes, name them by words."
+            )
+        warnings.warn(
+            f"{found}. If that is an ID and not a class, choose another label column.", stacklevel=5
         )
     if len(classes) > MAX_CLASSES:
         raise ValueError(
