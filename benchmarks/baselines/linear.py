@@ -1,6 +1,7 @@
 """Fixed features under a linear SVM or logistic regression."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
-from benchmarks.baselines.tuning import Fitted, Task, best
+from benchmarks.baselines.tuning import Examples, Fitted, Task, best
 from pyg_stc.text import tokenize
 
 Features = Callable[[list[str]], Any]
@@ -61,15 +62,26 @@ def svm(task: Task) -> Fitted:
     )
 
 
+def _mixed_features(task: Task, longest: int) -> Features:
+    parts = _word_features(task, longest), _character_features(task.train.texts)
+    return lambda texts: normalize(hstack([part(texts) for part in parts], "csr"))
+
+
 def character_svm(task: Task) -> Fitted:
     """On the word n-grams that suit the word SVM, with character n-grams beside them."""
     longest = svm(task).settings["word_ngrams"]
-    parts = _word_features(task, longest), _character_features(task.train.texts)
-
-    def features(texts: list[str]) -> Any:
-        return normalize(hstack([part(texts) for part in parts], "csr"))
-
+    features = _mixed_features(task, longest)
     return best(_candidates(task, features, LinearSVC, _SVM_C, word_ngrams=longest))
+
+
+def refitted_character_svm(task: Task) -> Fitted:
+    """``character_svm``'s choice, fitted again on the validation texts too."""
+    chosen = character_svm(task)
+    labels = np.concatenate([task.train.labels, task.validation.labels])
+    whole = task._replace(train=Examples(task.train.texts + task.validation.texts, labels))
+    features = _mixed_features(whole, chosen.settings["word_ngrams"])
+    refitted = next(_candidates(whole, features, LinearSVC, [chosen.settings["C"]]))
+    return replace(chosen, predict=refitted.predict)
 
 
 def lda_svm(task: Task) -> Fitted:

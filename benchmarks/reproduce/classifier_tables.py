@@ -35,6 +35,9 @@ def _standard() -> list[Table]:
         for name, options in inputs.items()
         for field, path in _PATHS.items()
     }
+    accuracy["Word and character TF-IDF with a linear SVM"] = [
+        Cell([Run("refitted-svm", corpus)]) for corpus in hypergat_tables.CORPORA
+    ]
     accuracy["Published HyperGAT"] = ["86.62", "97.97", "94.98", "69.90", "78.32"]
     accuracy["Published HC2-GNN (AAAI 2026)"] = ["89.66", "98.21", "95.97", "72.47", "80.22"]
     errors: dict[str, Any] = {

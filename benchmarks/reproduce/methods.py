@@ -60,6 +60,7 @@ def fit(classifier: GraphClassifier, task: Task) -> Fitted:
 BASELINES: dict[str, Callable[[Task, Inputs], Fitted]] = {
     "svm": lambda task, _: linear.svm(task),
     "character-svm": lambda task, _: linear.character_svm(task),
+    "refitted-svm": lambda task, _: linear.refitted_character_svm(task),
     "lda-svm": lambda task, _: linear.lda_svm(task),
     "wide-mlp": lambda task, inputs: wide_mlp(task, 2 if inputs.toy else 100),
     "fasttext": lambda task, _: fast_text(task),
