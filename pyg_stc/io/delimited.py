@@ -70,28 +70,36 @@ def _reader(lines: Iterable[str], delimiter: str, quote: str | None, strict: boo
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict, **quoting)
 
 
+def _are_whole_rows(lines: list[str], width: int) -> bool:
+    """Whether the lines of one quoted row would also be rows of TSV that has no quoting."""
+    fits = [line.count("\t") + 1 == width for line in lines if line.strip()]
+    return bool(fits) and fits[0] and fits[-1] and 2 * sum(fits) > len(fits)
+
+
 def _records(file: TextFile, delimiter: str, quote: str | None) -> Iterator[Record]:
-    tabs: list[int] = []  # in each line of the row that is being read
+    own_lines: list[str] = []  # of the row that is being read
 
     def lines() -> Iterator[str]:
         for text in file.lines():
-            tabs.append(text.count("\t"))
+            own_lines.append(text)
             yield text
 
     reader, line, width = _reader(lines(), delimiter, quote, strict=True), 1, 1
+    in_doubt = delimiter == "\t" and quote is None  # many programs write TSV without quoting
     try:
         for cells in reader:
-            # Many programs write TSV without quoting. Would these lines be whole rows in that?
-            whole_rows = sum(count + 1 >= width for count in tabs)
-            if delimiter == "\t" and quote is None and whole_rows > (len(cells) >= width):
+            if width == 1 and len(cells) > 1:  # the header; a program that quotes it means it
+                width, in_doubt = len(cells), in_doubt and not own_lines[0].startswith('"')
+            is_joined = len(own_lines) > 1 or len(cells) < width
+            if in_doubt and is_joined and _are_whole_rows(own_lines, width):
                 raise ValueError(
                     f"A cell in line {line} of {file.name} starts with a quote, which would join "
                     f"it with what follows up to line {reader.line_num}. If quotes are part of "
                     "the texts, pass --quote none; if they enclose cells, pass --quote '\"'."
                 )
             yield line, cells
-            line, width = reader.line_num + 1, len(cells) if width == 1 and cells else width
-            tabs.clear()
+            line = reader.line_num + 1
+            own_lines.clear()
     except csv.Error as error:
         where = f"The row at line {line} of {file.name}"
         if "field limit" in str(error):

@@ -20,7 +20,8 @@ def softmax(
 ) -> Tensor:
     """``[E, H]`` weights from scores with a head dimension."""
     logit = logits(source_score, target_score, edge_score, edge_index, slope)
-    return grouped_softmax(logit, edge_index[1].long(), num_targets)
+    wide = logit if logit.dtype == torch.float64 else logit.float()  # a half's total overflows
+    return grouped_softmax(wide, edge_index[1].long(), num_targets).to(logit.dtype)
 
 
 def logits(

@@ -89,6 +89,7 @@ def joined() -> Iterator[Processes]:
     dist.init_process_group("gloo")
     try:
         yield Processes(dist.get_rank(), dist.get_world_size())
+        dist.barrier()  # one that left now could close a connection that another still reads
     except RuntimeError as error:
         if "gloo" not in str(error).lower():
             raise

@@ -9,6 +9,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from benchmarks import common
 from benchmarks.baselines import linear
+from benchmarks.baselines.hypergraph_conv import WeightedHypergraphConv
 from benchmarks.reproduce import ablations, word_levels
 from benchmarks.reproduce.__main__ import EXPERIMENTS
 from benchmarks.reproduce.inputs import Inputs
@@ -92,3 +93,11 @@ def test_ablation_without_attention_takes_plain_means():
 def test_longest_names_are_found():
     find = word_levels.name_finder({"new york", "new york times", "york", "paris"})
     assert find("The New York Times in York, not new Paris") == ["new york times", "york", "paris"]
+
+
+def test_the_baseline_layer_weighs_nodes_as_our_prior_does():
+    conv, x = WeightedHypergraphConv(3, 3), torch.randn(4, 3)
+    index, weight = torch.tensor([[0, 1, 2, 2, 3], [0, 0, 0, 1, 1]]), torch.rand(4)
+    member = torch.zeros(2, 4).index_put((index[1], index[0]), torch.tensor(1.0))
+    up, down = (m / m.sum(1, keepdim=True) for m in (member * weight, member.t()))
+    torch.testing.assert_close(conv(x, index, 2, weight), down @ up @ conv.lin(x) + conv.bias)

@@ -67,3 +67,38 @@ def test_a_missing_or_changed_encoder_is_named(folder, tmp_path):
         load(model, encoder=save_encoder(tmp_path / "other", seed=1))
     again = load(model, encoder=folder)
     assert np.array_equal(again.predict_proba(NEW_TEXTS), classifier.predict_proba(NEW_TEXTS))
+
+
+def test_the_prompt_is_read_but_belongs_to_no_sentence(folder, tmp_path):
+    TextClassifier(model="linear", encoder=folder, encoder_prompt="new report ").fit(
+        TEXTS, LABELS
+    ).save(tmp_path)
+    encoder = load(tmp_path).fitted_.ensemble.encoder
+    tokens = encoder.model.encode("new report Soup bread. Orbit.", output_value="token_embeddings")
+    means = torch.stack([tokens.mean(0), tokens[3:6].mean(0), tokens[6:8].mean(0)])
+    (ours,) = encoder.encode(["Soup bread. Orbit."])
+    np.testing.assert_allclose(ours, torch.nn.functional.normalize(means), atol=1e-5)
+
+
+def test_an_encoder_in_bfloat16_round_trips(folder, tmp_path):
+    Encoder(folder).model.bfloat16().save(str(tmp_path / "half"))
+    classifier = TextClassifier(model="linear", encoder=tmp_path / "half").fit(TEXTS, LABELS)
+    classifier.save(tmp_path / "model")
+    expected = classifier.predict_proba(NEW_TEXTS)
+    np.testing.assert_allclose(load(tmp_path / "model").predict_proba(NEW_TEXTS), expected)
+
+
+def test_with_a_tokenizer_in_python_each_sentence_has_its_texts_vector(folder, tmp_path):
+    from transformers import CanineTokenizer
+
+    encoder = Encoder(folder)
+    encoder.model[0].auto_model.resize_token_embeddings(60_000, mean_resizing=False)
+    encoder.model[0].processor = CanineTokenizer(model_max_length=32)
+    expected = encoder.model.encode("Soup. Orbit.", normalize_embeddings=True)
+    np.testing.assert_allclose(encoder.encode(["Soup. Orbit."])[0], [expected] * 3, atol=1e-5)
+
+
+def test_a_library_that_could_run_a_folders_code_is_refused(folder, monkeypatch):
+    monkeypatch.setattr("sentence_transformers.__version__", "5.2.0")
+    with pytest.raises(ValueError, match=r"5.2.0 can run code"):
+        Encoder(folder)

@@ -139,7 +139,7 @@ def test_self_training_needs_few_single_labels_and_many_texts(corpus, num_unlabe
 
 def test_an_id_column_is_refused():
     with pytest.raises(ValueError, match=r"60 different labels.*looks like an ID"):
-        TextClassifier().fit(TEXTS, range(60))
+        TextClassifier().fit(TEXTS, [f"T-{1000 + row}" for row in range(60)])
 
 
 WORDS = {

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from pyg_stc import TextClassifier, load
@@ -186,7 +187,7 @@ def test_bad_input_gives_one_line(run, arguments, message):
     write("good.csv", text=TEXTS, label=LABELS)
     write("unlabelled.csv", text=TEXTS)
     write("gap.csv", text=["a", "b"], label=["", ""])
-    write("ids.csv", text=TEXTS, label=range(60))
+    write("ids.csv", text=TEXTS, label=range(10_001, 10_061))
     write("one.csv", text=["a", "b"], label=["x", "x"])
     result = run(*arguments.split(), status=1)
     (line,) = result.err.splitlines()
@@ -204,3 +205,36 @@ def test_imports_stay_light(module, unwanted):
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "pyg_stc" in modules
     assert not unwanted & set(modules)
+
+
+def test_a_label_like_a_formula_is_known_when_its_file_comes_back(run):
+    signs = [{"food": "-ve", "space": "+ve"}.get(label, label) for label in LABELS]
+    run("train", write("a.jsonl", text=TEXTS, label=signs), "--out", "m", "--model", "linear")
+    run("predict", "m", "a.jsonl", "--out", "out.csv")
+    assert ",'-ve," in Path("out.csv").read_text()
+    result = run("evaluate", "m", "out.csv", "--label-column", "prediction", "--json")
+    assert json.loads(result.out)["accuracy"] == 1
+
+
+def test_one_run_names_every_flag_that_a_workbook_needs(run):
+    with pd.ExcelWriter("a.xlsx") as book:
+        pd.DataFrame({"by": ["me"]}).to_excel(book, sheet_name="About", index=False)
+        pd.DataFrame({"note": TEXTS, "team": LABELS}).to_excel(book, sheet_name="Q1", index=False)
+    train = ["train", "a.xlsx", "--out", "m", "--model", "linear"]
+    flags = run(*train, status=1).err.splitlines()[-1].split()
+    assert flags == ["--sheet", "Q1", *COLUMNS]
+    run(*train, *flags)
+
+
+def test_a_second_text_column_is_pointed_out(run):
+    data = write("a.csv", subject=TEXTS[::-1], text=TEXTS, label=LABELS)
+    error = run("train", data, "--out", "m", "--model", "linear").err
+    assert "--text-column subject --text-column text" in error
+
+
+def test_class_weight(run):
+    train = ["train", write("a.csv", text=TEXTS, label=LABELS), "--out", "m", "--model", "linear"]
+    for flag, expected in (("balanced", "balanced"), ("Food=3", {"food": 3})):
+        run(*train, "--class-weight", flag)
+        assert load("m").class_weight == expected
+    assert "'food', 'space', 'sport'" in run(*train, "--class-weight", "fod=3", status=1).err

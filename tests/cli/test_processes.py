@@ -131,3 +131,12 @@ def test_torchrun_shards_prediction_and_keeps_the_order(run):
     command = [*launch, "-m", "pyg_stc", "predict", "m", "a.csv"]
     ((out, _),) = finish([start(*command, environment={"GLOO_SOCKET_IFNAME": "lo"})])
     assert out == run("predict", "m", "a.csv").out
+
+
+def test_kernels_run_where_numba_can_cache_nothing():
+    code = (
+        "import numba.core.caching as c; c.CacheImpl._locator_classes = []; import torch;"
+        "from pyg_stc.ops import scatter_softmax as f;"
+        "print(f(torch.zeros(2), torch.tensor([0, 0]), backend='numba').tolist())"
+    )
+    assert finish([start("-c", code)])[0][0] == "[0.5, 0.5]\n"

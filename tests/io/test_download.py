@@ -96,6 +96,16 @@ def test_pool_by_name(monkeypatch):
     assert files == {"wiki.zip", "leads.txt"}
 
 
+def test_wikitext_comes_from_its_second_source_if_the_first_fails(monkeypatch):
+    import pandas as pd
+
+    data = pd.DataFrame({"text": WIKI.splitlines(keepends=True)}).to_parquet()
+    with serving({"part": data}) as (host, _):
+        monkeypatch.setattr(resources, "WIKITEXT", source("wiki.zip", b"", f"{host}/gone"))
+        monkeypatch.setattr(resources, "WIKITEXT_PARTS", [source("a.pq", data, f"{host}/part")])
+        assert resources.wikitext_leads().read_text().splitlines()[-1] == "Soup is food ."
+
+
 def test_leads_of_real_articles(shared_data):
     lines = (shared_data / "pool" / "wikitext-2.valid.sample.txt").read_text("utf-8").split("\n")
     articles = re.split(r"\n \n = [^=\n]+ = \n \n", "\n" + "\n".join(lines))[1:]

@@ -35,6 +35,8 @@ def written(tmp_path, text, name="vectors.txt"):
         ("windows.txt", "\ufeff" + GLOVE.replace("\n", "\r\n") + "\r\n"),
         ("tabs.txt", GLOVE.replace(" ", "\t")),
         ("spaces.txt", GLOVE.replace(" ", "  ")),
+        ("text.bin", "4 3\n" + GLOVE),
+        ("glove.bin", GLOVE),
         ("repeated.txt", GLOVE + "null 0 0 0"),
     ],
 )
@@ -46,23 +48,36 @@ def test_words_may_hold_spaces(tmp_path):
     assert load_vectors(written(tmp_path, GLOVE + ". . . 3 2 1\n"))[". . ."].tolist() == [3, 2, 1]
 
 
-def test_binary_word2vec(tmp_path):
+@pytest.mark.parametrize("odd", [b"short 1 2", b"long 1 2 3 4", b"caf\xc3 1 2 3"])
+def test_an_odd_row_costs_only_itself(tmp_path, odd):
+    (tmp_path / "vectors.txt").write_bytes(GLOVE.encode() + odd + b"\n")
+    with pytest.warns(UserWarning, match="Skipped 1 rows .* line 5"):
+        assert_expected(load_vectors(tmp_path / "vectors.txt"))
+
+
+@pytest.mark.parametrize("name", ["vectors.bin", "vectors.txt"])
+def test_binary_word2vec(tmp_path, name):
     rows = (word.encode() + b" " + np.float32(row).tobytes() for word, row in EXPECTED.items())
-    (tmp_path / "vectors.bin").write_bytes(b"4 3\n" + b"\n".join(rows))
-    assert_expected(load_vectors(tmp_path / "vectors.bin"))
+    (tmp_path / name).write_bytes(b"4 3\n" + b"\n".join(rows))
+    assert_expected(load_vectors(tmp_path / name))
 
 
 def test_binary_fasttext_covers_unseen_words(tmp_path):
     model = FastText([["cat", "dog"]] * 3, vector_size=4, min_count=1, bucket=50, workers=1)
     save_facebook_model(model, str(tmp_path / "model.bin"))
     np.testing.assert_allclose(load_vectors(tmp_path / "model.bin")["cats"], model.wv["cats"])
+    whole = (tmp_path / "model.bin").read_bytes()
+    for size in (6, 70, 120, len(whole) // 2):
+        (tmp_path / "model.bin").write_bytes(whole[:size])
+        with pytest.raises(ValueError, match=r"model.bin: it is cut off"):
+            load_vectors(tmp_path / "model.bin")
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (GLOVE + "short 1 2\n", r"line 5 \('short'\) has 2 numbers where the others have 3"),
-        (GLOVE + "long 1 2 3 4\n", r"line 5 \('long'\) has 4 numbers"),
+        (GLOVE + "short 1 2", r"cut off: line 5 \('short'\) has 2 numbers where the others have 3"),
+        (GLOVE + "long 1 2 3 4\n" * 2, r"line 5 \('long'\) has 4 numbers"),
         (GLOVE + "bad 1 x 3\n" + "more 1 2 3\n", "line 5 holds something other than finite"),
         (GLOVE + "bad 1 nan 3\n", "line 5 holds something other than finite"),
         ("9 3\n" + GLOVE, "promises 9 vectors, but it ends after 4"),
