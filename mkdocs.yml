@@ -4,7 +4,6 @@ validation:
   omitted_files: warn
   anchors: warn
 theme:
-  name: material
   font: false
   features: [navigation.sections, content.code.copy]
   palette:

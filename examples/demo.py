@@ -14,8 +14,8 @@ SENTENCES = [
 
 classifier = TextClassifier(verbose=True).fit(*load_mr("train"))
 print(f"Test accuracy on MR: {classifier.score(*load_mr('test')):.1%}")
-device = next(classifier.estimator_.model_.parameters()).device
-print(f"Attention back end: {default_backend(device)}")
+if graph := classifier.estimator_:
+    print(f"Attention back end: {default_backend(next(graph.model_.parameters()).device)}")
 
 classifier.save(FOLDER)
 loaded = load(FOLDER)

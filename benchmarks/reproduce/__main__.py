@@ -28,7 +28,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("experiments", nargs="*", metavar="EXPERIMENT", help=f"all, or {', '.join(EXPERIMENTS)}")
     add("--data", type=Path, help="corpora, pool and vectors; by default they are downloaded")
     add("--rows", type=Path, default=Path("results/runs.jsonl"), help="one row per run")
-    add("--page", type=Path, help="a Markdown page whose marked tables to rewrite")
+    add("--page", type=Path, nargs="+", help="Markdown pages whose marked tables to rewrite")
     add(
         "--methods",
         nargs="+",
@@ -78,18 +78,20 @@ def run_all(runs: list[Run], inputs: Inputs, results: Results) -> int:
     return failures
 
 
-def report(tables: list[Table], results: Results, page: Path | None) -> None:
+def report(tables: list[Table], results: Results, pages: list[Path]) -> None:
+    """A table's figure goes beside the page that shows it, or else beside the rows."""
     results.reload()
-    folder = (page or results.path).parent / "figures"
+    texts = {page: page.read_text(encoding="utf-8") for page in pages}
     for table in tables:
         print(f"{table.markdown(results)}\n")
         if table.draw and find_spec("matplotlib") and any(map(results.get, table.runs())):
+            shown = (page for page in pages if f"<!-- {table.name} -->" in texts[page])
+            folder = next(shown, results.path).parent / "figures"
             folder.mkdir(parents=True, exist_ok=True)
             table.draw(table, results, folder / f"{table.name}.png")
-    if page is not None:
-        text = fill_page(page.read_text(encoding="utf-8"), tables, results)
+    for page, text in texts.items():
         with replacing(page) as file:
-            file.write(text.encode())
+            file.write(fill_page(text, tables, results).encode())
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -98,7 +100,7 @@ def main(arguments: list[str] | None = None) -> None:
     if unknown := [name for name in options.experiments if name not in (*EXPERIMENTS, "all")]:
         parser.error(f"{unknown[0]!r} is no experiment. Choose from {', '.join(EXPERIMENTS)}.")
     if options.data is not None and not (options.data / "corpora").is_dir():
-        parser.error(f"--data {options.data} has no folder corpora. See docs/results.md.")
+        parser.error(f"--data {options.data} has no folder corpora. See benchmarks/README.md.")
     main_first = sorted(EXPERIMENTS, key=lambda name: not name.endswith("accuracy"))
     names = main_first if "all" in (options.experiments or ["all"]) else options.experiments
     tables = [table for name in names for table in EXPERIMENTS[name]]
@@ -110,7 +112,7 @@ def main(arguments: list[str] | None = None) -> None:
             options.rows, None if options.report and not options.data else inputs.name
         )
         failures = 0 if options.report else run_all(planned(tables, options), inputs, results)
-        report(tables, results, options.page)
+        report(tables, results, options.page or [])
     except (ValueError, OSError) as error:
         parser.exit(2, printable(f"error: {error}\n"))
     if failures:

@@ -29,7 +29,7 @@ from pyg_stc.training.sampler import BatchSampler
 class WithoutAttention(HyperGATScorer):
     """Scores fixed at zero, so that both hops take plain means. For ``scoring="gat"``."""
 
-    def new_model(self, *arguments: Any) -> HyperGAT:  # type: ignore[override]
+    def new_model(self, *arguments: Any) -> HyperGAT:
         model = super().new_model(*arguments)
         for name, parameter in model.convs.named_parameters():
             if "_score." in name or name.endswith("context"):

@@ -30,7 +30,8 @@ def _standard() -> list[Table]:
         ]
 
     inputs = {"Nothing downloaded": {}, "Vectors": {"vectors": True}, "Encoder": _ENCODER}
-    accuracy: dict[str, Any] = {
+    accuracy: dict[str, Any] = {name: line("accuracy", 2, **inputs[name]) for name in inputs}
+    paths: dict[str, Any] = {
         f"{name}: {path}": line(field, 2, **options)
         for name, options in inputs.items()
         for field, path in _PATHS.items()
@@ -43,14 +44,11 @@ def _standard() -> list[Table]:
     errors: dict[str, Any] = {
         name: line("calibration_error", 3, **options) for name, options in inputs.items()
     }
-    seconds: dict[str, Any] = {
-        name: line("fit_seconds", 0, **inputs[name]) for name in ("Nothing downloaded", "Vectors")
-    }
     columns = [*hypergat_tables.CORPORA.values()]
     return [
         Table("classifier-accuracy", "Test accuracy", columns, accuracy),
         Table("classifier-calibration", "Expected calibration error", columns, errors),
-        Table("classifier-seconds", "Seconds to fit", columns, seconds),
+        Table("classifier-paths", "Test accuracy", columns, paths),
     ]
 
 
@@ -67,18 +65,20 @@ def _few_labels() -> list[Table]:
         ]
 
     inputs = {"Encoder": _ENCODER, "Encoder and unlabelled texts": _UNLABELED}
-    accuracy: dict[str, Any] = {
+    accuracy: dict[str, Any] = {name: line("text", DRAWS, **inputs[name]) for name in inputs}
+    paths: dict[str, Any] = {
         f"{name}: {path}": line("text", DRAWS, field, **options)
         for name, options in inputs.items()
         for field, path in _PATHS.items()
     }
-    accuracy["Encoder and vectors: both"] = line("text", DRAWS, **_ENCODER, vectors=True)
+    accuracy["Encoder and vectors"] = line("text", DRAWS, **_ENCODER, vectors=True)
     accuracy["Published SimpleSTC"] = ["62.19", "62.27", "80.96", "67.17"]
     accuracy["Published MI-DELIGHT (AAAI 2025; trains on test text)"] = [
         "75.11", "66.49", "87.90", "69.72",
     ]  # fmt: skip
     against: dict[str, Any] = {
         "Accuracy, encoder and unlabelled texts": line("text", 2, **_UNLABELED),
+        "Accuracy, encoder alone": line("text", 2, **_ENCODER),
         "Accuracy, SetFit (encoder)": line("setfit", 2),
         "Seconds to train, ours": line("text", 1, "fit_seconds", **_UNLABELED, timed=True),
         "Seconds to train, SetFit": line("setfit", 1, "fit_seconds"),
@@ -86,6 +86,7 @@ def _few_labels() -> list[Table]:
     columns = [*simplestc_tables.CORPORA.values()]
     return [
         Table("classifier-few-labels", "Test accuracy", columns, accuracy),
+        Table("classifier-few-label-paths", "With 20 labels a class", columns, paths),
         Table("classifier-setfit", "Against SetFit", columns, against),
     ]
 

@@ -27,7 +27,7 @@ _TOY_TEXTS, _TOY_SHOTS = 200, 3
 
 @dataclass
 class Inputs:
-    """``folder`` is laid out as docs/results.md describes. ``toy`` cuts everything down."""
+    """``folder`` is laid out as benchmarks/README.md describes. ``toy`` cuts everything down."""
 
     folder: Path | None
     tagger: Path | None = None

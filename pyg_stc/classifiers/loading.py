@@ -39,7 +39,8 @@ def load(
         params["graph_params"] |= {"hyperedges": hyperedges}
     elif hyperedges:
         params["hyperedges"] = hyperedges
+    kinds: dict[str, Any] = {TEXT: TextClassifier, **GRAPH_CLASSIFIERS}
     with storage.restoring(folder, "model"):
-        classifier: Classifier = {TEXT: TextClassifier, **GRAPH_CLASSIFIERS}[model.kind](**params)
+        classifier: Classifier = kinds[model.kind](**params)
     classifier.fitted_ = model
     return classifier

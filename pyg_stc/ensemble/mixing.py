@@ -39,7 +39,8 @@ def score_mask(outputs: Mapping[str, Output]) -> NDArray[np.bool_]:
 
 def stack(outputs: Mapping[str, Output]) -> Floats:
     """Return the ``[scorers, texts, classes]`` scores that a ``Calibration`` takes."""
-    return np.stack([out.values for out in outputs.values()]) * score_mask(outputs)[..., None]
+    scores: Floats = np.stack([out.values for out in outputs.values()])
+    return scores * score_mask(outputs)[..., None]
 
 
 class Validated(NamedTuple):

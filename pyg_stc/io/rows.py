@@ -82,7 +82,8 @@ def find_header(top: Iterable[list[Any]], known: set[str]) -> Header:
 def under_header(name: str, records: Iterator[Record], layout: Layout, delimiter: str) -> Rows:
     """Name the columns by the table's header or, if it has none, by numbers from 1."""
     top = list(islice(records, HEADER_SEARCH_ROWS))
-    header, body = None, chain(top, records)
+    header = None
+    body: Iterator[Record] = chain(top, records)
     if layout.header and top:
         position = find_header((cells for _, cells in top), layout.known).position
         header, body = top[position][1], islice(body, position + 1, None)

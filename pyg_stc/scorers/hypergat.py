@@ -315,7 +315,7 @@ class FittedHyperGAT(Fitted):
     def state(self) -> dict[str, Any]:
         width = self.model.embedding.embedding_dim
         own = {"builder": builder_state(self.builder), "embedding_dim": width}
-        state = own | trained_state(self.model, self.progress)
+        state: dict[str, Any] = own | trained_state(self.model, self.progress)
         trained, extra = np.split(state["weights"]["embedding.weight"], [self.num_trained])
         state["weights"]["embedding.weight"] = trained
         return state | {"extra_embeddings": half_table.narrowed(extra)}

@@ -21,7 +21,8 @@ def as_python(values: Any) -> Any:
 
     A table gives a list for each row, unless it has one column. Anything else is returned as it is.
     """
-    if len(shape := getattr(values, "shape", ())) == 2:
+    shape: tuple[int, ...] = getattr(values, "shape", ())
+    if len(shape) == 2:
         table = values.toarray() if issparse(values) else np.asarray(values, dtype=object)
         return (table[:, 0] if shape[1] == 1 else table).tolist()
     for method in ("to_pylist", "to_list", "tolist"):

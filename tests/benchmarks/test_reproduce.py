@@ -22,7 +22,8 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_results_page_shows_the_committed_rows():
-    page = (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
+    pages = ("docs/results.md", "benchmarks/results/ablations.md")
+    page = "".join((ROOT / name).read_text(encoding="utf-8") for name in pages)
     tables = [table for group in EXPERIMENTS.values() for table in group]
     assert [table.name for table in tables if f"<!-- {table.name} -->" not in page] == []
     assert fill_page(page, tables, Results(ROOT / "benchmarks" / "results" / "runs.jsonl")) == page
