@@ -1,4 +1,4 @@
-"""all-MiniLM-L6-v2: frozen under logistic regression, and fine-tuned by SetFit."""
+"""An encoder: frozen under logistic regression, and fine-tuned by SetFit."""
 
 import hashlib
 import sqlite3
@@ -16,6 +16,7 @@ from benchmarks.baselines.tuning import Fitted, Task, best
 from pyg_stc.text.encoder import Encoder
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+PROMPTS = {"intfloat/e5-small-v2": "query: "}
 
 
 def accelerate(model: Any) -> None:
@@ -27,11 +28,11 @@ def accelerate(model: Any) -> None:
 class StoredEncoder(Encoder):
     """Encodes each text once, and then reads it from a database in ``folder``."""
 
-    def __init__(self, folder: Path) -> None:
-        super().__init__(MODEL)
+    def __init__(self, folder: Path, name: str = MODEL) -> None:
+        super().__init__(name, prompt=PROMPTS.get(name))
         accelerate(self.model)
         folder.mkdir(parents=True, exist_ok=True)
-        self._path = folder / f"{Path(MODEL).name}.sqlite"
+        self._path = folder / f"{Path(name).name}.sqlite"
 
     def _encode(self, texts: list[str]) -> list[NDArray[np.float32]]:
         with closing(sqlite3.connect(self._path, timeout=120)) as database:

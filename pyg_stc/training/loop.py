@@ -100,7 +100,7 @@ class Trainer:
         due = epoch % self.plan.validation_interval == 0 or epoch == self.plan.epochs
         if self.validate is not None and due:
             self.model.eval()
-            with torch.no_grad():
+            with torch.no_grad(), _naming_epoch(epoch):
                 scores = self.processes.broadcast(self.validate())
             _check_finite(scores["loss"], f"on the validation texts after epoch {epoch}")
             record |= {f"validation_{name}": score for name, score in scores.items()}
@@ -132,7 +132,8 @@ class Trainer:
             for step, batch in enumerate(batches):
                 done = epoch - 1 + step / len(batches)
                 self.model.zero_grad()
-                loss = self.loss(batch)
+                with _naming_epoch(epoch):
+                    loss = self.loss(batch)
                 losses.append(loss.detach())
                 # A GPU is read once an epoch, and processes must stay in step.
                 if loss.is_cpu and self.processes.size == 1 and not math.isfinite(loss.item()):
@@ -166,6 +167,14 @@ class Trainer:
             optimizer.load_state_dict(saved)
         self.history = list(state["history"])
         self.best_epoch, self._best_weights = state["best_epoch"], state["best_weights"]
+
+
+@contextmanager
+def _naming_epoch(epoch: int) -> Iterator[None]:
+    try:
+        yield
+    except FloatingPointError as error:
+        raise FloatingPointError(f"Training stopped in epoch {epoch}. {error}") from error
 
 
 def _check_finite(loss: float, where: str) -> None:

@@ -212,7 +212,7 @@ def test_changing_settings_after_fit_does_not_change_what_is_saved(make, tmp_pat
 @graphs_only
 def test_presets_list_every_setting(make, name):
     inputs = {"vectors", "language", "tokenizer", "hyperedges", "device", "random_state", "verbose"}
-    inputs |= {"pool", "encoder"}
+    inputs |= {"pool", "encoder", "encoder_prompt"}
     assert (
         set(presets.SETTINGS["hypergat" if make.func is HyperGATClassifier else "simplestc"][name])
         == set(inspect.signature(make.func).parameters) - inputs
