@@ -61,7 +61,10 @@ def measure(data: Path, name: str, runs: int, encoder: Encoder | None) -> None:
     with tempfile.TemporaryDirectory() as folder:
         _report_saved(f"{name}: load the model", ours, Path(folder), runs)
         write_table(row := Path(folder, "row.csv"), ["text"], [new[:1]])
-        commands = [["-m", "pyg_stc", "predict", folder, str(row)], ["-c", "import torch_geometric"]]
+        commands = [
+            ["-m", "pyg_stc", "predict", folder, str(row)],
+            ["-c", "import torch_geometric"],
+        ]
         calls = [partial(_python, *command) for command in commands]
         task = f"{name}: `pyg-stc predict` on one row, beside importing torch and PyG"
         _report(task, *common.median_seconds(calls, 2 * runs - 1))

@@ -12,6 +12,8 @@ from pyg_stc.cli import main
 from pyg_stc.io.writing import write_table
 from tests.corpus import make_corpus
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 TEXTS = {
     page.name: page.read_text(encoding="utf-8")

@@ -10,6 +10,8 @@ import pytest
 from pyg_stc.datasets import citations
 from tests.server import serving
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 # The line with each one's result, and the least that it may be.
 RESULTS = {

@@ -97,6 +97,7 @@ def test_a_huge_size_in_the_settings_is_refused_before_it_is_allocated(tmp_path)
         load(tmp_path)
 
 
+@pytest.mark.slow
 def test_worker_processes_predict_the_same():
     classifier = TextClassifier(model="hypergat").fit(TEXTS, LABELS, validation=VALIDATION)
     parts = Parallel(2)(

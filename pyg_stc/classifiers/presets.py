@@ -127,4 +127,10 @@ _SIMPLESTC = {
 }
 
 SETTINGS = {"hypergat": _HYPERGAT, "simplestc": _SIMPLESTC}
-PAPER_GAPS: dict[str, str] = {}
+# Where `paper` is over 3 points below `reference`. docs/results.md has the figures.
+PAPER_GAPS = {
+    "simplestc": (
+        "SimpleSTC as printed scored 4 to 5 points below its authors' code on Snippets and "
+        "TagMyNews, because of the ReLU in equation 5. from_preset('reference') follows that code."
+    )
+}

@@ -1,6 +1,5 @@
 """The commands, and what happens when one fails."""
 
-import atexit
 import gc
 import os
 import sys
@@ -50,9 +49,8 @@ def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "" if sys.stderr.isatty() else "1")
     if arguments is None:  # the process is ours
         # Importing torch makes millions of objects that live to the end. Python would scan them
-        # again and again, and once more at exit.
+        # again and again.
         gc.set_threshold(200_000)
-        atexit.register(gc.freeze)
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         warnings.filterwarnings("ignore", category=FutureWarning)

@@ -41,6 +41,7 @@ def built(builder: HypergraphBuilder, texts: list[str], folder: Path | None) -> 
 
     names = [field.name for field in fields(PackedHypergraphs)]
     arrays = _cached(folder, [names, builder.get_params(), builder_state(builder)], texts, build)
+    arrays.pop("format_version", None)  # storage adds it to what it reads
     return PackedHypergraphs(**{**arrays, "kinds": tuple(arrays["kinds"])})
 
 

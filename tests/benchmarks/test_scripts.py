@@ -17,6 +17,8 @@ from benchmarks import (
 from pyg_stc.io.writing import write_table
 from tests.corpus import make_corpus, theme_vectors
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def data(tmp_path, monkeypatch):

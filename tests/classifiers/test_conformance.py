@@ -80,6 +80,7 @@ def test_scikit_learn_tools(make):
         make().predict(TEXTS)
 
 
+@pytest.mark.slow
 def test_loaded_model_predicts_the_same_in_a_new_process(fitted, tmp_path):
     fitted.save(tmp_path)
     code = (

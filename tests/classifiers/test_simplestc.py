@@ -51,7 +51,7 @@ def test_words_outside_the_pool_count_by_their_vectors(capsys):
     classifier.fit(texts, labels)
     assert classifier.predict(["cheese", "comet", "tennis"]).tolist() == labels
     assert classifier.coverage_ == {"words": 7, "pool": 2, "vectors": 6}
-    assert "7 words. The pool covers 2 (29%) and the vectors 6 (86%)" in capsys.readouterr().err
+    assert "7 words. The pool covers 2 (29%). The vectors cover 6 (86%)" in capsys.readouterr().err
 
 
 def test_unlabeled_texts_join_the_pool():
@@ -74,3 +74,9 @@ def test_bad_pools_are_named():
         SimpleSTCClassifier(pool=foreign).fit(TEXTS, LABELS)
     with pytest.warns(UserWarning, match="pool and the training texts share almost no words"):
         SimpleSTCClassifier(pool=foreign, vectors=theme_vectors(), epochs=1).fit(TEXTS, LABELS)
+
+
+def test_the_printed_model_points_to_the_released_one():
+    with pytest.warns(UserWarning, match=r"points below .* equation 5.*'reference'") as found:
+        SimpleSTCClassifier.from_preset("paper"), SimpleSTCClassifier.from_preset("reference")
+    assert len(found) == 1

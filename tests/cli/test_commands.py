@@ -200,6 +200,7 @@ def test_bad_input_gives_one_line(run, arguments, message):
     ("module", "unwanted"),
     [("pyg_stc.cli", {"torch"}), ("pyg_stc.models, pyg_stc.data", {"sklearn", "gensim", "nltk"})],
 )
+@pytest.mark.slow
 def test_imports_stay_light(module, unwanted):
     code = f"import sys, {module}; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()

@@ -17,6 +17,8 @@ from pyg_stc import load
 from pyg_stc.io.writing import write_table
 from tests.corpus import make_corpus
 
+pytestmark = pytest.mark.slow
+
 TEXTS, LABELS = make_corpus(61)
 ROOT = Path(__file__).parents[2]
 TRAIN = ["train", "a.csv", "--model", "hypergat"]

@@ -9,6 +9,8 @@ from pyg_stc import HyperGATClassifier, SimpleSTCClassifier
 from pyg_stc.viz.report import evaluation_page
 from tests.corpus import make_corpus
 
+pytestmark = pytest.mark.slow
+
 MARKUP = '</mark></title><script>alert(1)</script><img src=x onerror="alert(1)">$a_$'
 TEXT = f"Rocket {MARKUP} orbit soup. Comet {'x' * 300} שלום."
 TEXTS, LABELS = make_corpus(60)

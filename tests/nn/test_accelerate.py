@@ -150,6 +150,7 @@ def test_torchscript(name):
     assert_close(torch.jit.script(model)(X, EDGES), theirs(X, EDGES))
 
 
+@pytest.mark.slow
 def test_torchscript_before_any_of_pygs_layers_exists():
     code = (
         "import torch; from pyg_stc.nn import TransformerConv; layer = TransformerConv(3, 2);"
@@ -164,6 +165,7 @@ def test_torchscript_before_any_of_pygs_layers_exists():
 @pytest.mark.parametrize("compiler", ["aot_eager", "inductor"])
 # Replacing self-loops gives a size that depends on the data, which torch 2.8 must be told.
 @torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)
+@pytest.mark.slow
 def test_full_graph_compilation(name, compiler):
     device = "cuda" if torch.cuda.is_available() else "cpu"
     theirs = getattr(pyg, name)(6, 4).to(device)

@@ -80,6 +80,7 @@ def test_calls_from_two_threads():
 
 @pytest.mark.usefixtures("two_threads")
 @pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.slow
 def test_data_loader_worker(start):
     arguments = inputs()
     expected = call(*arguments)  # starts the thread pool before the fork
@@ -100,6 +101,7 @@ def call_in_worker(arguments):
 
 
 @pytest.mark.parametrize("compiler", ["aot_eager", "inductor"])
+@pytest.mark.slow
 def test_one_compilation_serves_all_sizes(compiler):
     def function(value, score, edge_index, logit):
         edge_score = scatter_softmax(logit, edge_index[0], dim_size=len(value))

@@ -80,6 +80,7 @@ def run_layer(prelude, device, **environment):
     return run.stderr
 
 
+@pytest.mark.slow
 def test_a_layer_works_when_numba_cannot_be_imported():
     printed = run_layer("import sys; sys.modules['numba'] = None", "cpu")
     assert printed.count("The numba kernels do not work on cpu: ModuleNotFoundError") == 1

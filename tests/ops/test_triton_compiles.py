@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 KERNELS = {
     "attend", "attend_backward_sources", "attend_backward_targets", "scores", "scores_backward",
     "softmax", "softmax_backward", "spmm",

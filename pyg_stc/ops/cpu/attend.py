@@ -62,14 +62,18 @@ def _score_gradients(table: Array, scores: Any, per_entry: Any, expected: Array,
 
 @threaded
 def _by_target_threaded(parts: int, ptr: Array, args: Any) -> None:
+    graph, scores, drop, value, out = args  # prange takes no tuple of tuples
     for i in prange(parts):
-        _by_target(first_row(ptr, i, parts), first_row(ptr, i + 1, parts), ptr, *args)
+        start, stop = first_row(ptr, i, parts), first_row(ptr, i + 1, parts)
+        _by_target(start, stop, ptr, graph, scores, drop, value, out)
 
 
 @threaded
 def _by_source_threaded(parts: int, ptr: Array, args: Any) -> None:
+    graph, scores, drop, saved, out = args
     for i in prange(parts):
-        _by_source(first_row(ptr, i, parts), first_row(ptr, i + 1, parts), ptr, *args)
+        start, stop = first_row(ptr, i, parts), first_row(ptr, i + 1, parts)
+        _by_source(start, stop, ptr, graph, scores, drop, saved, out)
 
 
 def _logit_arguments(
