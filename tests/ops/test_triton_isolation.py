@@ -14,7 +14,10 @@ from pyg_stc import ops
 from tests.ops.structures import structure
 
 triton = pytest.importorskip("triton")
-pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="needs the interpreter")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(torch.cuda.is_available(), reason="needs the interpreter"),
+]
 GUARD = 4096
 
 
