@@ -1,3 +1,3 @@
-from pyg_stc.cli import main
+from pyg_stc.cli.app import run_process
 
-main()
+run_process()

@@ -1,9 +1,11 @@
 """The commands, and what happens when one fails."""
 
+import atexit
 import gc
 import os
 import sys
 import warnings
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Annotated, Any
 
@@ -47,10 +49,6 @@ def main(arguments: list[str] | None = None) -> None:
         arguments: The words after ``pyg-stc``; the process's own by default.
     """
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "" if sys.stderr.isatty() else "1")
-    if arguments is None:  # the process is ours
-        # Importing torch makes millions of objects that live to the end. Python would scan them
-        # again and again.
-        gc.set_threshold(200_000)
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         warnings.filterwarnings("ignore", category=FutureWarning)
@@ -65,3 +63,26 @@ def main(arguments: list[str] | None = None) -> None:
             advice = "Out of memory. Use fewer rows, or a machine with more."
             note(f"error: {error if isinstance(error, DeviceFullError) else advice}", always=True)
             raise SystemExit(1) from None
+
+
+def run_process() -> None:
+    """``main`` as a whole process.
+
+    Importing torch makes millions of objects that live to the end. Python would scan them again
+    and again, and then spend a second freeing them.
+    """
+    status = 1
+
+    @atexit.register  # the first to be registered is the last to run
+    def leave() -> None:
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(OSError, ValueError, AttributeError):
+                stream.flush()
+        os._exit(status)
+
+    gc.set_threshold(1_000_000)
+    try:
+        main()
+    except SystemExit as stop:
+        status = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+        raise

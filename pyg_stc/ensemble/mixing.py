@@ -125,11 +125,12 @@ class Ensemble:
     def _outputs(self, texts: Texts) -> dict[str, Output]:
         (name, first), *others = self.scorers.items()
         is_large = sum(map(len, texts)) > _CHARACTERS_FOR_THREAD
-        with caching(self.encoder), second_thread(is_large and bool(others)) as start:
+        with caching(self.encoder):
             if self.encoder:  # before two threads would ask for the same vectors
                 self.encoder.encode(texts)
-            rest = start(lambda: {name: model.scores(texts) for name, model in others})
-            return {name: first.scores(texts), **rest()}
+            with second_thread(is_large and bool(others), take_core=True) as start:
+                rest = start(lambda: {name: model.scores(texts) for name, model in others})
+                return {name: first.scores(texts), **rest()}
 
 
 def caching(encoder: Encoder | None) -> AbstractContextManager[None]:

@@ -30,9 +30,12 @@ class Graph(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    # One of these is chosen. Beside the linear model, HyperGAT's last two epochs add nothing.
+    # One of these is chosen. Beside the linear model, a longer or wider HyperGAT adds nothing.
     graphs: tuple[Graph, ...] = (
-        Graph(HyperGATScorer(auto_epochs=4, auto_steps=350), Prior(0.5, 2.0)),
+        Graph(
+            HyperGATScorer(auto_epochs=4, auto_steps=350, embedding_dim=128, learning_rate=2e-3),
+            Prior(0.5, 2.0),
+        ),
         Graph(SimpleSTCScorer(), Prior(0.5, 4.0), Prior(1.3, 0.5), for_few_short_texts=True),
     )
     # All of these are mixed with it. They train on a second thread, so they must not seed torch.
