@@ -4,9 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pyg_stc.classifiers import HyperGATClassifier, SimpleSTCClassifier, TextClassifier, load
+    from pyg_stc.classifiers import (
+        HyperGATClassifier,
+        SimpleSTCClassifier,
+        TextClassifier,
+        find_label_issues,
+        load,
+        suggest,
+    )
 
-__all__ = ["HyperGATClassifier", "SimpleSTCClassifier", "TextClassifier", "load"]
+__all__ = [
+    "HyperGATClassifier",
+    "SimpleSTCClassifier",
+    "TextClassifier",
+    "find_label_issues",
+    "load",
+    "suggest",
+]
 
 
 def __getattr__(name: str) -> Any:

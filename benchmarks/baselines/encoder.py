@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from benchmarks.baselines.linear import logistic
-from benchmarks.baselines.tuning import Fitted, Task, best
+from benchmarks.baselines.tuning import Examples, Fitted, Task, best
 from pyg_stc.text.encoder import Encoder
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -60,21 +60,26 @@ def frozen(task: Task, encoder: Encoder) -> Fitted:
 
 def set_fit(task: Task, num_iterations: int = 20) -> Fitted:
     """SetFit's own training, with its head's regularisation chosen as the frozen model's is."""
+    model = trained_set_fit(task.train, task.seed, num_iterations)
+    return best(logistic(task, model.encode, model=MODEL, num_iterations=num_iterations))
+
+
+def trained_set_fit(train: Examples, seed: int, num_iterations: int, name: str = MODEL) -> Any:
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
-    model = SetFitModel.from_pretrained(MODEL, device="cpu")
+    model = SetFitModel.from_pretrained(name, device="cpu")
     accelerate(model.model_body)
-    ids = np.unique(task.train.labels, return_inverse=True)[1]
+    ids = np.unique(train.labels, return_inverse=True)[1]
     with tempfile.TemporaryDirectory() as folder:
         arguments = TrainingArguments(
             folder,
             num_iterations=num_iterations,
-            seed=task.seed,
+            seed=seed,
             save_strategy="no",
             report_to="none",
             show_progress_bar=False,
         )
-        examples = Dataset.from_dict({"text": task.train.texts, "label": ids.tolist()})
+        examples = Dataset.from_dict({"text": train.texts, "label": ids.tolist()})
         Trainer(model, arguments, examples).train()
-    return best(logistic(task, model.encode, model=MODEL, num_iterations=num_iterations))
+    return model

@@ -1,8 +1,18 @@
 """scikit-learn estimators over raw strings."""
 
 from pyg_stc.classifiers.hypergat import HyperGATClassifier
+from pyg_stc.classifiers.label_issues import LabelIssue, find_label_issues
 from pyg_stc.classifiers.loading import load
 from pyg_stc.classifiers.simplestc import SimpleSTCClassifier
+from pyg_stc.classifiers.suggestion import suggest
 from pyg_stc.classifiers.text_classifier import TextClassifier
 
-__all__ = ["HyperGATClassifier", "SimpleSTCClassifier", "TextClassifier", "load"]
+__all__ = [
+    "HyperGATClassifier",
+    "LabelIssue",
+    "SimpleSTCClassifier",
+    "TextClassifier",
+    "find_label_issues",
+    "load",
+    "suggest",
+]

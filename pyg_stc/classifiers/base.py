@@ -1,6 +1,6 @@
 """What all classifiers share: scikit-learn's methods, over a fitted ``Model``."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -43,6 +43,7 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ign
         sample_weight: Any = None,
         validation: tuple[Iterable[str], Any] | None = None,
         unlabeled: Iterable[str] | None = None,
+        descriptions: Mapping[Any, str | Iterable[str]] | Iterable[str] | None = None,
         checkpoints: storage.Folder | None = None,
         resume: bool = False,
     ) -> Self:
@@ -56,11 +57,14 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ign
             validation: ``(texts, labels)`` on which to make choices and to calibrate. By default,
                 some of ``X`` serves.
             unlabeled: Further texts, for what is learned without labels. Never pass test texts.
+            descriptions: For ``TextClassifier`` with an encoder or vectors: class names, or a dict
+                from each label to one or several descriptions. ``X`` and ``y`` may then be empty.
             checkpoints: A folder in which a long fit keeps its state until it is done.
             resume: Go on from that state, to the model that an unbroken fit would give.
         """
         params = self.get_params(deep=False)
-        plan, data = self._plan(params), TrainingData.of(X, y, validation, unlabeled, sample_weight)
+        plan = self._plan(params)
+        data = TrainingData.of(X, y, validation, unlabeled, sample_weight, descriptions)
         run = Run(
             resolve_device(self.device),
             Reporter(self.verbose),
@@ -87,6 +91,17 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ign
             X: Raw strings.
         """
         return _values(self._ensemble.probabilities(as_texts(X)))
+
+    def familiarity(self, X: Iterable[str]) -> NDArray[np.float64]:
+        """Return how much each text is like the training texts, from 0 to 1.
+
+        It is roughly the share of texts from the known classes that are less familiar, so a text
+        below 0.05 probably fits no class.
+
+        Args:
+            X: Raw strings.
+        """
+        return self._ensemble.familiarity(as_texts(X))
 
     def transform(self, X: Iterable[str]) -> Floats:
         """Return each text's embedding: the vector from which the graph model reads its class.

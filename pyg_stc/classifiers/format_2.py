@@ -9,6 +9,7 @@ from pyg_stc import storage
 from pyg_stc.classifiers import settings
 from pyg_stc.classifiers.model import TEXT, Model
 from pyg_stc.ensemble.calibration import Calibration
+from pyg_stc.ensemble.class_centres import ClassCentres
 from pyg_stc.ensemble.mixing import Ensemble, Validated
 from pyg_stc.ensemble.recipe import Recipe
 from pyg_stc.graphs.hypergraph_builder import CustomHyperedges
@@ -39,6 +40,7 @@ def write(model: Model) -> dict[str, Any]:
         "alone": {name: _write_validated(found) for name, found in ensemble.alone.items()},
         "history": ensemble.history,
         "reason": ensemble.reason,
+        "centres": ensemble.centres.state() if ensemble.centres else None,
         "text_fingerprints": model.fingerprints,
         "columns": model.columns,
         "row_numbers": model.row_numbers,
@@ -77,6 +79,7 @@ def read(
         history=content["history"],
         alone={name: _read_validated(part, 1, labels) for name, part in content["alone"].items()},
         reason=content["reason"],
+        centres=content.get("centres") and ClassCentres.restore(content["centres"], environment),
     )
     return Model(
         kind=content["estimator"],
@@ -98,6 +101,7 @@ def _write_validated(found: Validated) -> dict[str, Any]:
         "scale": calibration.scale,
         "softening": calibration.softening,
         "validation_scores": found.metrics,
+        "usual_top": found.usual_top,
     }
 
 
@@ -111,4 +115,4 @@ def _read_validated(saved: dict[str, Any], num_scorers: int, labels: LabelSpace)
         softening=saved["softening"],
     )
     calibration.check(num_scorers, len(labels.classes), labels.is_multi_label)
-    return Validated(calibration, saved["validation_scores"])
+    return Validated(calibration, saved["validation_scores"], saved.get("usual_top"))

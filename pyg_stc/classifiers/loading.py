@@ -5,7 +5,7 @@ from typing import Any
 from pyg_stc import storage
 from pyg_stc.classifiers import settings
 from pyg_stc.classifiers.base import Classifier
-from pyg_stc.classifiers.model import TEXT
+from pyg_stc.classifiers.model import TEXT, Model
 from pyg_stc.classifiers.saving import open_model
 from pyg_stc.classifiers.text_classifier import GRAPH_CLASSIFIERS, TextClassifier
 from pyg_stc.graphs.hypergraph_builder import CustomHyperedges
@@ -31,6 +31,16 @@ def load(
         encoder: A copy of the model's encoder, if that is no longer under its recorded name.
     """
     model = open_model(folder, device, encoder, tokenizer, hyperedges)
+    with storage.restoring(folder, "model"):
+        return as_classifier(model, device, tokenizer, hyperedges)
+
+
+def as_classifier(
+    model: Model,
+    device: str = "auto",
+    tokenizer: Tokenizer | None = None,
+    hyperedges: CustomHyperedges | None = None,
+) -> Classifier:
     params: dict[str, Any] = settings.from_json(model.params) | {
         "device": device,
         "tokenizer": tokenizer,
@@ -40,7 +50,6 @@ def load(
     elif hyperedges:
         params["hyperedges"] = hyperedges
     kinds: dict[str, Any] = {TEXT: TextClassifier, **GRAPH_CLASSIFIERS}
-    with storage.restoring(folder, "model"):
-        classifier: Classifier = kinds[model.kind](**params)
+    classifier: Classifier = kinds[model.kind](**params)
     classifier.fitted_ = model
     return classifier

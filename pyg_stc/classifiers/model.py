@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pyg_stc.classifiers import settings
 from pyg_stc.data.ragged import Ints
 from pyg_stc.datasets.splits import fingerprints
+from pyg_stc.ensemble.few_labels import fit_few_labels, has_few_labels
 from pyg_stc.ensemble.fitting import fit_alone, fit_ensemble
 from pyg_stc.ensemble.mixing import Ensemble, caching
 from pyg_stc.ensemble.recipe import Recipe
@@ -64,8 +65,12 @@ def fit_model(
     plan: Recipe | NeuralScorer, params: Mapping[str, Any], data: TrainingData, run: Run
 ) -> Model:
     """Open the resources that ``params`` names, and fit ``plan``."""
+    if data.descriptions and not isinstance(plan, Recipe):
+        raise ValueError(
+            f"{plan.title} alone takes no descriptions. Use TextClassifier, or leave out --model."
+        )
     data, saved = _with_resources(data, params, run), settings.to_json(params)
-    warn_unless_english(data.texts, data.language)
+    warn_unless_english(data.texts or data.unlabeled, data.language)
     key = None
     if run.checkpoint_folder is not None:
         if not isinstance(data.pool, str | PathLike | WordGraph | None):  # to hash its texts
@@ -77,7 +82,8 @@ def fit_model(
         raise ValueError("resume=True has nothing to go on from. Pass checkpoints=folder too.")
     with caching(data.encoder), torch.inference_mode(False):
         if isinstance(plan, Recipe):
-            kind, ensemble = TEXT, fit_ensemble(plan, data, run)
+            fit = fit_few_labels if has_few_labels(data, plan) else fit_ensemble
+            kind, ensemble = TEXT, fit(plan, data, run)
         else:
             kind, ensemble = plan.kind, fit_alone(plan, data, run)
     if run.checkpoint_folder and key and not run.keep_checkpoints:

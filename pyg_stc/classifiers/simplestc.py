@@ -52,7 +52,8 @@ class SimpleSTCClassifier(GraphClassifier):
         center: Take cosines about the mean training text, so that what all share joins none.
         threshold: The cosine above which texts are joined. ``"auto"`` is 0.6, or 0.2 where there
             are unlabelled texts.
-        edge_weights: ``"margin"`` is the cosine less the threshold, and ``"cosine"`` all of it.
+        edge_weights: ``"margin"`` is the cosine less the threshold, ``"cosine"`` all of it, and
+            ``"cubed"`` its cube.
         max_neighbors: The most neighbours that a text has.
         normalize: Divide each text's edge weights by their sum.
         relu: Put a ReLU between the text layers.

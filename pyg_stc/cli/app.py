@@ -15,11 +15,12 @@ from pyg_stc.cli.evaluate import evaluate
 from pyg_stc.cli.explain import explain
 from pyg_stc.cli.output import note
 from pyg_stc.cli.predict import predict
+from pyg_stc.cli.suggest import suggest
 from pyg_stc.cli.train import train
 from pyg_stc.cli.word_graph import word_graph
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (train, predict, evaluate, explain, word_graph):
+for command in (suggest, train, predict, evaluate, explain, word_graph):
     app.command()(command)
 
 

@@ -4,13 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from pyg_stc.classifiers import load
 from pyg_stc.classifiers.base import Classifier
 from pyg_stc.classifiers.model import warn_of_empty
+from pyg_stc.ensemble.mixing import caching
 from pyg_stc.io.decoding import STANDARD_INPUT
 from pyg_stc.text.inputs import in_chunks
 from pyg_stc.training.distributed import Processes, joined
@@ -26,11 +27,18 @@ def processes_for(data: Path) -> Iterator[Processes]:
         yield processes
 
 
+class Answer(NamedTuple):
+    label: Any
+    confidence: float
+    familiarity: float
+
+
 @dataclass
 class Labeller:
     classifier: Classifier
     processes: Processes
     count: int = 0
+    with_familiarity: bool = False  # without it, every answer has 1
 
     @classmethod
     @contextmanager
@@ -40,23 +48,26 @@ class Labeller:
         with processes_for(data) as processes:
             yield cls(load(model, device=processes.device(device), encoder=encoder), processes)
 
-    def label(self, items: Iterable[tuple[str, T]]) -> Iterator[tuple[T, Any, float]]:
-        """For each ``(text, payload)``, yield the payload, the label and the confidence."""
+    def label(self, items: Iterable[tuple[str, T]]) -> Iterator[tuple[T, Answer]]:
+        """For each ``(text, payload)``, yield the payload and the answer."""
         num_empty = 0
         for chunk in in_chunks(items, lambda item: len(item[0])):
             parts = self.processes.map(self._label, [text for text, _ in chunk])
             answers = (answer for part, _ in parts for answer in part)
-            yield from ((item[1], *answer) for item, answer in zip(chunk, answers, strict=True))
+            yield from ((item[1], answer) for item, answer in zip(chunk, answers, strict=True))
             self.count += len(chunk)
             num_empty += sum(empty for _, empty in parts)
         warn_of_empty(num_empty, self.count)
 
-    def _label(self, texts: Sequence[str]) -> tuple[list[tuple[Any, float]], int]:
-        ensemble = self.classifier.fitted_.ensemble
-        probabilities, is_empty = ensemble.probabilities(list(texts))
-        chosen = ensemble.together.calibration.decide(probabilities)
-        confidence = probabilities.max(1)
-        if chosen.ndim == 2:  # the chance that every label is right
-            confidence = np.where(chosen, probabilities, 1 - probabilities).prod(1)
-        answers = zip(ensemble.labels.names(chosen), confidence.tolist(), strict=True)
-        return list(answers), int(is_empty.sum())
+    def _label(self, given: Sequence[str]) -> tuple[list[Answer], int]:
+        ensemble, texts = self.classifier.fitted_.ensemble, list(given)
+        with caching(ensemble.encoder):
+            familiarity = (
+                ensemble.familiarity(texts) if self.with_familiarity else np.ones(len(texts))
+            )
+            probabilities, is_empty = ensemble.probabilities(texts)
+        labels = ensemble.labels.names(ensemble.together.calibration.decide(probabilities))
+        confidence = ensemble.confidence(probabilities)
+        return [*map(Answer, labels, confidence.tolist(), familiarity.tolist())], int(
+            is_empty.sum()
+        )

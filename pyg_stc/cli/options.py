@@ -45,3 +45,13 @@ EncoderCopy = Annotated[
 ]
 Language = Annotated[str, Option(help="For stop words and stemming, or none.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1 and so on.")]
+Vectors = Annotated[
+    Path | None, Option(help="Word vectors: a GloVe, word2vec or fastText file, or glove-6b.")
+]
+Encoder = Annotated[
+    str | None, Option(help="A sentence-transformers name or folder, such as all-MiniLM-L6-v2.")
+]
+EncoderPrompt = Annotated[
+    str | None, Option(help="What the encoder expects before each text, such as 'query: '.")
+]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Seeds all that is drawn at random.")]

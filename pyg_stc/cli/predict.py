@@ -24,6 +24,10 @@ def predict(
         Path | None,
         Option(help="Write this .csv, .tsv, .jsonl or .xlsx file, not standard output."),
     ] = None,
+    min_familiarity: Annotated[
+        float | None,
+        Option(min=0, max=1, help="Add familiarity, and give no label below this. Try 0.05."),
+    ] = None,
     text_columns: options.TextColumns = None,
     label_column: options.LabelColumn = None,
     label_separator: options.LabelSeparator = None,
@@ -58,15 +62,16 @@ def predict(
 
         def labelled() -> Iterator[list[Any]]:
             items = ((reader.text(record), record[1]) for record in rows.records)
-            for cells, label, confidence in labeller.label(items):
+            for cells, (label, confidence, familiarity) in labeller.label(items):
                 if isinstance(label, list) and not keeps_lists:
                     label = (columns.separator or ";").join(map(str, label))
-                yield [*cells, label, round(confidence, 4)]
+                is_known = familiarity >= (min_familiarity or 0)
+                answer = [label, round(confidence, 4)] if is_known else [None, None]
+                yield [*cells, *answer, round(familiarity, 4)][: len(header)]
 
-        header = [
-            *rows.columns,
-            *(unused_name(n, rows.columns) for n in ("prediction", "confidence")),
-        ]
+        labeller.with_familiarity = min_familiarity is not None
+        added = ["prediction", "confidence", *["familiarity"] * labeller.with_familiarity]
+        header = [*rows.columns, *(unused_name(name, rows.columns) for name in added)]
         if not is_leader():
             deque(labelled(), maxlen=0)
         elif out:

@@ -53,15 +53,26 @@ def open_rows(
 
 
 def read_labelled(
-    source: Source, flags: Columns, remembered: Mapping[str, Any] | None = None
+    source: Source,
+    flags: Columns,
+    remembered: Mapping[str, Any] | None = None,
+    needs_labels: bool = True,
 ) -> TextTable:
     with open_rows(source, flags, remembered) as (rows, columns):
         table = to_table(rows, columns.text or [], columns.label, columns.separator)
     if not table.texts:
         raise ValueError(f"{rows.name} has no rows. Give a file with labelled texts.")
+    if table.labels is None and not needs_labels:
+        table = replace(table, labels=[None] * len(table.texts))
     if table.labels is None:
         unused = [name for name in LABEL_NAMES if name not in map(fold, table.text_columns)]
-        require_column(rows._replace(records=enumerate(table.rows)), unused, "label")
+        try:
+            require_column(rows._replace(records=enumerate(table.rows)), unused, "label")
+        except ValueError as error:
+            advice = (
+                "\nWith no labels yet, name the classes with --classes, or run `pyg-stc suggest`."
+            )
+            raise ValueError(f"{error}{advice * (remembered is None)}") from None
     if remembered is None:
         _note_unused_texts(table)
     return replace(table, rows=[])
@@ -115,7 +126,9 @@ def examples(table: TextTable, rows: list[int]) -> Examples:
     )
 
 
-def examples_to_use(table: TextTable, split: str, path: Path) -> Examples:
+def examples_to_use(
+    table: TextTable, split: str, path: Path, needs_labels: bool = True
+) -> Examples:
     """Those of ``split``, or all of a file that has no ``split`` column."""
     rows = list(range(len(table.texts))) if table.splits is None else rows_of(table, split, path)
     if not rows:
@@ -124,9 +137,11 @@ def examples_to_use(table: TextTable, split: str, path: Path) -> Examples:
             "column to use all rows."
         )
     found = examples(table, rows)
-    if not found.texts:
+    if needs_labels and not found.texts:
         raise ValueError(
             f"None of the {len(rows):,} rows of {name_of(path)} to {split} on has a label in the "
             f"column {table.label_column!r}. Fill it in, or name another with --label-column."
+            + " Without labels, name the classes with --classes."
+            * (split == "train")
         )
     return found

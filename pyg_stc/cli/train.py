@@ -8,14 +8,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from pyg_stc.cli import options
+from pyg_stc.cli.descriptions import read_classes
 from pyg_stc.cli.output import is_leader, note, show
 from pyg_stc.cli.tables import Columns, Examples, examples, examples_to_use, read_labelled, rows_of
 from pyg_stc.io.columns import fold
 from pyg_stc.io.pool import read_pool
 from pyg_stc.io.sources import Source
+from pyg_stc.io.writing import check_page
 
 if TYPE_CHECKING:
-    from pyg_stc.ensemble.mixing import Ensemble
+    from pyg_stc.classifiers.model import Model as Fitted
+
+_FEW_ROWS = 5  # of a class
 
 
 class Model(StrEnum):
@@ -46,12 +50,15 @@ def train(
     test_size: Annotated[
         float | None, Option(help="Hold out this share of the rows, and report the score on them.")
     ] = None,
-    vectors: Annotated[
-        Path | None, Option(help="Word vectors: a GloVe, word2vec or fastText file, or glove-6b.")
+    report: Annotated[
+        Path | None, Option(help="Write the evaluation of --test-size as this .html page.")
     ] = None,
-    encoder: Annotated[
-        str | None, Option(help="A sentence-transformers name or folder, such as all-MiniLM-L6-v2.")
+    classes: Annotated[
+        str | None,
+        Option(help="Learn from class names: a list between commas, or a file."),
     ] = None,
+    vectors: options.Vectors = None,
+    encoder: options.Encoder = None,
     pool: Annotated[
         Path | None,
         Option(help="For SimpleSTC: a file of texts, a saved word graph, or wikitext-103."),
@@ -59,9 +66,7 @@ def train(
     unlabeled: Annotated[
         Path | None, Option(help="Further texts without labels. Never give test texts.")
     ] = None,
-    encoder_prompt: Annotated[
-        str | None, Option(help="What the encoder expects before each text, such as 'query: '.")
-    ] = None,
+    encoder_prompt: options.EncoderPrompt = None,
     class_weight: Annotated[
         list[str] | None, Option(help="balanced, or LABEL=WEIGHT, repeated for several labels.")
     ] = None,
@@ -70,7 +75,7 @@ def train(
         int | None, Option(min=1, help="Texts in a step, over all processes. Needs --model.")
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with an interrupted run.")] = False,
-    seed: Annotated[int, Option(min=0, max=2**32 - 1, help="Seeds splits and training.")] = 0,
+    seed: options.Seed = 0,
     device: options.Device = "auto",
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
@@ -80,7 +85,7 @@ def train(
     no_header: options.NoHeader = False,
     join_surplus: options.JoinSurplus = False,
 ) -> None:
-    """Train a classifier on labelled texts and save it."""
+    """Train a classifier on labelled texts, or on class names, and save it."""
     for flag, value in (("--preset", preset), ("--batch-size", batch_size)):
         if value and model in (Model.auto, Model.linear):
             raise ValueError(f"{flag} {value} belongs to one graph model. Name it with --model.")
@@ -88,28 +93,36 @@ def train(
         raise ValueError(f"--pool {pool} is read only by SimpleSTC. Use --model simplestc.")
     if test_size is not None and not 0 < test_size < 1:
         raise ValueError(f"--test-size {test_size} is not a share. Use a value such as 0.2.")
+    if report:
+        check_page(report)
+        if not test_size:
+            raise ValueError(f"--report {report} needs rows to test on. Add --test-size 0.2.")
     source = Source(
         data, encoding, sheet, file_format, delimiter, quote, not no_header, join_surplus
     )
-    table = read_labelled(source, Columns(text_columns, label_column, label_separator))
+    flags = Columns(text_columns, label_column, label_separator)
+    table = read_labelled(source, flags, needs_labels=not classes)
     if test_size and rows_of(table, "test", data):
         raise ValueError(
             f"{data} marks test rows in its split column already. Leave out --test-size, and score "
             "them with `pyg-stc evaluate`."
         )
-    training = examples_to_use(table, "train", data)
+    training = examples_to_use(table, "train", data, needs_labels=not classes or bool(test_size))
     validation = examples(table, rows_of(table, "validation", data))
     if further := training.unlabeled + validation.unlabeled:
         note(f"{len(further):,} rows have no label, and are used as unlabelled text.")
     if unlabeled:
         further += read_pool(Source(unlabeled, encoding), text_columns)
+    descriptions = read_classes(classes, encoding, training.labels) if classes else None
 
     import numpy as np
 
     from pyg_stc import storage
     from pyg_stc.classifiers.model import TEXT, fit_model, plan_for
     from pyg_stc.classifiers.saving import save_model
+    from pyg_stc.cli.evaluation import rare_classes
     from pyg_stc.cli.labelling import processes_for
+    from pyg_stc.datasets.splits import without_copies
     from pyg_stc.devices import resolve_device
     from pyg_stc.training import checkpoints
     from pyg_stc.training.data import TrainingData
@@ -118,6 +131,10 @@ def train(
 
     storage.check_destination(out, "model")
     training, test = _hold_out(training, test_size, seed) if test_size else (training, None)
+    if test:  # an unlabelled copy of a test text would let the model see it
+        further = without_copies(further, test.texts)
+    if not classes and (few := rare_classes(training.labels, [], _FEW_ROWS)):
+        note(f"warning: {few} training rows. Label more, merge them, or check their spelling.")
     settings: dict[str, Any] = {
         "vectors": vectors,
         "encoder": encoder,
@@ -126,7 +143,7 @@ def train(
     }
     settings |= {
         "encoder_prompt": encoder_prompt,
-        "class_weight": _class_weight(class_weight, training.labels),
+        "class_weight": _class_weight(class_weight, [*training.labels, *(descriptions or ())]),
     }
     settings = {name: value for name, value in settings.items() if value is not None}
     folder = out.resolve().with_name(f"{out.resolve().name}.checkpoints")
@@ -146,17 +163,19 @@ def train(
             keep_checkpoints=True,
         )
         plan = plan_for(TEXT if model in (Model.auto, Model.linear) else model, params)
+        given = TrainingData.of(*training[:2], held, further, descriptions=descriptions)
         try:
-            fitted = fit_model(plan, params, TrainingData.of(*training[:2], held, further), run)
+            fitted = fit_model(plan, params, given, run)
         except KeyboardInterrupt:
             note("Interrupted. The same command with --resume goes on from the last checkpoint.")
             raise
     if is_leader():
         columns = asdict(Columns(table.text_columns, table.label_column, label_separator))
-        save_model(out, replace(fitted, columns=columns, row_numbers=np.array(training.lines)))
+        fitted = replace(fitted, columns=columns, row_numbers=np.array(training.lines, np.int64))
+        save_model(out, fitted)
         checkpoints.remove(folder)
         note(f"Saved the model to {out}")
-        _report(fitted.ensemble, test)
+        _report(fitted, training, test, report)
 
 
 def _class_weight(flags: list[str] | None, labels: list[Any]) -> str | dict[str, float] | None:
@@ -196,13 +215,19 @@ def _params(
     return dict(classifier.get_params(deep=False))
 
 
-def _report(ensemble: "Ensemble", test: Examples | None) -> None:
-    from pyg_stc.ensemble.metrics import describe, score_labels
+def _report(fitted: "Fitted", training: Examples, test: Examples | None, page: Path | None) -> None:
+    from pyg_stc.classifiers.loading import as_classifier
+    from pyg_stc.cli.evaluation import Evaluation
+    from pyg_stc.cli.labelling import Labeller
+    from pyg_stc.ensemble.metrics import describe
+    from pyg_stc.training.distributed import ALONE
 
     if test:
-        chosen = ensemble.together.calibration.decide(ensemble.probabilities(test.texts).values)
-        show(f"Test: {describe(score_labels(test.labels, ensemble.labels.names(chosen)))}\n")
-    scores = ensemble.together.metrics
+        evaluation = Evaluation.of(Labeller(as_classifier(fitted), ALONE), test)
+        show(f"Test: {describe(evaluation.facts)}\n")
+        if page:
+            evaluation.write_page(page, evaluation.with_label_issues(training))
+    scores = fitted.ensemble.together.metrics
     show(f"Validation: {describe(scores) if scores else 'too few texts to set any aside'}\n")
 
 

@@ -92,7 +92,7 @@ class Calibration:
 
         One temperature leaves clear texts too sure and unclear ones too unsure.
         """
-        mixed = self._mix(scores)
+        mixed = self.mix(scores)
         is_right, usual = mixed.argmax(1) == targets, np.log1p(_top_margin(mixed)).mean()
 
         def at(point: Doubles) -> Calibration:
@@ -125,17 +125,18 @@ class Calibration:
             )
         return best
 
-    def _mix(self, scores: NDArray[Any]) -> Doubles:
+    def mix(self, scores: NDArray[Any]) -> Doubles:
+        """The logits before their temperature."""
         return np.asarray(np.tensordot(self.weights, scores, 1) + self.shift)
 
     def factor(self, scores: NDArray[Any]) -> Doubles:
         """``[texts, 1]`` inverse temperatures, smaller where the best class is far ahead."""
         return np.asarray(
-            self.scale / (1 + _top_margin(self._mix(scores)[:, None])) ** self.softening
+            self.scale / (1 + _top_margin(self.mix(scores)[:, None])) ** self.softening
         )
 
     def logits(self, scores: NDArray[Any]) -> Doubles:
-        return self._mix(scores) * self.factor(scores)
+        return self.mix(scores) * self.factor(scores)
 
     def probabilities(self, scores: NDArray[Any]) -> Doubles:
         logits = self.logits(scores)

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from pyg_stc.ensemble import selection
 from pyg_stc.ensemble.calibration import Calibration
+from pyg_stc.ensemble.class_centres import ClassCentres
 from pyg_stc.ensemble.folds import HeldOut, Trial
-from pyg_stc.ensemble.metrics import score_labels
 from pyg_stc.ensemble.mixing import GRAPH, Ensemble, Validated, score_in_chunks, stack
 from pyg_stc.ensemble.recipe import Recipe
 from pyg_stc.ensemble.self_training import can_self_train, with_pseudo_labels
@@ -16,7 +16,6 @@ from pyg_stc.scorers.neural import NeuralScorer
 from pyg_stc.text.vectors import Floats
 from pyg_stc.training.data import TrainingData
 from pyg_stc.training.run import Run
-from pyg_stc.training.targets import Targets
 
 
 def fit_alone(scorer: NeuralScorer, data: TrainingData, run: Run) -> Ensemble:
@@ -27,8 +26,9 @@ def fit_alone(scorer: NeuralScorer, data: TrainingData, run: Run) -> Ensemble:
     count = len(targets) if scorer.calibrate else 0
     weight = data.weights_of(data.validation_texts)[:count]
     calibration = Calibration.fit(scores[:, :count], targets[:count], [1.0], weight)
-    together = _validated(calibration, scores, targets)
-    return Ensemble(data.labels, {GRAPH: model}, together, data.encoder, model.history)
+    together = Validated.of(calibration, scores, targets)
+    ensemble = Ensemble(data.labels, {GRAPH: model}, together, data.encoder, model.history)
+    return replace(ensemble, centres=ClassCentres.fit(data))
 
 
 def fit_ensemble(recipe: Recipe, data: TrainingData, run: Run) -> Ensemble:
@@ -92,14 +92,15 @@ def fit_ensemble(recipe: Recipe, data: TrainingData, run: Run) -> Ensemble:
 
     def validated(names: list[str], prior: list[float]) -> Validated:
         scores = _scores({name: trials[name] for name in names})
-        return _validated(held.calibrate(scores, prior), scores, held.targets)
+        return Validated.of(held.calibrate(scores, prior), scores, held.targets)
 
     alone = {
         name: validated([name], [1.0 if name == GRAPH else recipe.partner_prior]) for name in trials
     }
     history = next(iter(trials.values())).models[0].history
     together = validated(list(trials), prior)
-    return Ensemble(data.labels, models, together, data.encoder, history, alone, reason)
+    centres = ClassCentres.fit(data)
+    return Ensemble(data.labels, models, together, data.encoder, history, alone, reason, centres)
 
 
 def _self_trained(
@@ -117,8 +118,3 @@ def _self_trained(
 
 def _scores(trials: dict[str, Trial]) -> Floats:
     return stack({name: trial.output() for name, trial in trials.items()})
-
-
-def _validated(calibration: Calibration, scores: Floats, targets: Targets) -> Validated:
-    predicted = calibration.decide(calibration.probabilities(scores))
-    return Validated(calibration, score_labels(targets, predicted) if len(targets) else None)

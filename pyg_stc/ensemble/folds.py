@@ -46,7 +46,7 @@ class HeldOut:
     def calibrate(self, scores: Floats, prior: Sequence[float]) -> Calibration:
         weight = text_weights(self.data.class_weights(), self.targets)
         weight *= np.concatenate([f.weights_of(f.validation_texts) for f in self.folds])
-        counts = class_counts(self.data.targets, self.data.num_classes)
+        counts = class_counts(self.data.targets, self.data.num_classes).clip(min=1)
         return Calibration.fit(scores, self.targets, prior, weight, counts, self.recipe.calibration)
 
     def losses(self, scores: Floats, prior: Sequence[float]) -> Doubles:

@@ -9,21 +9,25 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.special import ndtr
 
 from pyg_stc.data.ragged import Ints
 from pyg_stc.ensemble.calibration import Calibration
+from pyg_stc.ensemble.class_centres import ClassCentres
+from pyg_stc.ensemble.metrics import score_labels
 from pyg_stc.ensemble.threads import second_thread
 from pyg_stc.explain.evidence import Evidence
 from pyg_stc.explain.explanation import Explanation
-from pyg_stc.scorers.base import Fitted, Output
+from pyg_stc.scorers.base import Doubles, Fitted, Output
 from pyg_stc.text.encoder import Encoder
 from pyg_stc.text.inputs import in_chunks
 from pyg_stc.text.texts import Texts
 from pyg_stc.text.vectors import Floats
-from pyg_stc.training.targets import LabelSpace
+from pyg_stc.training.targets import LabelSpace, Targets
 
 GRAPH = "graph"  # the graph model's name in an ensemble; a partner goes by its kind
 _CHARACTERS_FOR_THREAD = 50_000
+_TEXTS_FOR_USUAL_TOP = 100
 
 
 def score_in_chunks(model: Fitted, texts: Texts) -> Output:
@@ -48,6 +52,16 @@ class Validated(NamedTuple):
 
     calibration: Calibration
     metrics: dict[str, float] | None
+    usual_top: tuple[float, float] | None = None  # mean and standard deviation of the top score
+
+    @classmethod
+    def of(cls, calibration: Calibration, scores: Floats, targets: Targets) -> "Validated":
+        predicted = calibration.decide(calibration.probabilities(scores))
+        metrics, top = score_labels(targets, predicted) if len(targets) else None, None
+        if len(targets) >= _TEXTS_FOR_USUAL_TOP:
+            tops = calibration.mix(scores).max(1)
+            top = float(tops.mean()), float(tops.std()) + 1e-6
+        return cls(calibration, metrics, top)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,11 +73,13 @@ class Ensemble:
     history: list[dict[str, float]]  # the graph's, on the first fold
     alone: dict[str, Validated] = field(default_factory=dict)  # for each of several scorers
     reason: str = ""
+    centres: ClassCentres | None = None  # older models have none
 
     def only(self, name: str) -> "Ensemble":
         """Return the ensemble of one of the scorers."""
         model = self.scorers[name]
-        return Ensemble(self.labels, {name: model}, self.alone[name], self.encoder, model.history)
+        own = Ensemble(self.labels, {name: model}, self.alone[name], self.encoder, model.history)
+        return replace(own, centres=self.centres)
 
     def probabilities(self, texts: list[str]) -> Output:
         values, is_empty = [], []
@@ -72,6 +88,29 @@ class Ensemble:
             values.append(self.together.calibration.probabilities(stack(outputs)))
             is_empty.append(np.all([out.is_empty for out in outputs.values()], axis=0))
         return Output(np.concatenate(values), np.concatenate(is_empty))
+
+    def confidence(self, probabilities: Doubles) -> Doubles:
+        """The chance that each prediction is right; with several labels, that all of them are."""
+        chosen = self.together.calibration.decide(probabilities)
+        if chosen.ndim == 1:
+            return np.asarray(probabilities.max(1))
+        return np.asarray(np.where(chosen, probabilities, 1 - probabilities).prod(1))
+
+    def familiarity(self, texts: list[str]) -> Doubles:
+        """Join a text's top score and its nearness to a class, as a normal distribution's share."""
+        if self.centres is None:
+            raise ValueError(
+                "This model was saved before models could give familiarity. Fit it again."
+            )
+        parts = []
+        for chunk in map(Texts.of, in_chunks(texts)):
+            with caching(self.encoder):
+                z = self.centres.nearness(chunk)
+                if usual := self.together.usual_top:
+                    top = self.together.calibration.mix(stack(self._outputs(chunk))).max(1)
+                    z = (z + (top - usual[0]) / usual[1]) / 3**0.5  # if they correlate by a half
+            parts.append(ndtr(z) * [bool(text.strip()) for text in chunk])
+        return np.concatenate(parts)
 
     def embed(self, texts: list[str]) -> Output:
         first = next(iter(self.scorers.values()))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 from pyg_stc.ensemble.calibration import CalibrationSettings
+from pyg_stc.few_labels.settings import FewLabelSettings
 from pyg_stc.scorers.base import Scorer
 from pyg_stc.scorers.hypergat import HyperGATScorer
 from pyg_stc.scorers.linear import LinearScorer
@@ -63,6 +64,7 @@ class Recipe:
     pseudo_label_prior: Prior = field(default=Prior(0.7, 3.0))  # partners have learned the graph's
 
     calibration: CalibrationSettings = field(default_factory=CalibrationSettings)
+    smoothing: FewLabelSettings = field(default_factory=FewLabelSettings)
 
     def __post_init__(self) -> None:
         for one in fields(self):
@@ -75,6 +77,11 @@ class Recipe:
     def scorers(self) -> dict[str, Scorer]:
         every = [*(graph.scorer for graph in self.graphs), *self.partners]
         return {scorer.kind: scorer for scorer in every}
+
+    @property
+    def has_plain_simplestc(self) -> bool:
+        """Whether SimpleSTC may be chosen, and the user has set nothing of it."""
+        return any(graph.scorer == SimpleSTCScorer() for graph in self.graphs)
 
     def only(self, model: str) -> "Recipe":
         """Keep the graph named ``model``, or the partner of that name alone, or all for "auto"."""
@@ -102,7 +109,11 @@ class Recipe:
 
     def with_params(self, params: Mapping[str, Any]) -> "Recipe":
         """Change numbers by name. ``linear__passes`` is ``passes`` of the partner ``linear``."""
-        parts: dict[str, Any] = {"": self, "calibration": self.calibration}
+        parts: dict[str, Any] = {
+            "": self,
+            "calibration": self.calibration,
+            "smoothing": self.smoothing,
+        }
         parts |= {scorer.kind: scorer for scorer in self.partners}
         for key, value in params.items():
             owner, _, name = str(key).rpartition("__")
@@ -115,5 +126,6 @@ class Recipe:
             value = Prior(*value) if isinstance(old, Prior) else value
             parts[owner] = replace(parts[owner], **{name: value})
         partners = tuple(parts[scorer.kind] for scorer in self.partners)
-        recipe: Recipe = replace(parts[""], partners=partners, calibration=parts["calibration"])
+        nested = {name: parts[name] for name in ("calibration", "smoothing")}
+        recipe: Recipe = replace(parts[""], partners=partners, **nested)
         return recipe

@@ -43,7 +43,8 @@ class SimpleSTC(nn.Module):
         project: Put a linear layer to ``hidden_channels`` before the cosine.
         center: Take cosines about the mean training text, so that what all share joins none.
         threshold: Texts are joined when their cosine is above it.
-        edge_weights: ``"margin"`` is the cosine less the threshold, and ``"cosine"`` all of it.
+        edge_weights: ``"margin"`` is the cosine less the threshold, ``"cosine"`` all of it, and
+            ``"cubed"`` its cube.
         max_neighbors: The most neighbours that a text has.
         normalize: Divide each text's edge weights by their sum.
         relu: Put a ReLU between the text layers.

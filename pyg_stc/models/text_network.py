@@ -9,7 +9,7 @@ from pyg_stc.nn.weighted_sum import widen
 from pyg_stc.ops import spmm
 from pyg_stc.ops.incidence import without_waiting
 
-EDGE_WEIGHTS = ("cosine", "margin")
+EDGE_WEIGHTS = ("cosine", "margin", "cubed")
 
 
 class TextNetwork(nn.Module):
@@ -62,7 +62,10 @@ class TextNetwork(nn.Module):
             mean = x.mean(0)
             x, new = x - mean, None if new is None else new - mean
         edge_index, margin = cosine_graph(x, new, self.threshold, self.max_neighbors)
-        return edge_index, margin if self.edge_weights == "margin" else margin + self.threshold
+        if self.edge_weights == "margin":
+            return edge_index, margin
+        cosine = margin + self.threshold
+        return edge_index, cosine**3 if self.edge_weights == "cubed" else cosine
 
     def embed(self, x: Tensor) -> Tensor:
         """Equation 5 over the graph of these texts."""

@@ -50,7 +50,7 @@ _BUILDER = (
     "standardize_vectors", "extra_words", "word_neighbors", "normalize_words", "idf", "idf_power",
     "norm",
 )  # fmt: skip
-_NETWORK = (
+NETWORK_SETTINGS = (
     "hidden_channels", "center", "edge_weights", "max_neighbors", "normalize", "relu", "dropout",
 )  # fmt: skip
 _MIN_COVERAGE = 0.1  # below it, a pool or vectors are taken to be in another language
@@ -169,7 +169,7 @@ class SimpleSTCScorer(NeuralScorer):
                 torch.empty(num_texts, width),
                 torch.empty(num_texts, self.hidden_channels or width),
                 TextNetwork(
-                    width, num_classes, threshold=state["threshold"], **self.pick(*_NETWORK)
+                    width, num_classes, threshold=state["threshold"], **self.pick(*NETWORK_SETTINGS)
                 ),
             ),
             state | {"weights": weights},
@@ -189,7 +189,7 @@ class SimpleSTCScorer(NeuralScorer):
             vector_dim=graph["word"].x.size(1),
             text_dim=data.encoder.width if data.encoder else 0,
             threshold=auto if self.threshold == "auto" else float(self.threshold),
-            **self.pick("embedding_dim", "project", "embedding_dropout", *_NETWORK),
+            **self.pick("embedding_dim", "project", "embedding_dropout", *NETWORK_SETTINGS),
             **extras,
         )
 

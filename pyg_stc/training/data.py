@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from pyg_stc.text.inputs import as_python, as_texts
 from pyg_stc.text.rules import TextRules, Tokenizer
 from pyg_stc.text.texts import Texts
 from pyg_stc.text.vectors import Floats
+from pyg_stc.training.descriptions import read_descriptions
 from pyg_stc.training.targets import ClassWeight, LabelSpace, Targets, class_weights, strata
 
 
@@ -33,6 +35,8 @@ class TrainingData:
     validation_targets: Targets
     is_split: bool  # whether the validation texts are settled, even if there are none
     unlabeled: Texts
+    descriptions: Texts  # of classes, which may have several or none
+    description_targets: Ints
     sample_weight: Floats  # for each row of the store: 1 on average in X, and 1 outside it
     seed: int = 0
     class_weight: ClassWeight = None
@@ -52,12 +56,14 @@ class TrainingData:
         validation: Any = None,
         unlabeled: Any = None,
         sample_weight: Any = None,
+        descriptions: Any = None,
     ) -> "TrainingData":
         """Check the arguments of a classifier's ``fit``."""
         texts = as_texts(X)
         y = as_python(y)
-        labels = LabelSpace.of(y, len(texts))
-        if not any(map(str.strip, texts)):
+        described, phrases = ([], []) if descriptions is None else read_descriptions(descriptions)
+        labels = LabelSpace.of(y, len(texts), described)
+        if texts and not any(map(str.strip, texts)):
             raise ValueError(
                 f"All {len(texts):,} training texts are empty. Check which column holds the texts."
             )
@@ -71,7 +77,8 @@ class TrainingData:
         held, held_y = ([], []) if validation is None else validation
         held = as_texts(held, "validation texts")
         further = [] if unlabeled is None else as_texts(unlabeled, "unlabeled")
-        every, first, second = Texts.of(texts + held + further), len(texts), len(texts) + len(held)
+        every = Texts.of(texts + held + further + phrases)
+        first, second, third = accumulate(map(len, (texts, held, further)))
         weight = np.ones(len(every), np.float32)
         if sample_weight is not None:
             weight[:first] = _checked_weights(sample_weight, first)
@@ -84,7 +91,11 @@ class TrainingData:
             validation_texts=every.take(slice(first, second)),
             validation_targets=labels.encode(held_y, len(held), "validation labels"),
             is_split=validation is not None,
-            unlabeled=every.take(slice(second, None)),
+            unlabeled=every.take(slice(second, third)),
+            descriptions=every.take(slice(third, None)),
+            description_targets=labels.encode(described, len(described))
+            if described
+            else counted[:0],
         )
 
     @property
@@ -137,6 +148,7 @@ class TrainingData:
             self.targets,
             self.validation_targets,
             self.sample_weight,
+            self.descriptions,
             *_pool_contents(self.pool),
         ]
         if self.vectors is not None:

@@ -1,7 +1,7 @@
 """The classes, and the three forms that labels take."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -28,8 +28,18 @@ class LabelSpace:
     form: Form
 
     @classmethod
-    def of(cls, y: Any, num_texts: int) -> "LabelSpace":
+    def of(cls, y: Any, num_texts: int, described: Sequence[Any] = ()) -> "LabelSpace":
+        """``described`` are further classes, which need no text."""
         form, labels = _read(y, num_texts, "y")
+        if described and form != "single":
+            raise ValueError(
+                "y has several labels a text, and descriptions work with one. Leave them out."
+            )
+        if described:
+            both = [*labels.tolist(), *described]
+            classes = np.unique(as_labels(both, len(both), "y and then descriptions"))
+            _check_classes(classes, 0, form)
+            return cls(classes, form)
         if form == "matrix":
             classes = np.arange(labels.shape[1])
         else:
@@ -104,8 +114,8 @@ def _check_classes(classes: Labels, num_texts: int, form: Form) -> None:
     if len(classes) < 2:
         found = f"only one class, {classes.tolist()[0]!r:.60}" if len(classes) else "no class"
         raise ValueError(
-            f"The {num_texts} training labels have {found}. Add examples, so that there are at "
-            "least two classes."
+            f"The training labels have {found}. Add examples or descriptions of classes, so that "
+            "there are at least two classes."
         )
     if form == "single" and num_texts >= _ID_ROWS and len(classes) > _ID_SHARE * num_texts:
         found = (

@@ -10,8 +10,14 @@ from pyg_stc.viz.results import plot_confusion, plot_embeddings, plot_history
 
 
 def evaluation_page(
-    classifier: Any, texts: list[str], true: list[Any], predicted: list[Any]
+    classifier: Any,
+    texts: list[str],
+    true: list[Any],
+    predicted: list[Any],
+    facts: dict[str, Any],
+    warning: str | None,
 ) -> str:
+    """``facts`` is what ``pyg-stc evaluate --json`` prints."""
     figures = {}
     with warnings.catch_warnings(action="ignore"):  # of glyphs and empty texts, which tables cover
         if not isinstance(true[0], list):
@@ -21,14 +27,8 @@ def evaluation_page(
         if classifier.history_:
             figures["Training"] = plot_history(classifier)
         images = {title: _png(figure) for title, figure in figures.items()}
-    return html.render(
-        "evaluation.html",
-        "Evaluation",
-        summary=metrics.describe(metrics.score_labels(true, predicted)),
-        classes=metrics.score_classes(true, predicted),
-        confusions=metrics.commonest_confusions(true, predicted),
-        images=images,
-    )
+    shown = {"summary": metrics.describe(facts), "warning": warning, "images": images}
+    return html.render("evaluation.html", "Evaluation", **facts, **shown)
 
 
 def _png(figure: Any) -> str:

@@ -1,0 +1,150 @@
+"""Scoring a model on labelled rows, as ``evaluate`` and ``train --test-size`` report it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pyg_stc.atomic import replacing
+from pyg_stc.classifiers import find_label_issues
+from pyg_stc.classifiers.base import Classifier
+from pyg_stc.cli.labelling import Labeller
+from pyg_stc.cli.output import note
+from pyg_stc.cli.tables import Examples
+from pyg_stc.ensemble import advice, metrics
+from pyg_stc.io.columns import fold
+from pyg_stc.io.rows import as_string
+from pyg_stc.io.writing import printable, unescaped
+
+_LISTED = 25  # mistakes, and doubtful labels
+_FEW_TEST_ROWS = 10  # of a class; one row then moves its recall by ten points
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    classifier: Classifier
+    rows: Examples
+    predicted: list[Any]
+    confidence: list[float]
+
+    @classmethod
+    def of(cls, labeller: Labeller, rows: Examples) -> "Evaluation":
+        answers = [answer for _, answer in labeller.label((text, None) for text in rows.texts)]
+        classes = labeller.classifier.classes_.tolist()
+        true, predicted = _comparable(rows.labels, [one.label for one in answers], classes)
+        confidence = [one.confidence for one in answers]
+        return cls(labeller.classifier, rows._replace(labels=true), predicted, confidence)
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        """What ``--json`` prints."""
+        true, predicted = self.rows.labels, self.predicted
+        is_right = advice.are_right(true, predicted)
+        mistakes = [
+            {
+                "line": self.rows.lines[row],
+                "text": self.rows.texts[row],
+                "true": true[row],
+                "predicted": predicted[row],
+                "confidence": self.confidence[row],
+            }
+            for row in advice.confident_mistakes(is_right, self.confidence, _LISTED)
+        ]
+        return metrics.score_labels(true, predicted) | {
+            "accuracy_interval": advice.accuracy_interval(is_right),
+            "classes": metrics.score_classes(true, predicted),
+            "confusions": metrics.commonest_confusions(true, predicted),
+            "thresholds": advice.threshold_table(is_right, self.confidence),
+            "mistakes": mistakes,
+        }
+
+    @property
+    def warning(self) -> str | None:
+        names = map(as_string, self.classifier.classes_.tolist())
+        if few := rare_classes(self.rows.labels, names, _FEW_TEST_ROWS):
+            return f"{few} rows to test on, so their scores are rough. Label more of those."
+        return None
+
+    def with_label_issues(self, training: Examples | None) -> dict[str, Any]:
+        if training is None:
+            return self.facts | {"label_issues": None}
+        note(f"Checking the labels of {len(training.texts):,} training rows")
+        model = self.classifier.fitted_
+        found = find_label_issues(
+            *training[:2], encoder=model.ensemble.encoder, language=model.params["language"]
+        )
+        issues = [
+            {
+                "line": training.lines[one.row],
+                "text": training.texts[one.row],
+                "label": one.label,
+                "suggested": one.suggested,
+                "doubt": one.doubt,
+            }
+            for one in found[:_LISTED]
+        ]
+        return self.facts | {"label_issues": issues}
+
+    def write_page(self, path: Path, facts: dict[str, Any]) -> None:
+        from pyg_stc.viz.report import evaluation_page
+
+        texts, true = self.rows[:2]
+        page = evaluation_page(self.classifier, texts, true, self.predicted, facts, self.warning)
+        with replacing(path) as file:
+            file.write(page.encode())
+        note(f"Wrote {path}")
+
+
+def rare_classes(labels: list[Any], classes: Iterable[str], least: int) -> str | None:
+    """The start of a sentence on the classes with fewer than ``least`` rows, if there are any."""
+    counts = Counter(dict.fromkeys(classes, 0))
+    counts.update(one for row in labels for one in (row if isinstance(row, list) else [row]))
+    rare = [f"{name!r:.40} ({n})" for name, n in counts.most_common()[::-1] if n < least]
+    listed = ", ".join(rare[:8]) + f" and {len(rare) - 8:,} more" * (len(rare) > 8)
+    return f"The classes {listed} have fewer than {least}" if rare else None
+
+
+def as_text(facts: dict[str, Any]) -> str:
+    def name(label: Any) -> str:
+        return printable(" ".join(str(label).split()))
+
+    low, high = facts["accuracy_interval"]
+    lines = [metrics.describe(facts), f"The accuracy's 95% interval is {low:.1%} to {high:.1%}."]
+    lines += ["", "Precision  Recall      F1    Texts  Label"]
+    for label, own in facts["classes"].items():
+        shares = f"{own['precision']:9.1%} {own['recall']:7.1%} {own['f1']:7.1%}"
+        lines.append(f"{shares} {own['num_texts']:8,}  {name(label)}")
+    lines += ["", "Confidence  Coverage  Accuracy"]
+    for row in facts["thresholds"]:
+        lines.append(f"{row['threshold']:10.2f} {row['coverage']:9.1%} {row['accuracy']:9.1%}")
+    lines += ["", "Training rows whose labels may be wrong"] if facts["label_issues"] else []
+    for row in (facts["label_issues"] or [])[:10]:
+        change = f"{name(row['label'])} may be {name(row['suggested'])}"
+        lines.append(f"  line {row['line']}: {change}: {name(row['text']):.60}")
+    lines += ["", "Commonest confusions"] if facts["confusions"] else []
+    for pair in facts["confusions"]:
+        lines.append(
+            f"{pair['num_texts']:9,}  {name(pair['true'])} taken for {name(pair['predicted'])}"
+        )
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _comparable(true: list[Any], predicted: list[Any], classes: list[Any]) -> list[list[Any]]:
+    """Both as strings in the model's spelling, and both as lists if either is."""
+    known = {as_string(label) for label in classes}
+    spelling = {fold(unescaped(label)): label for label in known}
+
+    def spelled(row: Any) -> list[str]:
+        labels = map(as_string, row if isinstance(row, list) else [row])
+        return [label if label in known else spelling.get(fold(label), label) for label in labels]
+
+    several = isinstance(true[0], list) or isinstance(predicted[0], list)
+    both = [[*map(spelled, rows)] for rows in (true, predicted)]
+    if unknown := [sorted(set(row) - known) for row in both[0] if not known.issuperset(row)]:
+        note(
+            f"warning: {len(unknown):,} rows have a label that the model never saw, such as "
+            f"{unknown[0][0]!r:.40}. They count as errors."
+        )
+    return both if several else [[row[0] for row in rows] for rows in both]

@@ -1,0 +1,93 @@
+"""``pyg-stc suggest``."""
+
+from itertools import chain
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from pyg_stc.cli import options
+from pyg_stc.cli.output import note, show
+from pyg_stc.cli.tables import Columns, open_rows
+from pyg_stc.io.columns import SPLITS, fold
+from pyg_stc.io.pool import read_pool
+from pyg_stc.io.sources import Source
+from pyg_stc.io.texts import to_table
+from pyg_stc.io.writing import check_output, csv_lines, unused_name, write_table
+
+
+def suggest(
+    data: options.Data,
+    count: Annotated[
+        int, Option("--count", "-n", min=1, help="How many texts; two to five a class is a start.")
+    ] = 50,
+    out: Annotated[
+        Path | None, Option(help="Write this new .csv, .tsv, .jsonl or .xlsx file.")
+    ] = None,
+    model: Annotated[
+        Path | None, Option(help="The last round's model, to pick what it has yet to learn.")
+    ] = None,
+    labelled: Annotated[
+        list[Path] | None, Option(help="An earlier round's file, whose texts to skip. Repeatable.")
+    ] = None,
+    encoder: options.Encoder = None,
+    encoder_prompt: options.EncoderPrompt = None,
+    vectors: options.Vectors = None,
+    text_columns: options.TextColumns = None,
+    label_column: options.LabelColumn = None,
+    language: options.Language = "english",
+    seed: options.Seed = 0,
+    device: options.Device = "auto",
+    encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    file_format: options.Format = None,
+    delimiter: options.Delimiter = None,
+    quote: options.Quote = None,
+    no_header: options.NoHeader = False,
+    join_surplus: options.JoinSurplus = False,
+) -> None:
+    """Pick the texts most worth labelling. Writes their rows, with an empty label column."""
+    if out:
+        check_output(out)
+        if out.exists():
+            raise FileExistsError(f"{out} exists, and may hold labels. Choose a new name.")
+
+    from pyg_stc import classifiers
+
+    classifier = None
+    if model:  # --encoder is then a copy of the model's, as for predict
+        classifier, encoder = classifiers.load(model, device=device, encoder=encoder), None
+    source = Source(
+        data, encoding, sheet, file_format, delimiter, quote, not no_header, join_surplus
+    )
+    remembered = classifier.fitted_.columns if classifier else None
+    with open_rows(source, Columns(text_columns, label_column), remembered) as (rows, columns):
+        table = to_table(rows, columns.text or [], columns.label, None)
+    everywhere = range(len(table.texts))
+    free = [r for r in everywhere if not table.splits or SPLITS.get(table.splits[r]) != "test"]
+    done = [table.texts[row] for row in everywhere if table.labels and table.labels[row]]
+    for file in labelled or []:
+        done += read_pool(Source(file, encoding), columns.text)
+    picked = classifiers.suggest(
+        [table.texts[row] for row in free], count, encoder, vectors, classifier, seed,
+        labelled=done, encoder_prompt=encoder_prompt, language=language, device=device,
+    )  # fmt: skip
+    if not len(picked):
+        raise ValueError(
+            f"{rows.name} has no text without a label. Give a file of unlabelled texts, or name "
+            "another --label-column."
+        )
+
+    kept = [
+        place
+        for place, name in enumerate(table.columns)
+        if name != table.label_column and (table.splits is None or fold(name) != "split")
+    ]
+    header = [table.columns[place] for place in kept]
+    header.append(table.label_column or unused_name("label", header))
+    body = [[*(table.rows[free[at]][place] for place in kept), ""] for at in picked]
+    if out:
+        write_table(out, header, body)
+        note(f"Wrote {len(body):,} texts to {out}. Fill in its column {header[-1]!r}, and train.")
+    else:
+        show(csv_lines(chain([header], body)))

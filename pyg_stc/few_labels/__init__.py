@@ -1,0 +1,1 @@
+"""Learning from a graph of unlabelled texts, with few labels or none."""

@@ -1,0 +1,72 @@
+"""Text vectors that need no label, in SimpleSTC's form: pooled words, and then an encoder's."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from scipy.sparse import csr_matrix
+from sklearn.utils.extmath import randomized_svd
+
+from pyg_stc.few_labels.settings import FewLabelSettings
+from pyg_stc.graphs.tfidf import tfidf_matrix
+from pyg_stc.scorers import half_table
+from pyg_stc.text.encoder import CentredEncoder, Encoder
+from pyg_stc.text.rules import TextRules
+from pyg_stc.text.texts import Texts
+from pyg_stc.text.vectors import Floats, standardize, vector_words, word_table
+from pyg_stc.text.vocabulary import Vocabulary
+
+IDF_POWER, NORM = 1.0, "l2"
+
+
+class Features(NamedTuple):
+    vocabulary: Vocabulary
+    table: Floats  # a row for each word
+    encoder: CentredEncoder | None
+    coverage: dict[str, int]  # as SimpleSTCClassifier.coverage_
+
+    @classmethod
+    def fit(
+        cls,
+        texts: Texts,
+        rules: TextRules,
+        encoder: Encoder | None,
+        vectors: Any,
+        settings: FewLabelSettings,
+        seed: int,
+    ) -> "Features":
+        vocabulary = Vocabulary.fit(rules.tokenize(texts, sentences=False), rules)
+        coverage = {"words": len(vocabulary), "pool": len(vocabulary), "vectors": 0}
+        if vectors is not None:
+            vocabulary = vocabulary.with_unseen(vector_words(vectors, rules))
+        tfidf = tfidf_matrix(texts, vocabulary, IDF_POWER, NORM)
+        blocks = [settings.lsa_weight * _centred(_lsa(tfidf, settings.lsa_channels, seed), tfidf)]
+        if vectors is not None:
+            table, found = word_table(vectors, vocabulary)
+            coverage["vectors"] = int(found[: coverage["words"]].sum())
+            weight = settings.vector_weight if encoder else 1.0
+            blocks.append(weight * _centred(standardize(table, found), tfidf))
+        table = half_table.rounded(torch.from_numpy(np.hstack(blocks, dtype=np.float32))).numpy()
+        return cls(vocabulary, table, encoder and CentredEncoder.fit(encoder, texts), coverage)
+
+    def __call__(self, texts: Texts) -> Floats:
+        pooled = tfidf_matrix(texts, self.vocabulary, IDF_POWER, NORM) @ self.table
+        return np.hstack([pooled, self.encoder(texts)] if self.encoder else [pooled])
+
+
+def _lsa(tfidf: csr_matrix, channels: int, seed: int) -> Floats:
+    """Latent semantic analysis: vectors for the words that occur in two texts or more."""
+    shared = np.flatnonzero(tfidf.getnnz(axis=0) > 1)
+    table = np.zeros((tfidf.shape[1], channels), np.float32)
+    if len(shared):
+        components = randomized_svd(tfidf[:, shared], channels, n_iter=4, random_state=seed)[2]
+        table[shared, : len(components)] = components.T
+    return table
+
+
+def _centred(table: Floats, tfidf: csr_matrix) -> Floats:
+    """Return the table under which the texts' vectors have the mean 0, and length 1 on average."""
+    mean = (tfidf @ table).mean(0)
+    table = table - np.outer(table @ mean, mean) / max(mean @ mean, 1e-12)
+    length = np.linalg.norm(tfidf @ table, axis=1).mean()
+    return np.asarray(table / length if length > 1e-4 else 0 * table, np.float32)
