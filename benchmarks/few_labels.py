@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.preprocessing import normalize
 
 from benchmarks import common
@@ -26,7 +26,11 @@ from pyg_stc.io.download import cache_folder
 from pyg_stc.text import load_vectors
 
 CORPORA = {"snippets": "Snippets", "tagmynews": "TagMyNews", "mr": "MR", "clinc150": "CLINC150"}
-MINILM, E5, MPNET = encoders.MODEL, "intfloat/e5-small-v2", "sentence-transformers/all-mpnet-base-v2"
+MINILM, E5, MPNET = (
+    encoders.MODEL,
+    "intfloat/e5-small-v2",
+    "sentence-transformers/all-mpnet-base-v2",
+)
 VECTORS = "vectors"
 _SAMPLE, _UNLABELLED, _SEEDS = 7000, 4000, 5
 _SPELLED = {"pos": "positive", "neg": "negative"}
@@ -56,7 +60,9 @@ class Draw:
     def random_rows(self) -> Any:
         """The same number from each class, which a user could not draw."""
         order = np.random.default_rng(self.seed).permutation(len(self.pool.texts))
-        return np.concatenate([order[self.pool.labels[order] == k][: self.shots] for k in self.names])
+        return np.concatenate(
+            [order[self.pool.labels[order] == k][: self.shots] for k in self.names]
+        )
 
     def suggested(self, shots: int, classifier: Any = None) -> Any:
         given = self.inputs | {"classifier": classifier, "random_state": self.seed}
@@ -101,15 +107,31 @@ def simple(draw: Draw) -> Any:
 
 
 def set_fit(draw: Draw) -> Any:
-    """On the labels that `suggest` picks or, at 20 a class, on random ones."""
-    texts, labels = draw.rows(draw.suggested(draw.shots) if draw.shots < 20 else draw.random_rows())
+    """On the labels that `suggest` picks; at 20 a class, on random ones; or else on all."""
+    texts, labels = draw.pool
+    if draw.shots:
+        rows = draw.suggested(draw.shots) if draw.shots < 20 else draw.random_rows()
+        texts, labels = draw.rows(rows)
     prompt = encoders.PROMPTS.get(draw.name, "")
     train = Examples([prompt + text for text in texts], labels)
     # SetFit needs two classes to make pairs. With fewer, its head could give only one label anyway.
     if len(classes := np.unique(labels)) == 1:
         return classes.repeat(len(draw.test.texts))
-    model = encoders.trained_set_fit(train, draw.seed, 20 if len(texts) <= 100 else 2, draw.name)
+    iterations = min(max(2000 // len(texts), 1), 20)  # bounds the time
+    model = encoders.trained_set_fit(train, draw.seed, iterations, draw.name)
     return classes[np.asarray(model.predict([prompt + text for text in draw.test.texts]))]
+
+
+def whole_split(draw: Draw) -> Any:
+    classifier = TextClassifier(**draw.inputs, random_state=draw.seed, verbose=False)
+    return classifier.fit(*draw.pool).predict(draw.test.texts)
+
+
+def whole_split_simple(draw: Draw) -> Any:
+    encode = draw.inputs["encoder"].text_vectors
+    mean, (texts, labels) = encode(draw.pool.texts).mean(0), draw.pool
+    model = LogisticRegressionCV(max_iter=500).fit(normalize(encode(texts) - mean), labels)
+    return model.predict(normalize(encode(draw.test.texts) - mean))
 
 
 METHODS: dict[str, Callable[[Draw], Any]] = {
@@ -120,10 +142,12 @@ METHODS: dict[str, Callable[[Draw], Any]] = {
     "two-rounds": two_rounds,
     "simple": simple,
     "setfit": set_fit,
+    "whole": whole_split,
+    "whole-simple": whole_split_simple,
 }
 
 
-def _line(method: str, shots: int, seeds: int = _SEEDS, encoder: str = MINILM) -> list[Any]:
+def _line(method: str, shots: int | None, seeds: int = _SEEDS, encoder: str = MINILM) -> list[Any]:
     options = {"encoder": encoder}
     return [
         Cell([Run(method, corpus, seed, shots, options=options) for seed in range(seeds)], digits=1)
@@ -158,6 +182,9 @@ def _tables() -> list[Table]:
         "20 random labels a class": _line("random", 20, _SEEDS, E5)[2:3],
         "The same, with logistic regression": _line("simple", 20, _SEEDS, E5)[2:3],
         "The same, with SetFit": _line("setfit", 20, 1, E5)[2:3],
+        "All labels of the standard split": _line("whole", None, 3, E5)[2:3],
+        "All, with logistic regression": _line("whole-simple", None, 1, E5)[2:3],
+        "All, with SetFit": _line("setfit", None, 1, E5)[2:3],
     }
     columns = [*CORPORA.values()]
     return [
@@ -184,6 +211,12 @@ def split(corpus: common.Corpus, seed: int, tune: bool) -> tuple[Examples, Examp
     return pool, Examples(tuning.texts.tolist(), tuning.labels) if tune else test
 
 
+def standard_split(corpus: common.Corpus) -> tuple[Examples, Examples]:
+    texts, labels, is_test = corpus
+    train, test = (Examples(texts[rows].tolist(), labels[rows]) for rows in (~is_test, is_test))
+    return train, test
+
+
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
@@ -205,6 +238,7 @@ def main(arguments: list[str] | None = None) -> None:
     for run in sorted((run for table in TABLES for run in table.runs()), key=lambda run: run.seed):
         name = run.options["encoder"]
         is_wanted = run.method in options.methods and run.corpus in corpora
+        is_wanted &= not (tune and run.shots is None)
         if not is_wanted or name not in options.encoders or run.seed >= options.seeds:
             continue
         with results.claim(run) as is_ours, redirect_stdout(sys.stderr):
@@ -216,7 +250,8 @@ def main(arguments: list[str] | None = None) -> None:
                     if name == VECTORS
                     else {"encoder": encoders.StoredEncoder(cache_folder() / "benchmarks", name)}
                 )
-            parts = split(corpora[run.corpus], run.seed, tune)
+            corpus = corpora[run.corpus]
+            parts = standard_split(corpus) if run.shots is None else split(corpus, run.seed, tune)
             draw = Draw(*parts, run.seed, run.shots or 0, name, opened[name], options.tune or {})
             accuracy = float(np.mean(METHODS[run.method](draw) == draw.test.labels))
             results.add(run, {"accuracy": accuracy})

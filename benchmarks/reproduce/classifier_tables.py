@@ -18,9 +18,7 @@ _UNLABELED: dict[str, Any] = {"encoder": True, "unlabeled": 4000}
 
 def _standard() -> list[Table]:
     def line(field: str, digits: int, **options: Any) -> list[Cell]:
-        seeds = dict.fromkeys(hypergat_tables.CORPORA, 3) | (
-            {"20ng": 1} if options == _ENCODER else {}
-        )
+        seeds = dict.fromkeys(hypergat_tables.CORPORA, 1 if options == _ENCODER else 3)
         options["refit"] = True
         return [
             Cell(
@@ -80,8 +78,13 @@ def _few_labels() -> list[Table]:
         "Accuracy, encoder and unlabelled texts": line("text", 2, **_UNLABELED),
         "Accuracy, encoder alone": line("text", 2, **_ENCODER),
         "Accuracy, SetFit (encoder)": line("setfit", 2),
-        "Seconds to train, ours": line("text", 1, "fit_seconds", **_UNLABELED, timed=True),
-        "Seconds to train, SetFit": line("setfit", 1, "fit_seconds"),
+        "Seconds to train, ours": [
+            "",
+            "",
+            "",
+            line("text", 1, "fit_seconds", **_UNLABELED, timed=True)[3],
+        ],
+        "Seconds to train, SetFit": ["", "", "", line("setfit", 1, "fit_seconds")[3]],
     }
     columns = [*simplestc_tables.CORPORA.values()]
     return [

@@ -49,13 +49,16 @@ def fit_few_labels(recipe: Recipe, data: TrainingData, run: Run) -> Ensemble:
 
     models, is_smoothed, taught = fit(data)
     held = HeldOut.of(data, recipe) if data.texts else HeldOut(data, [data], recipe)
-    scores = []
+    scores, histories = [], []
     for number, fold in enumerate(held.folds, 1):
         is_whole = len(fold.texts) == len(data.texts)
         if not is_whole:
             run.reporter.say(f"Validating, fold {number} of {len(held.folds)}")
-        fitted = (models if is_whole else fit(fold)[0]).items()
-        scores.append(stack({k: score_in_chunks(one, fold.validation_texts) for k, one in fitted}))
+        fitted = models if is_whole else fit(fold)[0]
+        histories.append(fitted[GRAPH].history)
+        scores.append(
+            stack({k: score_in_chunks(one, fold.validation_texts) for k, one in fitted.items()})
+        )
     joined, is_enough = np.hstack(scores), len(held.targets) >= settings.min_texts_for_calibration
     priors = [settings.graph_prior, *[settings.partner_prior] * len(recipe.partners)]
 
@@ -70,7 +73,9 @@ def fit_few_labels(recipe: Recipe, data: TrainingData, run: Run) -> Ensemble:
     reason = _reason(data, len(graph.nodes), is_smoothed, is_enough)
     run.reporter.say(reason)
     together, centres = validated(slice(None)), ClassCentres.fit(taught)
-    return Ensemble(data.labels, models, together, data.encoder, [], alone, reason, centres)
+    return Ensemble(
+        data.labels, models, together, data.encoder, histories[0], alone, reason, centres
+    )
 
 
 def _taught(data: TrainingData, teacher: Fitted, recipe: Recipe) -> TrainingData:

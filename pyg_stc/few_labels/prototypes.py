@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -43,7 +43,7 @@ class TextGraph:
     ) -> "TextGraph":
         nodes = data.texts.followed_by(data.sample_unlabeled(settings.max_nodes))
         nodes = nodes.followed_by(data.descriptions)
-        rules = TextRules.for_language(data.language, data.tokenizer, stop_words=True, stem=False)
+        rules = _rules(data)
         features = Features.fit(nodes, rules, data.encoder, data.vectors, settings, data.seed)
         x = torch.from_numpy(features(nodes)).to(device)
         scorer = SimpleSTCScorer(
@@ -72,11 +72,17 @@ class TextGraph:
         described, unit = self._described(data), F.normalize(self.x)
         plain = F.normalize(weighted.t() @ unit[places] + described)
         prototypes = anchors = F.normalize(weighted.t() @ self.embedded[places] + described)
-        for _ in range(self.settings.rounds):
+        new = torch.from_numpy(self.features(data.validation_texts)).to(self.x)
+        held_out = self.network.embed_new(new, self.x, self.smoothed)
+        history = []
+        for number in range(1, self.settings.rounds + 1):
             shares = (self.embedded @ prototypes.t() / self.settings.temperature).softmax(1)
             shares[places] = known
             centres = F.normalize(shares.t() @ self.embedded)
             prototypes = F.normalize(centres.lerp(anchors, self.settings.anchor_weight))
+            distance = 1 - (shares * (self.embedded @ prototypes.t())).sum(1).mean()
+            record = self._validate(held_out @ prototypes.t(), data)
+            history.append({"epoch": number, "loss": distance.item(), **record})
 
         # A graph joins texts by topic. Where the classes are something else, such as sentiment,
         # self-training drifts off to the topics and no longer agrees with where it began.
@@ -94,10 +100,20 @@ class TextGraph:
             torch.from_numpy(table).to(self.x.device), self.x, self.smoothed * is_kept, network
         )
         fitted = FittedSimpleSTC(
-            self.scorer, vocabulary, model.eval(), encoder, Progress([], 0), coverage,
+            self.scorer, vocabulary, model.eval(), encoder, Progress(history, len(history)), coverage,
             data.texts.rows, data.targets,
         )  # fmt: skip
         return fitted, is_kept
+
+    def _validate(self, cosines: Tensor, data: TrainingData) -> dict[str, float]:
+        """Only for ``history_``; nothing is chosen by it."""
+        if not len(cosines):
+            return {}
+        targets = torch.from_numpy(data.validation_targets).to(cosines.device)
+        return {
+            "validation_accuracy": (cosines.argmax(1) == targets).float().mean().item(),
+            "validation_loss": F.cross_entropy(cosines / self.settings.temperature, targets).item(),
+        }
 
     def _described(self, data: TrainingData) -> Tensor:
         """``[classes, C]``: the direction of each class's descriptions, or zeros."""
@@ -108,8 +124,8 @@ class TextGraph:
             if not sums[target].any():
                 raise ValueError(
                     f"The word vectors know no word that describes the class "
-                    f"{data.labels.classes[target].item()!r}, stop words aside. Describe it in "
-                    "other words, or label a text with it."
+                    f"{data.labels.classes[target].item()!r}. Describe it in other words, "
+                    "or label a text with it."
                 )
         # Names resemble each other more than they do texts, which their mean takes out.
         return F.normalize(sums - sums.mean(0)) if member.any(0).all() else sums
@@ -118,6 +134,14 @@ class TextGraph:
         """Prototypes treat all classes alike, unless the user has weighed them by name."""
         weights = data.class_weights() if isinstance(data.class_weight, Mapping) else [1.0]
         return torch.tensor(weights).clamp(min=1e-6).log() / self.settings.graph_prior
+
+
+def _rules(data: TrainingData) -> TextRules:
+    """Stop words are dropped, but not those that make up a whole description, such as "us"."""
+    rules = TextRules.for_language(data.language, data.tokenizer, stop_words=True, stem=False)
+    words = (set(rules.tokenize([text], sentences=False).forms) for text in data.descriptions)
+    needed = [own for own in words if own <= rules.stop_words]
+    return replace(rules, stop_words=rules.stop_words.difference(*needed))
 
 
 def _agreement(scores: Tensor, others: Tensor) -> float:

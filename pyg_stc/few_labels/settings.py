@@ -7,7 +7,7 @@ from pyg_stc.text.inputs import check_count, check_number
 
 @dataclass(frozen=True, kw_only=True)
 class FewLabelSettings:
-    max_labels: int = 10  # a class; with more, training SimpleSTC does as well
+    max_labels: int = 25  # a class; with more, training SimpleSTC does as well
     max_nodes: int = 20_000  # unlabelled texts in the graph, whose cost grows with their square
 
     lsa_channels: int = 128
@@ -19,13 +19,13 @@ class FewLabelSettings:
     step_share: float = 0.8  # of a text's vector that its neighbours replace in a step
     own_weight: float = 0.3  # of a new text's own vector, beside its edges' cubed cosines
 
-    rounds: int = 5  # of self-training
+    rounds: int = 8  # of self-training
     temperature: float = 0.05  # on the cosines that share a text among the classes
     anchor_weight: float = 0.4  # keeps a prototype near its labelled texts and its description
     min_agreement: float = 0.3  # Cohen's kappa; with less, the graph follows something else
     min_agreement_with_labels: float = 0.5  # texts agree with their graph more than names do
 
-    pseudo_label_weight: float = 0.1  # for the partners, where a true label has 1
+    pseudo_label_weight: float = 0.03  # for the partners, where a true label has 1
     graph_prior: float = 4.0  # factors on the scores, unless enough texts are held out
     partner_prior: float = 2.5
     min_texts_for_calibration: int = 100  # fewer, picked as typical, make a model too sure
