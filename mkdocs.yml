@@ -27,6 +27,7 @@ nav:
   - Overview: index.md
   - Classifying:
       - classifying.md
+      - no-labels.md
       - explanations.md
       - command-line.md
       - files.md

@@ -65,7 +65,7 @@ class Draw:
         )
 
     def suggested(self, shots: int, classifier: Any = None) -> Any:
-        given = self.inputs | {"classifier": classifier, "random_state": self.seed}
+        given: dict[str, Any] = self.inputs | {"classifier": classifier, "random_state": self.seed}
         return suggest(self.pool.texts, shots * len(self.names), **given)
 
     def fit(self, rows: Any, names: bool = False, **recipe: Any) -> Any:

@@ -87,7 +87,7 @@ def label_issues(data: Path, corpora: list[str], seeds: int, tune: bool) -> None
 def _cost(data: Path, task: str, count: int) -> tuple[float, float]:
     texts, labels = zip(*short_texts(data, count), strict=True)
     encoder = _encoder()
-    tasks = {
+    tasks: dict[str, Any] = {
         "fit": partial(
             TextClassifier(encoder=encoder, verbose=False).fit,
             texts[:35], labels[:35], unlabeled=texts[35:], descriptions=sorted(set(labels)),

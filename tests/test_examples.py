@@ -19,6 +19,7 @@ RESULTS = {
     "accelerate_pyg_model.py": (r"PyG: accuracy ([\d.]+)%.*\nAccelerated: accuracy \1%", 60),
     "cora_nodes.py": (r"layers: [78]\d\.\d%\nNodeHyperGAT: ([\d.]+)%", 77),
     "cora_hyperedges.py": (r"held-out authors: ([\d.]+)%", 82),
+    "from_no_labels.py": (r"With 10 labels too: ([\d.]+)%", 75),
     "classify_csv.py": (r"held-out texts: ([\d.]+)%", 68),
     "hypergat_from_layers.py": (r"Test accuracy: ([\d.]+)%", 72),
     "simplestc_from_layers.py": (r"best of these: ([\d.]+)%", 56),

@@ -51,7 +51,7 @@ class Model:
 def plan_for(kind: str, params: Mapping[str, Any]) -> Recipe | NeuralScorer:
     """Check a classifier's arguments, and turn them into settings."""
     if kind != TEXT:
-        scorer = Recipe().scorers[kind].with_any(**params)
+        scorer = type(Recipe().scorers[kind])().with_any(**params)  # without the recipe's changes
         assert isinstance(scorer, NeuralScorer)
         return scorer
     for name in ("graph_params", "recipe_params"):

@@ -60,7 +60,8 @@ def suggest(
         check_is_fitted(classifier)
     strings, done = as_texts(texts, "texts"), as_texts(labelled, "labelled")
     seed, settings = seed_from(random_state), FewLabelSettings()
-    keys, ensemble = fingerprints(strings + done), classifier and classifier.fitted_.ensemble
+    keys = fingerprints(strings + done)
+    ensemble = classifier.fitted_.ensemble if classifier else None
     is_labelled = np.isin(keys, keys[len(strings) :])
     if classifier is not None:
         is_labelled |= np.isin(keys, classifier.fitted_.fingerprints)
@@ -77,7 +78,7 @@ def suggest(
     drawn = Texts.of(strings[row] for row in rows)
 
     opened = open_encoder(encoder, resolve_device(device), language, encoder_prompt)
-    opened = opened or (ensemble and ensemble.encoder)
+    opened = opened or (ensemble.encoder if ensemble else None)
     if opened is None and vectors is None and ensemble is None:
         warnings.warn(
             "Without an encoder or word vectors, texts are grouped only by the words that they "

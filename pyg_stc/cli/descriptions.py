@@ -1,20 +1,26 @@
 """The classes that ``--classes`` names."""
 
+import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from pyg_stc.io import limits
 from pyg_stc.io.columns import LABEL_NAMES, TEXT_NAMES, find_column, fold
-from pyg_stc.io.decoding import file_format
+from pyg_stc.io.decoding import file_format, open_text
 from pyg_stc.io.rows import as_string
 from pyg_stc.io.sources import Source
 
 _SUFFIXES = (".txt", ".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".parquet")
+_HEADERS = ("classes", "categories", "names", "topics", "intents")
 
 
 def read_classes(given: str, encoding: str | None, labels: list[Any]) -> dict[str, list[str]]:
     """Return each class's descriptions. A class that ``labels`` has keeps its spelling there."""
     path = Path(given)
-    if file_format(path) in _SUFFIXES or ("," not in given and path.exists()):
+    if file_format(path) == ".json" and (mapping := _read_mapping(path, encoding)):
+        pairs = mapping
+    elif file_format(path) in _SUFFIXES or ("," not in given and path.exists()):
         pairs = _read_file(Source(path, encoding))
     else:
         pairs = [(name, "") for name in given.split(",")]
@@ -33,6 +39,16 @@ def read_classes(given: str, encoding: str | None, labels: list[Any]) -> dict[st
     return classes
 
 
+def _read_mapping(path: Path, encoding: str | None) -> list[tuple[str, str]]:
+    """A JSON object from names to descriptions. Anything else is left to the reader of tables."""
+    with open_text(path, encoding) as file, suppress(ValueError, AttributeError):
+        found = json.loads(file.read(limits.JSON_CHARACTERS)).items()
+        lists = [(name, own if isinstance(own, list) and own else [own]) for name, own in found]
+        if not any(isinstance(own[0], dict) for _, own in lists):
+            return [(name, as_string(text or "")) for name, own in lists for text in own]
+    return []
+
+
 def _read_file(source: Source) -> list[tuple[str, str]]:
     """A table of labels and descriptions, or lines of ``name`` or ``name: description``."""
     with source.open(["description"], "name") as rows:
@@ -41,8 +57,9 @@ def _read_file(source: Source) -> list[tuple[str, str]]:
         records = [[*map(as_string, cells)] for _, cells in rows.records]
     if name is not None:
         return [(cells[name], "" if text is None else cells[text]) for cells in records]
-    if rows.columns == ["text"]:
-        return [line.partition(": ")[::2] for (line,) in records]
+    if len(rows.columns) == 1:  # a first row that is no known header is a class
+        lines = [rows.columns] * (text is None and fold(rows.columns[0]) not in _HEADERS) + records
+        return [line.partition(": ")[::2] for (line,) in lines]
     raise ValueError(
         f"{rows.name} has no column of class names. Its first row is {rows.columns!r:.100}. Put a "
         "row above it that names the columns label and, if there is one, description."

@@ -110,12 +110,17 @@ def as_text(facts: dict[str, Any]) -> str:
     def name(label: Any) -> str:
         return printable(" ".join(str(label).split()))
 
-    low, high = facts["accuracy_interval"]
-    lines = [metrics.describe(facts), f"The accuracy's 95% interval is {low:.1%} to {high:.1%}."]
-    lines += ["", "Precision  Recall      F1    Texts  Label"]
+    lines = [metrics.describe(facts), "", "Precision  Recall      F1    Texts  Label"]
     for label, own in facts["classes"].items():
         shares = f"{own['precision']:9.1%} {own['recall']:7.1%} {own['f1']:7.1%}"
         lines.append(f"{shares} {own['num_texts']:8,}  {name(label)}")
+    lines += ["", "Commonest confusions"] if facts["confusions"] else []
+    for pair in facts["confusions"]:
+        lines.append(
+            f"{pair['num_texts']:9,}  {name(pair['true'])} taken for {name(pair['predicted'])}"
+        )
+    low, high = facts["accuracy_interval"]
+    lines += ["", f"The accuracy's 95% interval is {low:.1%} to {high:.1%}."]
     lines += ["", "Confidence  Coverage  Accuracy"]
     for row in facts["thresholds"]:
         lines.append(f"{row['threshold']:10.2f} {row['coverage']:9.1%} {row['accuracy']:9.1%}")
@@ -123,11 +128,6 @@ def as_text(facts: dict[str, Any]) -> str:
     for row in (facts["label_issues"] or [])[:10]:
         change = f"{name(row['label'])} may be {name(row['suggested'])}"
         lines.append(f"  line {row['line']}: {change}: {name(row['text']):.60}")
-    lines += ["", "Commonest confusions"] if facts["confusions"] else []
-    for pair in facts["confusions"]:
-        lines.append(
-            f"{pair['num_texts']:9,}  {name(pair['true'])} taken for {name(pair['predicted'])}"
-        )
     return "".join(f"{line}\n" for line in lines)
 
 

@@ -2,18 +2,18 @@
 
 from itertools import chain
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from pyg_stc.cli import options
 from pyg_stc.cli.output import note, show
 from pyg_stc.cli.tables import Columns, open_rows
+from pyg_stc.io import TextTable, read_texts
 from pyg_stc.io.columns import SPLITS, fold
-from pyg_stc.io.pool import read_pool
 from pyg_stc.io.sources import Source
 from pyg_stc.io.texts import to_table
-from pyg_stc.io.writing import check_output, csv_lines, unused_name, write_table
+from pyg_stc.io.writing import check_output, csv_lines, unescaped, unused_name, write_table
 
 
 def suggest(
@@ -28,7 +28,7 @@ def suggest(
         Path | None, Option(help="The last round's model, to pick what it has yet to learn.")
     ] = None,
     labelled: Annotated[
-        list[Path] | None, Option(help="An earlier round's file, whose texts to skip. Repeatable.")
+        Path | None, Option(help="The last round's file. Its labelled rows follow the new ones.")
     ] = None,
     encoder: options.Encoder = None,
     encoder_prompt: options.EncoderPrompt = None,
@@ -66,8 +66,18 @@ def suggest(
     everywhere = range(len(table.texts))
     free = [r for r in everywhere if not table.splits or SPLITS.get(table.splits[r]) != "test"]
     done = [table.texts[row] for row in everywhere if table.labels and table.labels[row]]
-    for file in labelled or []:
-        done += read_pool(Source(file, encoding), columns.text)
+    earlier = None
+    if labelled:
+        earlier = read_texts(
+            labelled,
+            text_column=table.text_columns,
+            label_column=table.label_column or "label",
+            encoding=encoding,
+        )
+        done += [*earlier.texts, *map(unescaped, earlier.texts)]
+    if classifier:  # our CSV put an apostrophe before such texts, and the model has seen that
+        escaped = (f"'{text}" for text in table.texts if unescaped(f"'{text}") == text)
+        done += [text[1:] for text in escaped if classifier.fitted_.count_seen([text])]
     picked = classifiers.suggest(
         [table.texts[row] for row in free], count, encoder, vectors, classifier, seed,
         labelled=done, encoder_prompt=encoder_prompt, language=language, device=device,
@@ -86,8 +96,16 @@ def suggest(
     header = [table.columns[place] for place in kept]
     header.append(table.label_column or unused_name("label", header))
     body = [[*(table.rows[free[at]][place] for place in kept), ""] for at in picked]
+    body += _labelled_rows(earlier, header) if earlier else []
     if out:
-        write_table(out, header, body)
-        note(f"Wrote {len(body):,} texts to {out}. Fill in its column {header[-1]!r}, and train.")
+        write_table(out, header, body, sheet="texts")
+        note(f"Wrote {len(picked):,} texts to {out}. Fill in its column {header[-1]!r}, and train.")
     else:
         show(csv_lines(chain([header], body)))
+
+
+def _labelled_rows(table: TextTable, header: list[str]) -> list[list[Any]]:
+    """Those that have a label, with their cells in the order of ``header``."""
+    names, pairs = [*map(fold, table.columns)], zip(table.rows, table.labels or [], strict=True)
+    rows = (dict(zip(names, cells, strict=True)) for cells, label in pairs if label)
+    return [[row.get(fold(name), "") for name in header] for row in rows]

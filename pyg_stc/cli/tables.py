@@ -70,9 +70,11 @@ def read_labelled(
             require_column(rows._replace(records=enumerate(table.rows)), unused, "label")
         except ValueError as error:
             advice = (
-                "\nWith no labels yet, name the classes with --classes, or run `pyg-stc suggest`."
+                " With no labels yet, name the classes with --classes, or run `pyg-stc suggest`."
             )
-            raise ValueError(f"{error}{advice * (remembered is None)}") from None
+            raise ValueError(
+                f"{str(error).rstrip('.')}.{advice}" if remembered is None else error
+            ) from None
     if remembered is None:
         _note_unused_texts(table)
     return replace(table, rows=[])

@@ -133,8 +133,6 @@ def train(
     training, test = _hold_out(training, test_size, seed) if test_size else (training, None)
     if test:  # an unlabelled copy of a test text would let the model see it
         further = without_copies(further, test.texts)
-    if not classes and (few := rare_classes(training.labels, [], _FEW_ROWS)):
-        note(f"warning: {few} training rows. Label more, merge them, or check their spelling.")
     settings: dict[str, Any] = {
         "vectors": vectors,
         "encoder": encoder,
@@ -164,6 +162,8 @@ def train(
         )
         plan = plan_for(TEXT if model in (Model.auto, Model.linear) else model, params)
         given = TrainingData.of(*training[:2], held, further, descriptions=descriptions)
+        if not classes and (few := rare_classes(training.labels, [], _FEW_ROWS)):
+            note(f"warning: {few} training rows. Label more, merge them, or check their spelling.")
         try:
             fitted = fit_model(plan, params, given, run)
         except KeyboardInterrupt:

@@ -60,7 +60,8 @@ def fit_few_labels(recipe: Recipe, data: TrainingData, run: Run) -> Ensemble:
             stack({k: score_in_chunks(one, fold.validation_texts) for k, one in fitted.items()})
         )
     joined, is_enough = np.hstack(scores), len(held.targets) >= settings.min_texts_for_calibration
-    priors = [settings.graph_prior, *[settings.partner_prior] * len(recipe.partners)]
+    trust = min(len(taught.texts) / data.num_classes / settings.texts_for_partner, 1)
+    priors = [settings.graph_prior, *[trust * settings.partner_prior] * len(recipe.partners)]
 
     def validated(which: slice) -> Validated:
         prior = np.array(priors[which]) * len(priors) / len(priors[which])

@@ -47,7 +47,8 @@ class Features(NamedTuple):
             weight = settings.vector_weight if encoder else 1.0
             blocks.append(weight * _centred(standardize(table, found), tfidf))
         table = half_table.rounded(torch.from_numpy(np.hstack(blocks, dtype=np.float32))).numpy()
-        return cls(vocabulary, table, encoder and CentredEncoder.fit(encoder, texts), coverage)
+        centred = CentredEncoder.fit(encoder, texts) if encoder else None
+        return cls(vocabulary, table, centred, coverage)
 
     def __call__(self, texts: Texts) -> Floats:
         pooled = tfidf_matrix(texts, self.vocabulary, IDF_POWER, NORM) @ self.table

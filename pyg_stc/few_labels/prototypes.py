@@ -99,8 +99,9 @@ class TextGraph:
         model = FoldedSimpleSTC(
             torch.from_numpy(table).to(self.x.device), self.x, self.smoothed * is_kept, network
         )
+        progress = Progress(history, len(history))
         fitted = FittedSimpleSTC(
-            self.scorer, vocabulary, model.eval(), encoder, Progress(history, len(history)), coverage,
+            self.scorer, vocabulary, model.eval(), encoder, progress, coverage,
             data.texts.rows, data.targets,
         )  # fmt: skip
         return fitted, is_kept

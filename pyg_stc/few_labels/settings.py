@@ -28,12 +28,18 @@ class FewLabelSettings:
     pseudo_label_weight: float = 0.03  # for the partners, where a true label has 1
     graph_prior: float = 4.0  # factors on the scores, unless enough texts are held out
     partner_prior: float = 2.5
+    texts_for_partner: int = 20  # a class; a partner that has seen fewer counts for less
     min_texts_for_calibration: int = 100  # fewer, picked as typical, make a model too sure
 
     def __post_init__(self) -> None:
         for one in fields(self):
             value = {one.name: getattr(self, one.name)}
             if one.type is int:
-                check_count(int(one.name in ("neighbors", "max_nodes", "lsa_channels")), **value)
+                check_count(
+                    int(
+                        one.name in ("neighbors", "max_nodes", "lsa_channels", "texts_for_partner")
+                    ),
+                    **value,
+                )
             else:
                 check_number(**value)

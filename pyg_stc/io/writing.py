@@ -65,12 +65,12 @@ def _json_lines(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> Iterat
         yield json.dumps(record, ensure_ascii=False, default=as_string) + "\n"
 
 
-def _write_workbook(file: BinaryIO, rows: Iterable[Sequence[Any]]) -> None:
+def _write_workbook(file: BinaryIO, rows: Iterable[Sequence[Any]], title: str) -> None:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
 
     book, remedy = Workbook(write_only=True), "Write .csv or .jsonl"
-    sheet = book.create_sheet("predictions")
+    sheet = book.create_sheet(title)
 
     def as_cell(value: Any, number: int) -> Any:
         if isinstance(value, (int, float)) and abs(value) < 1e15:
@@ -107,13 +107,15 @@ def check_page(path: Path) -> None:
         raise ValueError(f"Cannot write a page to {path}. Name a file that ends in .html.")
 
 
-def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def write_table(
+    path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]], sheet: str = "predictions"
+) -> None:
     """Replace ``path`` atomically, in the format that its suffix names. ``rows`` is streamed."""
     check_output(path)
     kind, is_gzipped = file_format(path), path.suffix.lower() == ".gz"
     with replacing(path) as file:
         if kind == ".xlsx":
-            _write_workbook(file, chain([columns], rows))
+            _write_workbook(file, chain([columns], rows), sheet)
             return
         lines = csv_lines(chain([columns], rows), "\t" if kind == ".tsv" else ",")
         with gzip.GzipFile("", "wb", 6, file) if is_gzipped else nullcontext(file) as out:

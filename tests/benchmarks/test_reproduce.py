@@ -7,7 +7,7 @@ import pytest
 import torch
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from benchmarks import common
+from benchmarks import common, few_labels
 from benchmarks.baselines import linear
 from benchmarks.baselines.hypergraph_conv import WeightedHypergraphConv
 from benchmarks.reproduce import ablations, word_levels
@@ -27,6 +27,13 @@ def test_results_page_shows_the_committed_rows():
     tables = [table for group in EXPERIMENTS.values() for table in group]
     assert [table.name for table in tables if f"<!-- {table.name} -->" not in page] == []
     assert fill_page(page, tables, Results(ROOT / "benchmarks" / "results" / "runs.jsonl")) == page
+
+
+def test_few_label_tables_show_their_committed_rows():
+    pages = ("docs/results.md", "docs/no-labels.md", "benchmarks/results/ablations.md")
+    page = "".join((ROOT / name).read_text(encoding="utf-8") for name in pages)
+    results = Results(ROOT / "benchmarks" / "results" / "few-labels.jsonl")
+    assert all(table.markdown(results) in page for table in few_labels.TABLES)
 
 
 def test_table_shows_spread_and_what_is_missing(tmp_path):

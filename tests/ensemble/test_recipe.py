@@ -11,6 +11,7 @@ from scipy.special import softmax
 
 from pyg_stc import HyperGATClassifier, SimpleSTCClassifier, TextClassifier, load
 from pyg_stc.classifiers import base
+from pyg_stc.classifiers.model import plan_for
 from pyg_stc.ensemble.calibration import Calibration
 from pyg_stc.ensemble.recipe import Recipe
 from pyg_stc.scorers.hypergat import HyperGATScorer
@@ -34,6 +35,7 @@ def test_a_scorer_has_its_classifiers_arguments_and_defaults(classifier, scorer)
     shared = inspect.signature(TextClassifier).parameters
     own = {name: value for name, value in classifier().get_params().items() if name not in shared}
     assert own.items() <= scorer.settings().items()
+    assert plan_for(scorer.kind, classifier().get_params()) == scorer
 
 
 def test_the_linear_model_alone(tmp_path):

@@ -6,7 +6,10 @@ import shutil
 import pytest
 
 from pyg_stc import HyperGATClassifier, SimpleSTCClassifier
-from pyg_stc.viz.report import evaluation_page
+from pyg_stc.cli.evaluation import Evaluation
+from pyg_stc.cli.labelling import Labeller
+from pyg_stc.cli.tables import Examples
+from pyg_stc.training.distributed import ALONE
 from tests.corpus import make_corpus
 
 pytestmark = pytest.mark.slow
@@ -55,6 +58,10 @@ def test_explanation(browser, kind, tmp_path):
 
 def test_evaluation(browser, tmp_path):
     classifier = SimpleSTCClassifier(epochs=5).fit(TEXTS, LABELS)
-    page = show(browser, evaluation_page(classifier, TEXTS, LABELS, LABELS[::-1]), tmp_path)
-    assert page.locator("td").first.text_content() == LABELS[0]
+    rows = Examples([TEXT, *TEXTS[1:]], LABELS, list(range(60)), [])
+    evaluation = Evaluation.of(Labeller(classifier, ALONE), rows)
+    evaluation.write_page(tmp_path / "own.html", evaluation.with_label_issues(rows))
+    page = show(browser, (tmp_path / "own.html").read_text(encoding="utf-8"), tmp_path)
+    assert LABELS[0] in page.locator("td").all_text_contents()
+    assert page.locator(".excerpt").all_text_contents() == [TEXT] * 2
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from nltk.tag import PerceptronTagger
 
-from benchmarks import common
+from benchmarks import common, few_labels, trust
 from benchmarks.reproduce import word_levels
 from benchmarks.reproduce.__main__ import EXPERIMENTS, main
 from benchmarks.reproduce.runs import Results
@@ -96,3 +96,25 @@ def test_tagger_file_runs_no_code(tmp_path):
     (tmp_path / "tagger.pickle").write_bytes(pickle.dumps(print))
     with pytest.raises(ValueError, match=r"builtins\.print, so it is no tagger"):
         word_levels._tagger(tmp_path / "tagger.pickle")
+
+
+def test_few_labels_and_trust_at_toy_size(inputs, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(common, "in_new_process", lambda function, *arguments: function(*arguments))
+    data, path = inputs[:2], tmp_path / "few.jsonl"
+    narrow = ["--corpora", "snippets", "--seeds", "1", "--encoders", few_labels.MINILM]
+    methods = [name for name in few_labels.METHODS if name != "setfit"]
+    few_labels.main([*data, *narrow, "--rows", str(path), "--methods", *methods])
+    rows = Results(path).rows.values()
+    assert min(row["accuracy"] for row in rows if row["run"]["method"] == "ours") > 0.9
+
+    texts, labels = sample(180)
+    texts[::10], labels[::10] = [f"My {n} taxes are due." for n in range(18)], ["oos"] * 18
+    rows = zip(texts, labels, np.repeat(["train", "validation", "test"], 60).tolist(), strict=True)
+    write_table(tmp_path / "corpora" / "clinc150.jsonl.gz", ["text", "label", "split"], rows)
+    capsys.readouterr()
+    trust.main(["familiarity", *data])
+    assert capsys.readouterr().out.count("| 1.000 |") >= 2
+    trust.main(["label-issues", *data, "--corpora", "snippets", "--tune", "--seeds", "1"])
+    assert "| Words | 100.0 / " in capsys.readouterr().out
+    trust.main(["cost", *data, "--texts", "100", "200"])
+    assert capsys.readouterr().out.count(" GB") == 4
