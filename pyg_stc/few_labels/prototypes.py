@@ -69,7 +69,8 @@ class TextGraph:
         places = torch.from_numpy(np.flatnonzero(np.isin(self.nodes.rows, data.texts.rows)))
         known = F.one_hot(torch.from_numpy(data.targets), data.num_classes).to(self.x)
         weighted = known * torch.from_numpy(data.weights_of(data.texts)).to(self.x)[:, None]
-        described, unit = self._described(data), F.normalize(self.x)
+        described = self.settings.description_weight * self._described(data)
+        unit = F.normalize(self.x)
         plain = F.normalize(weighted.t() @ unit[places] + described)
         prototypes = anchors = F.normalize(weighted.t() @ self.embedded[places] + described)
         new = torch.from_numpy(self.features(data.validation_texts)).to(self.x)
@@ -88,7 +89,7 @@ class TextGraph:
         # self-training drifts off to the topics and no longer agrees with where it began.
         before, after = unit @ plain.t(), self.embedded @ prototypes.t()
         settings = self.settings
-        least = settings.min_agreement if data.descriptions else settings.min_agreement_with_labels
+        least = settings.min_agreement_with_labels if data.texts else settings.min_agreement
         is_kept = _agreement(before, after) >= least
         network = copy.deepcopy(self.network)
         if not is_kept:

@@ -21,6 +21,7 @@ class FewLabelSettings:
 
     rounds: int = 8  # of self-training
     temperature: float = 0.05  # on the cosines that share a text among the classes
+    description_weight: float = 3.0  # in labelled texts
     anchor_weight: float = 0.4  # keeps a prototype near its labelled texts and its description
     min_agreement: float = 0.3  # Cohen's kappa; with less, the graph follows something else
     min_agreement_with_labels: float = 0.5  # texts agree with their graph more than names do
