@@ -60,3 +60,12 @@ def test_model_opens_whole(name, saved_again, tmp_path):
     for part, value in found.items():
         assert value == pytest.approx(expected[part], abs=1e-4), part
     assert [[near.row, near.label] for near in why.neighbors] == expected["neighbors"]
+
+
+@pytest.mark.parametrize("name", ["hypergat", "simplestc", "names"])
+def test_format_2_gives_what_it_did_when_saved(name):
+    folder = FORMAT_1.with_name("format-2")
+    expected, classifier = json.loads((folder / "expected.json").read_text()), load(folder / name)
+    for method, values in expected[name].items():
+        found = getattr(classifier, method)(expected["texts"])
+        np.testing.assert_allclose(found, values, atol=1e-4, err_msg=method)

@@ -19,6 +19,7 @@ from pyg_stc.io.rows import as_string
 from pyg_stc.io.writing import printable, unescaped
 
 _LISTED = 25  # mistakes, and doubtful labels
+_LEAST_DOUBT = 0.5  # with few rows, much below it is only the model's noise
 _FEW_TEST_ROWS = 10  # of a class; one row then moves its recall by ten points
 
 
@@ -84,6 +85,7 @@ class Evaluation:
                 "doubt": one.doubt,
             }
             for one in found[:_LISTED]
+            if one.doubt >= _LEAST_DOUBT
         ]
         return self.facts | {"label_issues": issues}
 

@@ -84,7 +84,7 @@ def suggest(
     )  # fmt: skip
     if not len(picked):
         raise ValueError(
-            f"{rows.name} has no text without a label. Give a file of unlabelled texts, or name "
+            f"{rows.name} has only blank or labelled texts. Give a file of unlabelled texts, or name "
             "another --label-column."
         )
 
