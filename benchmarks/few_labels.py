@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.preprocessing import normalize
 
@@ -69,6 +70,8 @@ class Draw:
         return suggest(self.pool.texts, shots * len(self.names), **given)
 
     def fit(self, rows: Any, names: bool = False, **recipe: Any) -> Any:
+        if not names and len(set(self.pool.labels[rows])) == 1:  # a user would have to label more
+            return DummyClassifier().fit(*self.rows(rows))
         rest = np.delete(np.array(self.pool.texts, object), rows)
         return TextClassifier(
             **self.inputs, recipe_params=self.recipe | recipe, random_state=self.seed, verbose=False
@@ -87,7 +90,7 @@ def ours(draw: Draw, names: bool = False, **recipe: Any) -> Any:
 
 def two_rounds(draw: Draw) -> Any:
     first = draw.suggested(2)
-    second = draw.suggested(draw.shots - 2, draw.fit(first))
+    second = draw.suggested(draw.shots - 2, draw.fit(first, len(set(draw.pool.labels[first])) == 1))
     return draw.fit(np.append(first, second)).predict(draw.test.texts)
 
 

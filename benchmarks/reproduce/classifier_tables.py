@@ -17,13 +17,16 @@ _UNLABELED: dict[str, Any] = {"encoder": True, "unlabeled": 4000}
 
 
 def _standard() -> list[Table]:
-    def line(field: str, digits: int, **options: Any) -> list[Cell]:
+    def line(field: str, digits: int, **options: Any) -> list[Cell | str]:
         seeds = dict.fromkeys(hypergat_tables.CORPORA, 1 if options == _ENCODER else 3)
+        seeds["20ng"] *= options != _ENCODER  # encoding it takes longer than all else here
         options["refit"] = True
         return [
             Cell(
                 [Run("text", corpus, seed, options=options) for seed in range(count)], field, digits
             )
+            if count
+            else ""
             for corpus, count in seeds.items()
         ]
 
