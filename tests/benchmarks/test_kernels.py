@@ -9,13 +9,13 @@ import torch
 
 from benchmarks.kernels import cases, grid, measure, report, structures
 
+pytestmark = pytest.mark.slow
+
 CPU = torch.device("cpu")
 EXAMPLE = "benchmarks/kernels/example_contender.py:attend"
 # Runs the command where the packages that a GPU machine may lack cannot be imported.
 BARE = """
 import runpy, sys
-
-pytestmark = pytest.mark.slow
 sys.modules.update(dict.fromkeys(sys.argv.pop(1).split()))
 runpy.run_module("benchmarks.kernels", run_name="__main__")
 """
