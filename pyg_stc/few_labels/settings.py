@@ -7,7 +7,7 @@ from pyg_stc.text.inputs import check_count, check_number
 
 @dataclass(frozen=True, kw_only=True)
 class FewLabelSettings:
-    max_labels: int = 25  # a class; with more, training SimpleSTC does as well
+    max_labels: int = 10  # a class; with more, training SimpleSTC does as well, or better on tone
     max_nodes: int = 20_000  # unlabelled texts in the graph, whose cost grows with their square
 
     lsa_channels: int = 128
