@@ -100,10 +100,10 @@ def _cost(data: Path, task: str, count: int) -> tuple[float, float]:
     return common.seconds(tasks[task]), common.peak_gigabytes()
 
 
-def cost(data: Path, counts: tuple[int, int]) -> None:
+def cost(data: Path, counts: tuple[int, int], tasks: list[str]) -> None:
     """Each runs twice in a new process. The second reads the first one's encodings from disk."""
     common.print_row(["Cost", *(f"{count:,} texts" for count in counts), "Ratio"], header=True)
-    for task in ("fit", "suggest"):
+    for task in tasks:
         found = [[common.in_new_process(_cost, data, task, n) for _ in range(2)][1] for n in counts]
         cells = [f"{seconds:.1f} s, {peak:.2f} GB" for seconds, peak in found]
         common.print_row([f"`{task}`", *cells, f"{found[1][0] / found[0][0]:.1f}"])
@@ -117,6 +117,7 @@ def main(arguments: list[str] | None = None) -> None:
     add("--corpora", nargs="+", default=["snippets", "tagmynews", "mr", "clinc150"])
     add("--seeds", type=int, default=2)
     add("--tune", action="store_true", help="flip labels in the rows reserved for tuning")
+    add("--tasks", nargs="+", choices=["fit", "suggest"], default=["fit", "suggest"])
     add("--texts", type=int, nargs=2, default=(10_000, 100_000))
     options = parser.parse_args(arguments)
     warnings.simplefilter("ignore")
@@ -126,7 +127,7 @@ def main(arguments: list[str] | None = None) -> None:
     elif options.part == "label-issues":
         label_issues(options.data, options.corpora, options.seeds, options.tune)
     else:
-        cost(options.data, options.texts)
+        cost(options.data, options.texts, options.tasks)
 
 
 if __name__ == "__main__":
