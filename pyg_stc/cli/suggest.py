@@ -84,8 +84,8 @@ def suggest(
     )  # fmt: skip
     if not len(picked):
         raise ValueError(
-            f"{rows.name} has only blank or labelled texts. Give a file of unlabelled texts, or name "
-            "another --label-column."
+            f"{rows.name} has only blank or labelled texts. Give a file of unlabelled texts, or "
+            "name another --label-column."
         )
 
     kept = [

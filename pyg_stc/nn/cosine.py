@@ -69,8 +69,12 @@ def _similar_pairs(
     held = _BLOCK if sources.is_cpu else _BLOCK_ON_GPU
     blocks = targets.split(max(held // max(len(sources), 1), 1))
     if cap is not None and cap < len(sources):
-        best = [(block @ sources.t()).topk(cap, dim=1, sorted=False) for block in blocks]
-        dots, nearest = (torch.cat(parts) for parts in zip(*best, strict=True))
+        # Allocated first, since small results kept between large blocks fragment the heap.
+        dots = targets.new_empty(len(targets), cap)
+        nearest, done = torch.empty_like(dots, dtype=torch.long), 0
+        for block in blocks:
+            rows = slice(done, done := done + len(block))
+            dots[rows], nearest[rows] = (block @ sources.t()).topk(cap, dim=1, sorted=False)
         target, place = (~(dots <= threshold)).nonzero(as_tuple=True)
         return torch.stack([nearest[target, place], target]), dots[target, place]
     indices, values, done = [], [], 0
