@@ -121,7 +121,8 @@ def set_fit(draw: Draw) -> Any:
     if len(classes := np.unique(labels)) == 1:
         return classes.repeat(len(draw.test.texts))
     iterations = min(max(2000 // len(texts), 1), 20)  # bounds the time
-    model = encoders.trained_set_fit(train, draw.seed, iterations, draw.name)
+    steps = -1 if draw.shots else 250
+    model = encoders.trained_set_fit(train, draw.seed, iterations, draw.name, steps)
     return classes[np.asarray(model.predict([prompt + text for text in draw.test.texts]))]
 
 

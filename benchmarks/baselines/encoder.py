@@ -64,7 +64,9 @@ def set_fit(task: Task, num_iterations: int = 20) -> Fitted:
     return best(logistic(task, model.encode, model=MODEL, num_iterations=num_iterations))
 
 
-def trained_set_fit(train: Examples, seed: int, num_iterations: int, name: str = MODEL) -> Any:
+def trained_set_fit(
+    train: Examples, seed: int, num_iterations: int, name: str = MODEL, max_steps: int = -1
+) -> Any:
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
@@ -75,6 +77,7 @@ def trained_set_fit(train: Examples, seed: int, num_iterations: int, name: str =
         arguments = TrainingArguments(
             folder,
             num_iterations=num_iterations,
+            max_steps=max_steps,
             seed=seed,
             save_strategy="no",
             report_to="none",

@@ -131,6 +131,7 @@ SETTINGS = {"hypergat": _HYPERGAT, "simplestc": _SIMPLESTC}
 PAPER_GAPS = {
     "simplestc": (
         "SimpleSTC as printed scored 4 to 5 points below its authors' code on Snippets and "
-        "TagMyNews, largely from the ReLU in equation 5. from_preset('reference') follows that code."
+        "TagMyNews, largely from the ReLU in equation 5. from_preset('reference') follows that "
+        "code."
     )
 }
