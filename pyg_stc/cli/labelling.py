@@ -68,6 +68,5 @@ class Labeller:
             probabilities, is_empty = ensemble.probabilities(texts)
         labels = ensemble.labels.names(ensemble.together.calibration.decide(probabilities))
         confidence = ensemble.confidence(probabilities)
-        return [*map(Answer, labels, confidence.tolist(), familiarity.tolist())], int(
-            is_empty.sum()
-        )
+        answers = [*map(Answer, labels, confidence.tolist(), familiarity.tolist())]
+        return answers, int(is_empty.sum())

@@ -138,8 +138,6 @@ def train(
         "encoder": encoder,
         "pool": pool,
         "batch_size": batch_size,
-    }
-    settings |= {
         "encoder_prompt": encoder_prompt,
         "class_weight": _class_weight(class_weight, [*training.labels, *(descriptions or ())]),
     }
