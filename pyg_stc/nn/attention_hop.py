@@ -16,6 +16,7 @@ from pyg_stc.ops.modes import has_hooks
 from pyg_stc.ops.plain import logits as plain_logits
 from pyg_stc.ops.plain import softmax as plain_softmax
 from pyg_stc.ops.scores import additive_scores
+from pyg_stc.ops.shapes import check_rows
 
 SCORINGS = ("paper", "gat")
 
@@ -218,6 +219,8 @@ class AttentionHop(WeightedSum):
         entries: Entries,
     ) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
         """The source, target and edge scores of ``pyg_stc.ops.attend``."""
+        if not torch.jit.is_scripting():
+            check_rows(prior, "prior", self._count_entries(entries), "entry")
         source: Tensor | None = source_score
         edge = None if prior is None else prior.unsqueeze(1).expand(-1, self.heads)
         if self.training and self.logit_dropout > 0.0:

@@ -8,18 +8,23 @@ import torch_geometric
 from torch import Tensor
 from torch_geometric import EdgeIndex
 from torch_geometric.nn import MessagePassing, SumAggregation
-from torch_geometric.utils import add_self_loops, remove_self_loops
+from torch_geometric.utils import add_self_loops, remove_self_loops, scatter
 
+from pyg_stc.fusion.outcome import Outcome
+from pyg_stc.fusion.pyg_internals import is_watched
+from pyg_stc.fusion.steps import Step, fusion_of
 from pyg_stc.ops import Incidence, attention_weights, spmm
-from pyg_stc.ops.backends import cast
 from pyg_stc.ops.cache import incidence_of
-from pyg_stc.ops.modes import is_transformed
+from pyg_stc.ops.dtypes import cast
+from pyg_stc.ops.modes import has_hooks, is_exporting, is_transformed
+from pyg_stc.ops.shapes import check_rows
 
 Features = Tensor | tuple[Tensor, Tensor | None]
 Output = Tensor | tuple[Tensor, Any]
 # Before PyG 2.8, GATConv and GATv2Conv return the weights for return_attention_weights=False too.
 FALSE_RETURNS_WEIGHTS = torch_geometric.__version__.startswith("2.7.")
-_STEPS = ("propagate", "edge_updater", "edge_update", "message", "aggregate", "update")
+_STEPS = ("edge_update", "message", "aggregate", "update")
+_GENERATED_STEPS = ("propagate", "edge_updater")
 
 
 class DropIn(MessagePassing):  # type: ignore[misc]
@@ -33,14 +38,18 @@ class DropIn(MessagePassing):  # type: ignore[misc]
 
     backend: str | None = None
     pyg_class: ClassVar[type[MessagePassing]]
+    _pyg_steps: ClassVar[dict[str, Any]]
     _has_pyg_steps: ClassVar[bool] = True
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        cls._has_pyg_steps &= not any(step in vars(cls) for step in _STEPS)
+        cls._pyg_steps = {name: getattr(cls.pyg_class, name) for name in _STEPS}
+        others = [base for base in cls.__bases__ if not issubclass(base, DropIn)]
+        added = {cls, *(x for base in others for x in base.__mro__)} - {*cls.pyg_class.__mro__}
+        cls._has_pyg_steps &= not any(name in vars(x) for x in added for name in _GENERATED_STEPS)
         # PyG puts generated code in place of these two, and keeps what it found there for its
         # explainers. A subclass would otherwise find its parent's code, which has no masks.
-        for step in _STEPS[:2]:
+        for step in _GENERATED_STEPS:
             if cls._has_pyg_steps and step not in vars(cls):
                 setattr(cls, step, getattr(MessagePassing, step))
 
@@ -59,27 +68,41 @@ class DropIn(MessagePassing):  # type: ignore[misc]
         return twin
 
     def _can_fuse(self, entries: object, size: tuple[int, int] = (0, 0)) -> bool:
-        """Whether the kernels compute all that PyG's ``propagate`` would."""
-        is_watched = (
-            self.explain
-            or self._propagate_forward_pre_hooks
-            or self._propagate_forward_hooks
-            or self._edge_update_forward_pre_hooks
-            or self._edge_update_forward_hooks
-            or self._message_forward_pre_hooks
-            or self._message_forward_hooks
-            or self._aggregate_forward_pre_hooks
-            or self._aggregate_forward_hooks
-        )
+        """Whether the hand-written kernels compute all that PyG's ``propagate`` would, and gain.
+
+        If not, an accelerated layer still takes the general route.
+        """
         is_index = isinstance(entries, Tensor) and entries.layout == torch.strided
-        return (
-            (is_index or isinstance(entries, Incidence))
-            and (self.flow == "source_to_target" or size[0] == size[1])
-            and self._has_pyg_steps
-            and self.decomposed_layers == 1
+        if not (is_index or isinstance(entries, Incidence)) or is_exporting():
+            return False
+        fusion = None if torch.compiler.is_compiling() else fusion_of(self)
+        if fusion is not None and isinstance(entries, Tensor) and entries.dim() == 2:  # noqa: SIM102
+            if fusion.is_too_small(
+                entries.shape[1], self.heads * self.out_channels, entries.device
+            ):
+                return False
+        can_fuse = (
+            (self.flow == "source_to_target" or size[0] == size[1])
+            and self._runs_pyg_steps()
             and type(self.aggr_module) is SumAggregation
-            and not (is_watched or is_transformed() or torch.jit.is_tracing())
+            and not (has_hooks(self.aggr_module) or is_watched(self) or is_transformed())
         )
+        if can_fuse and fusion is not None:
+            fusion.note(Outcome("", ("hand-written",)))
+        return can_fuse
+
+    def _runs_pyg_steps(self) -> bool:
+        """Whether no step was replaced: by a subclass or mixin, on a class, or on this layer."""
+        state = vars(self)
+        for name, original in self._pyg_steps.items():
+            if name in state or getattr(type(self), name) is not original:
+                return False
+        for name in _GENERATED_STEPS:
+            own = state.get(name)
+            own = own.own if isinstance(own, Step) else own
+            if own is not None and getattr(own, "__func__", None) is not getattr(type(self), name):
+                return False
+        return self._has_pyg_steps
 
     def _incidence(
         self, entries: Tensor | Incidence, size: tuple[int, int], self_loops: bool = False
@@ -116,10 +139,24 @@ def stated_size(entries: object) -> tuple[int | None, int | None]:
     return None, None
 
 
+def has_row_per_edge(edge_attr: Tensor | None, entries: Any) -> bool:
+    """False for a single row, which PyG may broadcast. Any other wrong number is an error."""
+    is_index = isinstance(entries, Tensor) and entries.layout == torch.strided
+    if edge_attr is None or not (is_index or isinstance(entries, Incidence)):
+        return True
+    count = entries.shape[-1] if is_index else entries.num_entries
+    if edge_attr.shape[0] == 1:
+        return bool(count == 1)
+    check_rows(edge_attr, "edge_attr", count, "edge")
+    return True
+
+
 def with_self_loops(
-    entries: Tensor | Incidence, edge_attr: Tensor | None, fill_value: Any, num_nodes: int
+    entries: Tensor | Incidence, edge_attr: Tensor | None, fill_value: Any, size: tuple[int, int]
 ) -> tuple[Tensor, Tensor | None]:
     """The edges and their features in the order of ``incidence_of(..., self_loops=True)``."""
     edge_index, edge_attr = remove_self_loops(for_pyg(entries), edge_attr)
-    edge_index, edge_attr = add_self_loops(edge_index, edge_attr, fill_value, num_nodes)
+    if edge_attr is not None and isinstance(fill_value, str):  # targets may outnumber the loops
+        fill_value = scatter(edge_attr, edge_index[1], 0, size[1], fill_value)[: min(size)]
+    edge_index, edge_attr = add_self_loops(edge_index, edge_attr, fill_value, min(size))
     return edge_index, edge_attr

@@ -12,11 +12,13 @@ from pyg_stc.nn.drop_in import (
     Features,
     Output,
     for_pyg,
+    has_row_per_edge,
     stated_size,
     with_self_loops,
 )
 from pyg_stc.nn.row_scores import head_scores
 from pyg_stc.ops import Incidence, attend
+from pyg_stc.ops.modes import has_hooks
 from pyg_stc.ops.scores import additive_scores
 
 
@@ -45,7 +47,10 @@ class GATConv(DropIn, pyg.GATConv):  # type: ignore[misc]
     ) -> Output:
         x_src, x_dst = (x, x) if isinstance(x, Tensor) else x
         counts = self._count_nodes(x_src, x_dst, edge_index, size)
-        if counts is None or x_src.dim() != 2 or not self._can_fuse(edge_index, counts):
+        is_usual = x_src.dim() == 2 and (
+            self.lin_edge is None or has_row_per_edge(edge_attr, edge_index)
+        )
+        if counts is None or not is_usual or not self._can_fuse(edge_index, counts):
             size = size or (counts if isinstance(edge_index, Incidence) else None)
             arguments = (for_pyg(edge_index), edge_attr, size, return_attention_weights)
             result: Output = super().forward(x, *arguments)
@@ -56,10 +61,9 @@ class GATConv(DropIn, pyg.GATConv):  # type: ignore[misc]
         inc = self._incidence(edge_index, counts, self.add_self_loops)
         edge_attr = None if self.lin_edge is None else edge_attr
         if self.add_self_loops and (wants_weights or edge_attr is not None):
-            loops = min(counts)
-            edge_index, edge_attr = with_self_loops(edge_index, edge_attr, self.fill_value, loops)
+            edge_index, edge_attr = with_self_loops(edge_index, edge_attr, self.fill_value, counts)
 
-        value, source, target = self._project(x_src, x_dst)
+        value, source, target = self._project(x_src, x_dst, isinstance(x, Tensor))
         slope, rate, backend = self.negative_slope, self._attention_dropout(), self.backend
         if edge_attr is None and not wants_weights:
             scores: dict[str, Any] = {"target_score": target, "negative_slope": slope}
@@ -85,13 +89,15 @@ class GATConv(DropIn, pyg.GATConv):  # type: ignore[misc]
             counts = (x_src.size(0), x_src.size(0) if stated is None else stated)
         return counts if size is None or tuple(size) == counts else None
 
-    def _project(self, x_src: Tensor, x_dst: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:
+    def _project(
+        self, x_src: Tensor, x_dst: Tensor | None, is_one_set: bool
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
         """The values, and the scores of the sources and the targets."""
         shape = (-1, self.heads, self.out_channels)
         h_src = (self.lin_src if self.lin is None else self.lin)(x_src).view(shape)
         if x_dst is None:
             return h_src, head_scores(h_src, self.att_src)[0], None
-        if x_dst is x_src and self.lin is not None:
+        if is_one_set and self.lin is not None:
             scores = head_scores(h_src, self.att_src, self.att_dst)
         else:
             h_dst = (self.lin_dst if self.lin is None else self.lin)(x_dst).view(shape)
@@ -99,10 +105,14 @@ class GATConv(DropIn, pyg.GATConv):  # type: ignore[misc]
         return h_src, scores[0], scores[1]
 
     def _edge_scores(self, edge_attr: Tensor) -> Tensor:
-        """The score is linear in the features, so the edges need no projection of their own."""
+        """As PyG builds it, the score is linear in the features, and needs no projection."""
         edge_attr = edge_attr.unsqueeze(1) if edge_attr.dim() == 1 else edge_attr
+        lin = self.lin_edge
+        if type(lin) is not pyg.Linear or lin.bias is not None or has_hooks(lin):
+            projected = lin(edge_attr).view(-1, self.heads, self.out_channels)
+            return head_scores(projected, self.att_edge)[0]
         basis = torch.eye(edge_attr.size(1), dtype=edge_attr.dtype, device=edge_attr.device)
-        projected = self.lin_edge(basis).view(-1, self.heads, self.out_channels)
+        projected = lin(basis).view(-1, self.heads, self.out_channels)
         scores: Tensor = edge_attr @ (projected * self.att_edge).sum(dim=-1)
         return scores
 

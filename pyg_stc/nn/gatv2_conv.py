@@ -11,6 +11,7 @@ from pyg_stc.nn.drop_in import (
     Features,
     Output,
     for_pyg,
+    has_row_per_edge,
     with_self_loops,
 )
 from pyg_stc.ops import attend, gatv2_scores
@@ -41,6 +42,7 @@ class GATv2Conv(DropIn, pyg.GATv2Conv):  # type: ignore[misc]
     ) -> Output:
         x_l, x_r = (x, x) if isinstance(x, Tensor) else x
         is_usual = x_l.dim() == 2 and (edge_attr is None or self.lin_edge is not None)
+        is_usual = is_usual and has_row_per_edge(edge_attr, edge_index)
         if (
             x_r is None
             or not is_usual
@@ -55,16 +57,16 @@ class GATv2Conv(DropIn, pyg.GATv2Conv):  # type: ignore[misc]
         counts, shape = (x_l.size(0), x_r.size(0)), (-1, self.heads, self.out_channels)
         inc = self._incidence(edge_index, counts, self.add_self_loops)
         if self.add_self_loops and (wants_weights or edge_attr is not None):
-            loops = min(counts)
-            edge_index, edge_attr = with_self_loops(edge_index, edge_attr, self.fill_value, loops)
+            edge_index, edge_attr = with_self_loops(edge_index, edge_attr, self.fill_value, counts)
 
         source = self.lin_l(x_l).view(shape)
-        target = source if self.share_weights and x_r is x_l else self.lin_r(x_r).view(shape)
+        is_shared = self.share_weights and isinstance(x, Tensor)
+        target = source if is_shared else self.lin_r(x_r).view(shape)
         edge = None
         if edge_attr is not None:
             edge = self.lin_edge(edge_attr[:, None] if edge_attr.dim() == 1 else edge_attr)
             edge = edge.view(shape)
-        att, slope, backend = self.att.view(shape[1:]), self.negative_slope, self.backend
+        att, slope, backend = self.att.expand(1, *shape[1:])[0], self.negative_slope, self.backend
         logit = gatv2_scores(
             source, target, att, inc, edge=edge, negative_slope=slope, backend=backend
         )

@@ -20,6 +20,7 @@ from pyg_stc.nn.weighted_sum import Entries, refuse_pair
 from pyg_stc.ops import Incidence
 from pyg_stc.ops.cache import with_singletons
 from pyg_stc.ops.incidence import with_singleton_entries
+from pyg_stc.ops.shapes import check_rows
 
 
 def _on_hops(kind: str) -> Callable[..., RemovableHandle]:
@@ -254,9 +255,10 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
             count = first.count_targets(entries, attr, None)
             if attr is None and weight is not None:  # the last hyperedges may be empty
                 count = max(count, len(weight))
-        if not torch.jit.is_scripting():  # noqa: SIM102
+        if not torch.jit.is_scripting():
             if weight is not None:
                 check_weights(weight, count)
+            check_rows(attr, "hyperedge_attr", count, "hyperedge")
         return first.prepare(entries, x.size(0), count), count
 
     def _with_self_loops(

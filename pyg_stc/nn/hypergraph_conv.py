@@ -9,7 +9,7 @@ from pyg_stc.nn.drop_in import DropIn, for_pyg
 from pyg_stc.nn.row_scores import head_scores
 from pyg_stc.nn.weighted_sum import widen
 from pyg_stc.ops import Incidence
-from pyg_stc.ops.backends import cast
+from pyg_stc.ops.dtypes import cast
 from pyg_stc.ops.incidence import checked_edge_index, layout
 from pyg_stc.ops.scores import additive_scores
 
@@ -57,7 +57,7 @@ class HypergraphConv(DropIn, pyg.HypergraphConv):  # type: ignore[misc]
         shape, weight = (-1, self.heads, self.out_channels), None
         h = self.lin(x).view(shape)
         if self.use_attention and attr is not None:
-            weight = self._attention(h, self.lin(attr[: inc.num_targets]).view(shape), inc)
+            weight = self._attention(h, self.lin(attr)[: inc.num_targets].view(shape), inc)
         sizes, degrees = (side.ptr.diff() for side in layout(inc))
         if hyperedge_weight is not None:
             weights = hyperedge_weight[: inc.num_targets, None]

@@ -29,7 +29,9 @@ def head_scores(x: Tensor, *atts: Tensor) -> tuple[Tensor, ...]:
     """
     heads = x.size(1)
     blocks = torch.eye(heads, dtype=atts[0].dtype, device=x.device).unsqueeze(2)
-    matrix = (torch.stack(atts) * blocks).view(len(atts) * heads, -1)
+    matrix = (torch.stack([att.expand(1, *x.shape[1:]) for att in atts]) * blocks).view(
+        len(atts) * heads, -1
+    )
     return tuple(F.linear(x.flatten(1), matrix).split(heads, dim=1))
 
 

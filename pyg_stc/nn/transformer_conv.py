@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch_geometric import nn as pyg
 
-from pyg_stc.nn.drop_in import DropIn, Features, Output, for_pyg
+from pyg_stc.nn.drop_in import DropIn, Features, Output, for_pyg, has_row_per_edge
 from pyg_stc.ops import attend, dot_scores
 from pyg_stc.ops.incidence import layout, of_entries
 
@@ -36,6 +36,7 @@ class TransformerConv(DropIn, pyg.TransformerConv):  # type: ignore[misc]
     ) -> Output:
         x_source, x_target = (x, x) if isinstance(x, Tensor) else x
         is_usual = x_source.dim() == 2 and (edge_attr is None) == (self.lin_edge is None)
+        is_usual = is_usual and has_row_per_edge(edge_attr, edge_index)
         counts = (x_source.size(0), 0 if x_target is None else x_target.size(0))
         if x_target is None or not is_usual or not self._can_fuse(edge_index, counts):
             arguments = (for_pyg(edge_index), edge_attr, return_attention_weights)

@@ -12,6 +12,8 @@ from pyg_stc.ops import Incidence, sparse, spmm
 from pyg_stc.ops.backends import check_backend
 from pyg_stc.ops.cache import check_size, incidence_of
 from pyg_stc.ops.incidence import sorted_edge_index
+from pyg_stc.ops.modes import is_exporting
+from pyg_stc.ops.shapes import check_rows
 
 # TorchScript reads these at run time, and in a script the entries are always a plain tensor.
 if TYPE_CHECKING:
@@ -118,6 +120,8 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
     def weighted_sum(self, x: Tensor, alpha: Tensor, entries: Entries, num_targets: int) -> Tensor:
         """``entries`` comes from ``prepare``."""
         size = (x.size(0), num_targets)
+        if not torch.jit.is_scripting():
+            check_rows(alpha, "edge_weight", self._count_entries(entries), "entry")
         incidence: Entries | None = None
         if not torch.jit.is_scripting():  # noqa: SIM102
             if isinstance(entries, Incidence):
@@ -169,4 +173,4 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
             or self._aggregate_forward_pre_hooks
             or self._aggregate_forward_hooks
         )
-        return bool(self.fuse) and not watched
+        return bool(self.fuse) and not watched and not is_exporting()

@@ -4,9 +4,9 @@ import warnings
 from importlib.util import find_spec
 
 import torch
-from torch import Tensor
 
 from pyg_stc.ops import modes
+from pyg_stc.ops.self_check import CASES, MakeCase, find_fault
 
 BACKENDS = ("numba", "triton", "torch", "torch_scatter")
 FUSED_BACKENDS = ("numba", "triton")
@@ -16,20 +16,21 @@ _REMEDIES = {
     "numba": "Upgrade pyg_stc, or install other versions of numba and torch.",
     "triton": "Triton needs a supported GPU, a C compiler and Python's headers.",
 }
-_faults: dict[tuple[str, str], str] = {}  # by back end and device; empty if the check passed
-_warned: set[tuple[str, str]] = set()
+# By back end, device, kernel, dtype and whether backward was tried. Empty if the check passed.
+_faults: dict[tuple[str, str, str | MakeCase, torch.dtype, bool], str] = {}
+_warned: set[str] = set()
 
 
 def default_backend(device: torch.device | str) -> str:
     """The back end that ``backend=None`` means on ``device``.
 
     That is ``"numba"`` on CPU, ``"triton"`` on CUDA where Triton is installed, and ``"torch"``
-    elsewhere, or once the first two have failed the check that precedes their first use.
+    elsewhere, or once one of their kernels has failed the check that precedes its first use.
     """
     device = torch.device(device)
     backend = _preferred(device)
-    names = (str(device), f"{device}:0")
-    return "torch" if any(_faults.get((backend, name)) for name in names) else backend
+    failed = {key[:2] for key, fault in list(_faults.items()) if fault}
+    return "torch" if failed & {(backend, str(device)), (backend, f"{device}:0")} else backend
 
 
 def check_backend(backend: str | None) -> None:
@@ -37,8 +38,13 @@ def check_backend(backend: str | None) -> None:
         raise ValueError(f"backend={backend!r} is unknown. Use None or one of {BACKENDS}.")
 
 
-def resolve_backend(backend: str | None, device: torch.device) -> str:
-    """The back end for this call. Only plain torch can serve ``torch.func``."""
+def resolve_backend(
+    backend: str | None, device: torch.device, kernel: str | MakeCase, dtype: torch.dtype
+) -> str:
+    """The back end for this call of a kernel. Only plain torch can serve ``torch.func``.
+
+    ``kernel`` is the name of a case in ``self_check``, or a generated kernel's own case.
+    """
     check_backend(backend)
     if backend == "numba" and device.type != "cpu":
         raise ValueError(
@@ -55,7 +61,9 @@ def resolve_backend(backend: str | None, device: torch.device) -> str:
             "build for your torch, as docs/kernels.md describes, or use backend=None."
         )
     chosen = backend or _preferred(device)
-    if chosen in FUSED_BACKENDS and not _works(chosen, str(device), backend is not None):
+    if chosen in FUSED_BACKENDS and not _works(
+        chosen, str(device), kernel, dtype, torch.is_grad_enabled(), backend is not None
+    ):
         return "torch"
     return "torch" if modes.is_transformed() else chosen
 
@@ -66,33 +74,29 @@ def _preferred(device: torch.device) -> str:
     return "triton" if device.type == "cuda" and _HAS_TRITON else "torch"
 
 
-def _works(backend: str, device: str, is_required: bool) -> bool:
-    """Check a back end on its first use. Warn once if it fails, or raise if it was asked for."""
-    key = (backend, device)
+def _works(
+    backend: str,
+    device: str,
+    kernel: str | MakeCase,
+    dtype: torch.dtype,
+    backward: bool,
+    is_required: bool,
+) -> bool:
+    """Check a kernel on its first use. Warn once of a fault, or raise if it was asked for."""
+    key = (backend, device, kernel, dtype, backward)
     if key not in _faults:
-        from pyg_stc.ops.self_check import find_fault
-
-        _faults[key] = find_fault(backend, torch.device(device))
+        case = CASES[kernel] if isinstance(kernel, str) else kernel
+        _faults[key] = find_fault(case, backend, torch.device(device), dtype, backward)
     if not _faults[key]:
         return True
     message = f"The {backend} kernels do not work on {device}: {_faults[key]}. {_REMEDIES[backend]}"
     if is_required:
         raise RuntimeError(f"{message} With backend=None, plain torch takes their place.")
-    if key not in _warned:
-        _warned.add(key)
+    if message not in _warned:
+        _warned.add(message)
         warnings.warn(f"{message} Using the slower backend='torch'.", RuntimeWarning, stacklevel=4)
     return False
 
 
 # What torch.compiler.assume_constant_result sets, without its slow import of the compiler.
 _works._dynamo_marked_constant = True  # type: ignore[attr-defined]
-
-
-def wide(dtype: torch.dtype) -> torch.dtype:
-    """The type in which values of ``dtype`` are accumulated."""
-    return torch.float64 if dtype == torch.float64 else torch.float32
-
-
-def cast(tensor: Tensor, dtype: torch.dtype) -> Tensor:
-    """``tensor.to(dtype)``, which takes microseconds even when it has nothing to do."""
-    return tensor if tensor.dtype == dtype else tensor.to(dtype)

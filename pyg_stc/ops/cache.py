@@ -26,14 +26,17 @@ from pyg_stc.ops.modes import is_capturing, is_traced, is_transformed
 from pyg_stc.ops.registry import operator
 from pyg_stc.ops.segments import Segments, check_range, index_type
 
-T = TypeVar("T")
+T = TypeVar("T", Incidence, Segments)
 _CAPACITY = 512  # results; enough for every edge type of a large heterogeneous graph
+_CAPACITY_BYTES = 1 << 29
+_ALWAYS_KEPT = 4  # the latest results, however large, so that one large graph is sorted once
 
 
 class _Entry(NamedTuple):
     owner: Any  # a weak reference, whose callback drops this entry
-    copy: Tensor | None
+    copy: Any  # of the index, if the result came from one
     result: Any
+    nbytes: int
 
 
 _entries: dict[Hashable, _Entry] = {}  # the least recently used comes first
@@ -50,20 +53,26 @@ def remembered(index: Tensor, variant: Hashable, build: Callable[[], T]) -> T:
 def _lookup(owner: object, variant: Hashable, build: Callable[[], T], index: Tensor | None) -> T:
     key = (id(owner), variant)
     entry = _entries.pop(key, None)
-    if entry is None or not _equal(entry.copy, index):
+    if entry is None or not (index is None or is_equal(entry.copy, index)):
         with torch.inference_mode(False):  # training may use the result later
             result, copy = build(), None if index is None else index.clone()
-        entry = _Entry(weakref.ref(owner, partial(_entries.pop, key)), copy, result)
+        nbytes = result.nbytes + (0 if copy is None else copy.nbytes)
+        _make_room(nbytes)
+        entry = _Entry(weakref.ref(owner, partial(_entries.pop, key)), copy, result, nbytes)
     _entries[key] = entry
-    if len(_entries) > _CAPACITY:
-        _entries.pop(list(_entries)[0], None)  # noqa: RUF015 (other threads may change the dict)
     found: T = entry.result
     return found
 
 
-def _equal(copy: Tensor | None, index: Tensor | None) -> bool:
-    if copy is None or index is None:
-        return True
+def _make_room(nbytes: int) -> None:
+    latest_first = reversed(_entries.copy().items())  # other threads may change the dict
+    for count, (key, entry) in enumerate(latest_first, 2):
+        nbytes += entry.nbytes
+        if count > _CAPACITY or (count > _ALWAYS_KEPT and nbytes > _CAPACITY_BYTES):
+            _entries.pop(key, None)
+
+
+def is_equal(copy: Tensor, index: Tensor) -> bool:
     return np.array_equal(copy.numpy(), index.numpy()) if index.is_cpu else copy.equal(index)
 
 

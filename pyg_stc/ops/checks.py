@@ -15,6 +15,16 @@ def checked(inc: Incidence) -> Incidence:
     return inc
 
 
+def fixed(number: float, name: str) -> float:
+    """A setting that the kernels take as a constant."""
+    if isinstance(number, Tensor) and number.requires_grad:
+        raise TypeError(
+            f"{name} is a tensor that requires a gradient, which the kernel does not compute. "
+            "Pass a plain number."
+        )
+    return float(number)
+
+
 def check_vectors(tensor: Tensor, name: str, inc: Incidence) -> None:
     """Check a tensor of one vector per source, with or without heads."""
     sources = checked(inc).num_sources

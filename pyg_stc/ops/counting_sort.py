@@ -8,7 +8,7 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from pyg_stc.ops.backends import cast
+from pyg_stc.ops.dtypes import cast
 from pyg_stc.ops.segments import Segments
 from pyg_stc.ops.threads import SCALAR_COST, Array, kernel, pool, threaded
 

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from pyg_stc.ops import plain
-from pyg_stc.ops.backends import FUSED_BACKENDS, cast, resolve_backend, wide
-from pyg_stc.ops.checks import check_numbers, check_vectors, checked
+from pyg_stc.ops.backends import FUSED_BACKENDS, resolve_backend
+from pyg_stc.ops.checks import check_numbers, check_vectors, checked, fixed
 from pyg_stc.ops.dropout import draw_seed, factors
+from pyg_stc.ops.dtypes import cast, wide
 from pyg_stc.ops.incidence import Incidence, layout
 from pyg_stc.ops.kernels import WIDEST_ON_GPU, Attention, Softmax
 from pyg_stc.ops.modes import is_transformed
@@ -53,9 +54,10 @@ def attend(
         ``[T, C]`` or ``[T, H, C]``, with the dtype of ``value``.
     """
     check_vectors(value, "value", inc)
+    negative_slope, dropout = fixed(negative_slope, "negative_slope"), fixed(dropout, "dropout")
     if not 0.0 <= dropout <= 1.0:
         raise ValueError(f"dropout={dropout} is not a probability. Use a value from 0 to 1.")
-    backend = resolve_backend(backend, inc.device)
+    backend = resolve_backend(backend, inc.device, "attend", value.dtype)
     heads, dtype = value.shape[1:-1], wide(value.dtype)
     scores = _checked_scores((source_score, target_score, edge_score), inc, heads, dtype)
     seed = draw_seed(inc.device) if dropout > 0.0 else None
@@ -65,7 +67,7 @@ def attend(
             weight = weight * factors(seed, weight, dropout)
         return _weighted_sum(value, weight, inc, backend)
     learned = [x is not None and x.requires_grad and torch.is_grad_enabled() for x in scores]
-    settings = Attention(backend, float(negative_slope), float(dropout), any(learned), learned[1])
+    settings = Attention(backend, negative_slope, dropout, any(learned), learned[1])
     arguments = (*scores, seed, *layout(inc), settings)
     return _in_slices(lambda part: fused_attend(part, *arguments)[0], value, backend)
 
@@ -83,13 +85,14 @@ def attention_weights(
 
     The arguments are those of ``attend``, without ``value`` and ``dropout``.
     """
-    backend = resolve_backend(backend, checked(inc).device)
+    negative_slope = fixed(negative_slope, "negative_slope")
     scores = (source_score, target_score, edge_score)
     given = [score for score in scores if score is not None]
     heads = given[0].shape[1:2] if given else torch.Size()
     dtype = given[0].dtype if given else torch.get_default_dtype()
     for score in given[1:]:
         dtype = torch.promote_types(dtype, score.dtype)
+    backend = resolve_backend(backend, checked(inc).device, "softmax", wide(dtype))
     widened = _checked_scores(scores, inc, heads, wide(dtype))
     return cast(_softmax(widened, inc, heads, wide(dtype), negative_slope, backend), dtype)
 
@@ -109,7 +112,7 @@ def spmm(
         ``[T, C]`` or ``[T, H, C]``, with the dtype of ``value``.
     """
     check_vectors(value, "value", inc)
-    backend = resolve_backend(backend, inc.device)
+    backend = resolve_backend(backend, inc.device, "spmm", value.dtype)
     heads = value.shape[1:-1]
     if weight is None:
         weight = value.new_ones(inc.num_entries, *heads, dtype=wide(value.dtype))

@@ -47,6 +47,11 @@ class Incidence:
         return self._by_target.ptr.device
 
     @property
+    def nbytes(self) -> int:
+        """The memory that it holds."""
+        return self._by_target.nbytes + self._by_source.nbytes
+
+    @property
     def edge_index(self) -> Tensor:
         """The ``[2, E]`` entries in the caller's order, as a new tensor."""
         return self._by_target.edge_index()

@@ -10,7 +10,7 @@ try:
     from torch.nn.modules.module import _has_any_global_hook
     from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
-    int(forward_ad._current_level)
+    int(forward_ad._current_level + torch.compiler._is_exporting_flag)
     MISSING: Exception | None = None
 except (ImportError, AttributeError) as error:
     MISSING = error  # the answers below are then the cautious ones
@@ -33,15 +33,30 @@ def is_traced() -> bool:
     )
 
 
+def is_exporting() -> bool:
+    """Whether a program is being recorded to run where this package may not be installed."""
+    # Some releases of torch.compile answer True to the public is_exporting().
+    return MISSING is not None or torch.compiler._is_exporting_flag or torch.jit.is_tracing()
+
+
+def is_symbolic() -> bool:
+    """Whether a mode such as ``make_fx`` records the call, and would miss a kernel's own work."""
+    return is_in_torch_dispatch_mode() and any(
+        torch._C._get_dispatch_mode(key) is not None
+        for key in torch._C._TorchDispatchModeKey.__members__.values()
+    )
+
+
 def needs_plain_backward(grad: Tensor) -> bool:
     """Whether this backward pass will itself be differentiated, or gets a batch of gradients."""
     return torch.is_grad_enabled() or is_transformed() or is_legacy_batchedtensor(grad)
 
 
 def has_hooks(module: torch.nn.Module) -> bool:
-    """Whether calling ``module`` does more than its ``forward``. A lazy module has a hook."""
+    """Whether calling ``module`` does more than its class's ``forward``. A lazy module has a hook."""
     return bool(
         MISSING is not None
+        or "forward" in vars(module)
         or module._forward_hooks
         or module._forward_pre_hooks
         or module._backward_hooks

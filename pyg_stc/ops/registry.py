@@ -5,12 +5,15 @@ kernel on a small batch, so eager code goes through an ``autograd.Function`` ins
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
 from typing import Any, get_args, get_type_hints
 
 import torch
 from torch import Tensor
 
 from pyg_stc.ops.modes import is_traced
+from pyg_stc.ops.segments import Segments, Unsorted
+from pyg_stc.ops.shapes import Operand, check_operands
 
 Function = Callable[..., Any]
 _SCHEMA_TYPES: dict[Any, str] = {
@@ -28,6 +31,7 @@ def operator(
     fake: Function,
     save: Function | None = None,
     backward: Function | None = None,
+    operands: Callable[..., Iterable[Operand]] | None = None,
     waits: bool = False,
 ) -> Callable[[Function], Function]:
     """Register a function as ``torch.ops.pyg_stc.<name>``.
@@ -39,12 +43,18 @@ def operator(
         fake: Gives empty results of the right shapes.
         save: Keeps what ``backward`` needs, given the context, the inputs and the output.
         backward: Gives the gradients of the leading inputs, from that of the first output.
+        operands: Gives the shapes that the inputs must have. A differentiable operator needs it;
+            its backward pass then gets only tensors that were checked, and their gradients.
         waits: The function may wait for the device, so a CUDA graph must not capture it.
     """
 
     def register(function: Function) -> Function:
         kinds = get_type_hints(function)
         returns = ", ".join(["Tensor"] * max(len(get_args(kinds.pop("return"))), 1))
+
+        assert (backward is None) == (operands is None)
+        if operands is not None:
+            function = _checking(function, operands)
 
         def flat(nested: Function) -> Function:
             return lambda *inputs: _without_none(nested(*_nest(inputs, kinds.values())), inputs)
@@ -78,16 +88,29 @@ def operator(
 
 
 def gradients_of(
-    formula: Callable[..., Tensor], inputs: Sequence[Tensor | None], grad: Tensor
+    formula: Callable[..., Tensor], inputs: Sequence[Any], grad: Tensor
 ) -> list[Tensor | None]:
     """A backward pass by autograd through a plain formula, which can be differentiated again."""
     create_graph = torch.is_grad_enabled()
     with torch.enable_grad():
         # Views keep the derivatives partial where one input was computed from another.
-        views = [None if x is None else x.view_as(x) for x in inputs]
-        wanted = [x for x in views if x is not None and x.requires_grad]
-        grads = iter(torch.autograd.grad(formula(*views), wanted, grad, create_graph=create_graph))
-    return [next(grads) if x is not None and x.requires_grad else None for x in views]
+        views = [x.view_as(x) if isinstance(x, Tensor) else x for x in inputs]
+        is_wanted = [isinstance(x, Tensor) and x.requires_grad for x in views]
+        out, wanted = formula(*views), list(compress(views, is_wanted))
+        if not out.requires_grad:
+            return [None] * len(inputs)
+        grads = torch.autograd.grad(out, wanted, grad, create_graph=create_graph, allow_unused=True)
+    rest = iter(grads)
+    return [next(rest) if needed else None for needed in is_wanted]
+
+
+def _checking(function: Function, operands: Callable[..., Iterable[Operand]]) -> Function:
+    def checked(*inputs: Any) -> Any:
+        index = next(x for x in inputs if isinstance(x, (Segments, Unsorted)))
+        check_operands(operands(*inputs), index[0].device)
+        return function(*inputs)
+
+    return checked
 
 
 def _differentiable(name: str, function: Function, save: Function, backward: Function) -> Function:

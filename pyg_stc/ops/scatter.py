@@ -7,8 +7,10 @@ import torch
 from torch import Tensor
 
 from pyg_stc.ops import scripted
-from pyg_stc.ops.backends import FUSED_BACKENDS, cast, resolve_backend, wide
+from pyg_stc.ops.backends import FUSED_BACKENDS, resolve_backend
 from pyg_stc.ops.cache import remembered
+from pyg_stc.ops.checks import fixed
+from pyg_stc.ops.dtypes import cast, wide
 from pyg_stc.ops.functional import softmax_by_target, unfused_softmax
 from pyg_stc.ops.incidence import Incidence
 from pyg_stc.ops.kernels import Softmax
@@ -55,7 +57,7 @@ def scatter_softmax(
             waited for, and checks the claim and the range by itself.
         backend: As in ``attend``.
     """
-    settings = Softmax(resolve_backend(backend, src.device))
+    settings = Softmax(resolve_backend(backend, src.device, "softmax", wide(src.dtype)))
     return _along(src, _groups(index, dim_size, is_sorted), dim, settings)
 
 
@@ -73,10 +75,9 @@ def scatter_log_softmax(
 
     As in torch-scatter, ``eps`` is added to each group's sum of exponentials. A group that holds
     only ``-inf`` gives ``-inf``. The other arguments are those of ``scatter_softmax``.
-
-    The arguments are those of ``scatter_softmax``.
     """
-    settings = Softmax(resolve_backend(backend, src.device), True, float(eps))
+    backend = resolve_backend(backend, src.device, "softmax", wide(src.dtype))
+    settings = Softmax(backend, True, fixed(eps, "eps"))
     return _along(src, _groups(index, dim_size, is_sorted), dim, settings)
 
 

@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 
 from pyg_stc.ops import plain
-from pyg_stc.ops.backends import FUSED_BACKENDS, cast, resolve_backend, wide
-from pyg_stc.ops.checks import check_shape, check_vectors
+from pyg_stc.ops.backends import FUSED_BACKENDS, resolve_backend
+from pyg_stc.ops.checks import check_shape, check_vectors, fixed
+from pyg_stc.ops.dtypes import cast, wide
 from pyg_stc.ops.incidence import Incidence, layout
 from pyg_stc.ops.kernels import WIDEST_ON_GPU, Scoring
 from pyg_stc.ops.operators.scores import scores as fused_scores
@@ -17,7 +18,7 @@ def dot_scores(
     inc: Incidence,
     *,
     edge: Tensor | None = None,
-    scale: float = 1.0,
+    scale: float | Tensor = 1.0,
     backend: str | None = None,
 ) -> Tensor:
     """Dot-product logits, for the ``edge_score`` of ``attend``.
@@ -31,15 +32,21 @@ def dot_scores(
         key: ``[S, C]`` or ``[S, H, C]``.
         inc: The entries.
         edge: ``[E, C]`` or ``[E, H, C]``, in the order of the entries given to ``inc``.
-        scale: A Transformer uses ``C ** -0.5``.
+        scale: A Transformer uses ``C ** -0.5``. A tensor, with one number or one for each head,
+            gets its gradient.
         backend: As in ``attend``.
 
     Returns:
         ``[E]`` or ``[E, H]`` in that order: in float32, or in float64 if an input is.
     """
     _check(key, "key", query, "query", edge, inc)
-    settings = Scoring(resolve_backend(backend, inc.device), scale=float(scale))
-    return _scores(key, query, edge, None, inc, settings)
+    if not isinstance(scale, Tensor):
+        return _scores(key, query, edge, None, inc, backend, float(scale))
+    if scale.shape not in ((), (1,), key.shape[1:-1]):
+        raise ValueError(
+            f"scale has shape {list(scale.shape)}. Pass one number, or one for each head."
+        )
+    return _scores(key, query, edge, None, inc, backend, 1.0) * scale
 
 
 def gatv2_scores(
@@ -72,8 +79,7 @@ def gatv2_scores(
     """
     _check(source, "source", target, "target", edge, inc)
     check_shape(att, "att", source.shape[1:], "the shape of one row of source", inc)
-    settings = Scoring(resolve_backend(backend, inc.device), slope=float(negative_slope))
-    return _scores(source, target, edge, att, inc, settings)
+    return _scores(source, target, edge, att, inc, backend, fixed(negative_slope, "negative_slope"))
 
 
 def additive_scores(
@@ -93,10 +99,10 @@ def additive_scores(
     heads = like.shape[1:]
     source = like.new_zeros(inc.num_sources, *heads) if source is None else source
     target = like.new_zeros(inc.num_targets, *heads) if target is None else target
-    settings = Scoring(resolve_backend(backend, inc.device), slope=float(slope))
     edge = None if edge is None else edge.unsqueeze(-1)
     ones = like.new_ones(*heads, 1)
-    return _scores(source.unsqueeze(-1), target.unsqueeze(-1), edge, ones, inc, settings)
+    ends = source.unsqueeze(-1), target.unsqueeze(-1)
+    return gatv2_scores(*ends, ones, inc, edge=edge, negative_slope=slope, backend=backend)
 
 
 def _check(
@@ -115,19 +121,13 @@ def _scores(
     edge: Tensor | None,
     att: Tensor | None,
     inc: Incidence,
-    settings: Scoring,
+    backend: str | None,
+    factor: float,
 ) -> Tensor:
+    """``factor`` is the slope where there is an ``att``, and otherwise the scale."""
     if source.dim() == 2:
         edge, att = (None if x is None else x.unsqueeze(-2) for x in (edge, att))
-        return _scores(source[:, None], target[:, None], edge, att, inc, settings).squeeze(1)
-    if settings.backend == "triton" and source.size(2) > WIDEST_ON_GPU:
-        left, right = slice(WIDEST_ON_GPU), slice(WIDEST_ON_GPU, None)
-        first, rest = (
-            [None if x is None else x[..., part] for x in (edge, att)] for part in (left, right)
-        )
-        return _scores(
-            source[..., left], target[..., left], first[0], first[1], inc, settings
-        ) + _scores(source[..., right], target[..., right], rest[0], rest[1], inc, settings)
+        return _scores(source[:, None], target[:, None], edge, att, inc, backend, factor).squeeze(1)
     dtype = source.dtype
     for other in (target, edge):
         if other is not None and other.dtype != dtype:
@@ -137,7 +137,15 @@ def _scores(
         att = cast(att, wide(dtype))
     source, target = cast(source, dtype), cast(target, dtype)
     edge = None if edge is None else cast(edge, dtype)
+    settings = Scoring(resolve_backend(backend, inc.device, "scores", dtype), factor, factor)
     if settings.backend not in FUSED_BACKENDS:
-        return plain.scores(source, target, edge, att, inc.edge_index, *settings[1:])
-    out: Tensor = fused_scores(source, target, edge, att, *layout(inc), settings)
-    return out
+        return plain.scores(source, target, edge, att, inc.edge_index, factor, factor)
+    tensors = (source, target, edge, att)
+    if settings.backend != "triton" or source.size(2) <= WIDEST_ON_GPU:
+        out: Tensor = fused_scores(*tensors, *layout(inc), settings)
+        return out
+    parts = [
+        [None if x is None else x[..., start : start + WIDEST_ON_GPU] for x in tensors]
+        for start in range(0, source.size(2), WIDEST_ON_GPU)
+    ]
+    return torch.stack([fused_scores(*part, *layout(inc), settings) for part in parts]).sum(0)

@@ -28,6 +28,10 @@ class Segments(NamedTuple):
         return self.table.shape[1]
 
     @property
+    def nbytes(self) -> int:
+        return self.ptr.nbytes + self.table.nbytes
+
+    @property
     def neighbor(self) -> Tensor:
         return self.table[0]
 
@@ -54,6 +58,10 @@ class Unsorted(NamedTuple):
 
     row: Tensor
     num_rows: int
+
+    @property
+    def num_entries(self) -> int:
+        return self.row.shape[0]
 
 
 class OutOfRangeError(ValueError, IndexError):

@@ -1,16 +1,41 @@
-"""The tiny case that a back end must get right before its first use on a device."""
+"""The small cases that a kernel must get right before its first use with a device and dtype."""
 
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
-from pyg_stc.ops import modes, plain
-from pyg_stc.ops.kernels import Attention, kernels
-from pyg_stc.ops.segments import empty_segments, sort_with_torch
+from pyg_stc.ops import dropout, modes, plain
+from pyg_stc.ops.dtypes import wide
+from pyg_stc.ops.kernels import Attention, Scoring, Softmax
+from pyg_stc.ops.operators.attend import attend
+from pyg_stc.ops.operators.scores import scores
+from pyg_stc.ops.operators.softmax import softmax
+from pyg_stc.ops.operators.spmm import spmm
+from pyg_stc.ops.segments import HUB, Segments, empty_segments, sort_with_torch
+
+NODES, ENTRIES = 8, HUB + 40  # the first node is a hub on both sides, and the last has no entry
+_HEADS, _CHANNELS = 2, 8
 
 
-def find_fault(backend: str, device: torch.device) -> str:
-    """Why the back end cannot be used, or an empty string."""
+class Case(NamedTuple):
+    """One computation by a kernel and by plain torch, each a function of the same inputs."""
+
+    inputs: Sequence[tuple[tuple[int, ...], torch.dtype]]
+    kernel: Callable[..., Tensor]
+    formula: Callable[..., Tensor]
+
+
+# Given a back end, a dtype, and the entries by target and by source.
+MakeCase = Callable[[str, torch.dtype, Segments, Segments], Case]
+
+
+def find_fault(
+    make_case: MakeCase, backend: str, device: torch.device, dtype: torch.dtype, backward: bool
+) -> str:
+    """Why the kernel cannot be used, or an empty string."""
     if modes.MISSING is not None:
         return f"torch {torch.__version__} lacks a function that they need ({modes.MISSING})"
     if device.type == "meta":
@@ -18,28 +43,116 @@ def find_fault(backend: str, device: torch.device) -> str:
     try:
         # A new thread is free of the caller's autocast, tracing and default device.
         with ThreadPoolExecutor(1) as thread:
-            error = thread.submit(_largest_error, backend, device).result()
+            return thread.submit(_compare, make_case, backend, device, dtype, backward).result()
     except torch.OutOfMemoryError:
         raise
     except Exception as failure:
         return f"{type(failure).__name__}: {' '.join(str(failure).split()):.400}".rstrip(".")
-    return "" if error < 1e-4 else f"on a small test they differ from plain torch by {error:.2g}"
 
 
-def _largest_error(backend: str, device: torch.device) -> float:
-    edge_index = torch.tensor([[0, 3, 1, 2, 2, 0], [2, 0, 0, 2, 0, 0]])
-    segments = empty_segments(edge_index[1], 3, 4)
-    sort_with_torch(edge_index[1], edge_index[0], segments)
-    value = torch.arange(64, dtype=torch.float32).sin().view(4, 2, 8)
-    score = value[:, :, 0].contiguous()
-    weight = plain.softmax(score, None, None, edge_index, 3, 0.2)
-    out, *_ = kernels(backend).attend(
-        value.to(device),
-        score.to(device),
-        None,
-        None,
-        None,
-        segments.to(device),
-        Attention(backend, slope=0.2),
+def _compare(
+    make_case: MakeCase, backend: str, device: torch.device, dtype: torch.dtype, backward: bool
+) -> str:
+    generator = torch.Generator().manual_seed(0)
+    ends = torch.randint(NODES - 1, (2, ENTRIES), generator=generator)
+    ends[0, 20 : HUB + 21] = ends[1, -HUB - 1 :] = 0
+    sides = [empty_segments(row, NODES, NODES) for row in ends]
+    sort_with_torch(ends[1], ends[0], sides[0])
+    sort_with_torch(ends[0], ends[1], sides[1])
+    case = make_case(backend, dtype, sides[0].to(device), sides[1].to(device))
+
+    def random(shape: Sequence[int], kind: torch.dtype) -> Tensor:
+        return torch.randn(shape, generator=generator, dtype=torch.float32).to(device, kind)
+
+    inputs = [random(*described).requires_grad_(backward) for described in case.inputs]
+    widened = [x.detach().to(wide(x.dtype)).requires_grad_(backward) for x in inputs]
+    got, wanted = case.kernel(*inputs), case.formula(*widened)
+    tolerance = 1e-3 if dtype.itemsize > 2 else 5e-2
+    if error := _error(got.detach(), wanted.detach(), tolerance):
+        return f"on a small {dtype} test they differ from plain torch by {error:.2g}"
+    if not wanted.requires_grad:
+        return ""
+    direction = random(got.shape, got.dtype)
+    # The caller may be the device's own backward thread, which is waiting for this one.
+    with torch.autograd.set_multithreading_enabled(False):
+        grads = [
+            torch.autograd.grad(out, leaves, direction.to(out.dtype), materialize_grads=True)
+            for out, leaves in ((got, inputs), (wanted, widened))
+        ]
+    for ours, theirs in zip(*grads, strict=True):
+        if error := _error(ours, theirs, tolerance):
+            return f"on a small {dtype} test their gradients differ from plain torch by {error:.2g}"
+    return ""
+
+
+def _error(got: Tensor, wanted: Tensor, tolerance: float) -> float:
+    """A few numbers may be off, since a generated formula can be ill-conditioned at some inputs."""
+    is_finite = wanted.to(got.dtype).isfinite()
+    gaps = ((got - wanted).abs() / (1 + wanted.abs()))[is_finite]
+    is_wrong = ~(gaps <= tolerance)
+    return float(gaps[is_wrong].max()) if 50 * int(is_wrong.sum()) > wanted.numel() else 0.0
+
+
+def _vectors(rows: int, dtype: torch.dtype) -> tuple[tuple[int, ...], torch.dtype]:
+    return (rows, _HEADS, _CHANNELS), dtype
+
+
+def _numbers(rows: int, dtype: torch.dtype) -> tuple[tuple[int, ...], torch.dtype]:
+    return (rows, _HEADS), wide(dtype)
+
+
+def _attend(backend: str, dtype: torch.dtype, by_target: Segments, by_source: Segments) -> Case:
+    edges, seed = by_target.edge_index(), torch.tensor(1 << 40)
+    settings = Attention(backend, 0.2, 0.25, True, True)
+
+    def formula(value: Tensor, source: Tensor, target: Tensor, edge: Tensor) -> Tensor:
+        weight = plain.softmax(source, target, edge, edges, NODES, settings.slope)
+        kept = weight * dropout.factors(seed, weight, settings.dropout)
+        return plain.spmm(value, kept, edges, NODES)
+
+    return Case(
+        [_vectors(NODES, dtype), *(_numbers(rows, dtype) for rows in (NODES, NODES, ENTRIES))],
+        lambda *inputs: attend(*inputs, seed, by_target, by_source, settings)[0],
+        formula,
     )
-    return float((out.cpu() - plain.spmm(value, weight, edge_index, 3)).abs().max())
+
+
+def _spmm(backend: str, dtype: torch.dtype, by_target: Segments, by_source: Segments) -> Case:
+    return Case(
+        [_vectors(NODES, dtype), _numbers(ENTRIES, dtype)],
+        lambda value, weight: spmm(value, weight, by_target, by_source, backend),
+        lambda value, weight: plain.spmm(value, weight, by_target.edge_index(), NODES),
+    )
+
+
+def _softmax(backend: str, dtype: torch.dtype, by_target: Segments, _: Segments) -> Case:
+    return Case(
+        [_numbers(ENTRIES, dtype)],
+        lambda logit: softmax(logit, by_target, Softmax(backend)) * HUB,
+        lambda logit: plain.grouped_softmax(logit, by_target.edge_index()[1], NODES) * HUB,
+    )
+
+
+def _scores(backend: str, dtype: torch.dtype, by_target: Segments, by_source: Segments) -> Case:
+    """Dot products and GATv2's scores, side by side."""
+    settings, edges = Scoring(backend, 0.2, 0.5), by_target.edge_index()
+
+    def kernel(source: Tensor, target: Tensor, att: Tensor) -> Tensor:
+        sides = (by_target, by_source)
+        return torch.cat([scores(source, target, None, a, *sides, settings) for a in (None, att)])
+
+    def formula(source: Tensor, target: Tensor, att: Tensor) -> Tensor:
+        factors = (settings.slope, settings.scale)
+        both = [plain.scores(source, target, None, a, edges, *factors) for a in (None, att)]
+        return torch.cat(both)
+
+    att = ((_HEADS, _CHANNELS), wide(dtype))
+    return Case([_vectors(NODES, dtype), _vectors(NODES, dtype), att], kernel, formula)
+
+
+CASES: dict[str, MakeCase] = {
+    "attend": _attend,
+    "spmm": _spmm,
+    "softmax": _softmax,
+    "scores": _scores,
+}

@@ -18,6 +18,8 @@ from pyg_stc.ops.segments import (
     sort_with_torch,
 )
 
+_PROBE = ("spmm", torch.float32)
+
 
 class Side(NamedTuple):
     """One way of grouping entries. Errors call a row ``name``."""
@@ -45,7 +47,9 @@ def group(sides: Sequence[Side], wait: bool = True) -> list[Segments]:
 def _sort(sides: Sequence[Side], wait: bool) -> list[Segments]:
     grouped = [empty_segments(side.rows, side.num_rows, side.num_neighbors) for side in sides]
     device = sides[0].rows.device
-    if device.type == "cpu" and resolve_backend(None, device) == "numba":
+    with torch.no_grad():  # one working kernel shows that numba can sort
+        has_numba = device.type == "cpu" and resolve_backend(None, device, *_PROBE) == "numba"
+    if has_numba:
         from pyg_stc.ops.counting_sort import counting_sort
 
         longest = counting_sort([(side.rows, side.neighbors) for side in sides], grouped)

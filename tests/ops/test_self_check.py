@@ -25,8 +25,8 @@ def fail(*args):
 
 FAULTS = {
     "Failed to find C compiler": fail,
-    "differ from plain torch by": lambda value, *args: (value[:3] * 0, None, None),
-    "differ from plain torch by nan": lambda value, *args: (value[:3] * torch.nan, None, None),
+    "differ from plain torch by": lambda value, *args: (value * 0, None, None),
+    "differ from plain torch by nan": lambda value, *args: (value * torch.nan, None, None),
 }
 
 
@@ -60,7 +60,9 @@ def test_torch_without_a_private_function(monkeypatch):
 def test_the_check_ignores_the_callers_modes_and_random_state():
     state = torch.get_rng_state()
     with torch.autocast("cpu", torch.bfloat16), torch.device("meta"):
-        assert backends.resolve_backend(None, torch.device("cpu")) == "numba"
+        assert (
+            backends.resolve_backend(None, torch.device("cpu"), "attend", torch.float32) == "numba"
+        )
     assert torch.get_rng_state().equal(state)
 
 

@@ -12,11 +12,11 @@ from numba import prange
 from torch import Tensor
 
 from pyg_stc.ops import dropout
-from pyg_stc.ops.backends import cast
 from pyg_stc.ops.cpu import passes
 from pyg_stc.ops.cpu.memory import as_columns, as_vectors, empty
 from pyg_stc.ops.cpu.softmax import normalize, slots_of
 from pyg_stc.ops.cpu.spmm import address_for, spmm
+from pyg_stc.ops.dtypes import cast
 from pyg_stc.ops.kernels import Attention, Tensors
 from pyg_stc.ops.segments import Segments
 from pyg_stc.ops.threads import SCALAR_COST, Array, first_row, kernel, run, threaded

@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from llvmlite import ir
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 
@@ -11,10 +12,10 @@ class _Format(NamedTuple):
     mantissa_bits: int
     exponent_bias: int
     terms: int  # of the Taylor series; the next is below rounding error
-    smallest: float  # below this the result is subnormal
+    smallest: float  # below this half the result is subnormal
 
 
-_FORMATS = {32: _Format(23, 127, 8, -87.0), 64: _Format(52, 1023, 14, -708.0)}
+FORMATS = {32: _Format(23, 127, 8, -86.9), 64: _Format(52, 1023, 14, -707.9)}
 # log(2) in two parts. The first is short, so that its products with exponents are exact.
 _LOG_2_HIGH = 355 / 512
 _LOG_2_LOW = -2.1219444005469058e-4
@@ -22,31 +23,32 @@ _LOG_2_LOW = -2.1219444005469058e-4
 
 @intrinsic
 def exp(_: Any, vector: Any) -> Any:
-    """``exp(x)`` for ``x <= 0``, as ``2**k * exp(r)`` with a small ``r``. Subnormals become 0."""
-    form = _FORMATS[vector.dtype.bitwidth]
+    bits = vector.dtype.bitwidth
+    return vector(vector), lambda context, builder, _, args: emit_exp(builder, args[0], bits)
 
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        (x,) = args
-        integers = ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.width)
 
-        def every(number: float, kind: Any = x.type) -> Any:
-            return kind([number] * vector.width)
+def emit_exp(builder: Any, x: Any, bits: int) -> Any:
+    """``exp(x)`` where that is finite, as ``2**k * exp(r)`` with a small ``r``. Tiny ones are 0."""
+    form, width = FORMATS[bits], x.type.count
+    integers = ir.VectorType(ir.IntType(bits), width)
 
-        def product_plus(a: Any, b: Any, c: Any) -> Any:
-            return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
+    def every(number: float, kind: Any = x.type) -> Any:
+        return kind([number] * width)
 
-        # Adding this rounds to a whole k, and leaves k's biased exponent in the lowest bits.
-        rounder = every(2.0**form.mantissa_bits + form.exponent_bias)
-        rounded = product_plus(x, every(math.log2(math.e)), rounder)
-        k = builder.fsub(rounded, rounder)
-        r = product_plus(k, every(-_LOG_2_LOW), product_plus(k, every(-_LOG_2_HIGH), x))
-        series = every(1 / math.factorial(form.terms - 1))
-        for power in reversed(range(form.terms - 1)):
-            series = product_plus(series, r, every(1 / math.factorial(power)))
-        bits = builder.shl(builder.bitcast(rounded, integers), every(form.mantissa_bits, integers))
-        result = builder.fmul(series, builder.bitcast(bits, x.type))
-        return builder.select(
-            builder.fcmp_ordered("<", x, every(form.smallest)), every(0.0), result
-        )
+    def product_plus(a: Any, b: Any, c: Any) -> Any:
+        signature, name = ir.FunctionType(x.type, [x.type] * 3), f"llvm.fmuladd.v{width}f{bits}"
+        function = cgutils.get_or_insert_function(builder.module, signature, name)
+        return builder.call(function, [a, b, c])
 
-    return vector(vector), generate
+    # Adding this rounds to a whole k, and leaves the biased exponent k - 1 in the lowest bits.
+    # The series is doubled in return, which keeps the largest k within the exponent's range.
+    rounder = every(2.0**form.mantissa_bits + form.exponent_bias - 1)
+    rounded = product_plus(x, every(math.log2(math.e)), rounder)
+    k = builder.fsub(rounded, rounder)
+    r = product_plus(k, every(-_LOG_2_LOW), product_plus(k, every(-_LOG_2_HIGH), x))
+    series = every(2 / math.factorial(form.terms - 1))
+    for power in reversed(range(form.terms - 1)):
+        series = product_plus(series, r, every(2 / math.factorial(power)))
+    scale = builder.shl(builder.bitcast(rounded, integers), every(form.mantissa_bits, integers))
+    result = builder.fmul(series, builder.bitcast(scale, x.type))
+    return builder.select(builder.fcmp_ordered("<", x, every(form.smallest)), every(0.0), result)

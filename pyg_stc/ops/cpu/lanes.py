@@ -129,3 +129,18 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
         emit_prefetch(builder, _address(context, builder, array, (None, *args), ir.IntType(8)))
 
     return types.void(array, types.intp), generate
+
+
+@intrinsic
+def call_address(_: Any, address: Any, numbers: Any, arrays: Any) -> Any:
+    """Call the C function at ``address`` with the numbers, and then the arrays' data."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        values = [builder.extract_value(args[1], i) for i in range(len(numbers))]
+        for i, kind in enumerate(arrays):
+            array = context.make_array(kind)(context, builder, builder.extract_value(args[2], i))
+            values.append(array.data)
+        function = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        builder.call(builder.inttoptr(args[0], function.as_pointer()), values)
+
+    return types.void(types.int64, types.UniTuple(types.int64, len(numbers)), arrays), generate

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_stc.ops.backends import cast
 from pyg_stc.ops.cpu import scores as scoring
 from pyg_stc.ops.cpu import softmax as scalars
 from pyg_stc.ops.cpu import spmm as product
 from pyg_stc.ops.cpu.attend import attend as attend
 from pyg_stc.ops.cpu.attend import attend_backward as attend_backward
 from pyg_stc.ops.cpu.memory import as_columns, as_vectors, empty
+from pyg_stc.ops.dtypes import cast
 from pyg_stc.ops.incidence import layout, of_entries
 from pyg_stc.ops.kernels import Scoring, Softmax, Tensors
 from pyg_stc.ops.segments import Segments, Unsorted

@@ -6,7 +6,7 @@ import mmap
 import torch
 from torch import Tensor
 
-from pyg_stc.ops.backends import cast, wide
+from pyg_stc.ops.dtypes import cast, wide
 from pyg_stc.ops.threads import Array
 
 _HUGE_PAGE = 1 << 21

@@ -9,6 +9,7 @@ from llvmlite import ir
 from numba import prange, types
 from numba.extending import intrinsic
 
+from pyg_stc.ops.cpu.lanes import call_address
 from pyg_stc.ops.cpu.row_sums import Pointers, RowSums
 from pyg_stc.ops.threads import CAN_CACHE, Array, first_row, kernel, threaded
 
@@ -57,19 +58,6 @@ def _compile(heads: int, channels: int, number: Any, index: Any, with_dots: int)
     return numba.cfunc(signature, cache=CAN_CACHE)(sum_rows)
 
 
-@intrinsic
-def _call(_: Any, address: Any, numbers: Any, arrays: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
-        values = [builder.extract_value(args[1], i) for i in range(len(numbers))]
-        for i, kind in enumerate(arrays):
-            array = context.make_array(kind)(context, builder, builder.extract_value(args[2], i))
-            values.append(array.data)
-        function = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-        builder.call(builder.inttoptr(args[0], function.as_pointer()), values)
-
-    return types.void(types.int64, types.UniTuple(types.int64, len(numbers)), arrays), generate
-
-
 @kernel
 def spmm(
     start: int, stop: int, ptr: Array, address: int, table: Array, permuted: bool, value: Array,
@@ -78,7 +66,8 @@ def spmm(
     """``weight`` and ``dots`` are in the caller's order if ``permuted``, and else the table's."""
     ahead_limit = table.shape[1] - 1 if value.size + weight.size > _CACHED_ELEMENTS else 0
     arrays = (ptr, table[0], table[2], value, weight, row_value, out, dots)
-    _call(address, (np.int64(start), np.int64(stop), np.int64(permuted), ahead_limit), arrays)
+    numbers = (np.int64(start), np.int64(stop), np.int64(permuted), ahead_limit)
+    call_address(address, numbers, arrays)
 
 
 @threaded

@@ -36,6 +36,7 @@ def attend(
     target: tl.tensor,
     edge: tl.tensor,
     seed: tl.tensor,
+    stored_seed: tl.tensor,
     dropout: tl.float64,
     out: tl.tensor,
     statistics: tl.tensor,
@@ -77,7 +78,9 @@ def attend(
         if edge is not None:
             logit += tl.load(edge + entry * heads + head, mask, other=0.0)
         peak, decay, share = raise_peak(peak, tl.where(mask, logit, float("-inf")))
-        kept = share if seed is None else drop(share, entry * heads + head, seed, dropout)
+        kept = share
+        if seed is not None:
+            kept = drop(share, entry * heads + head, seed, stored_seed, dropout)
         total = total * decay + over_entries(share)
         sums = sums * decay + over_entries(kept * values)
         if TANGENT:
@@ -159,6 +162,7 @@ def attend_backward_sources(
     target: tl.tensor,
     edge: tl.tensor,
     seed: tl.tensor,
+    stored_seed: tl.tensor,
     dropout: tl.float64,
     grad: tl.tensor,
     num_targets: tl.tensor,
@@ -206,7 +210,9 @@ def attend_backward_sources(
             logit += tl.load(edge + entry * heads + head, mask, other=0.0)
         shifted = tl.where(mask, logit - tl.load(statistics + at, mask, other=0.0), float("-inf"))
         weight = tl.exp(shifted) * tl.load(scales + at, mask, other=0.0)
-        kept = weight if seed is None else drop(weight, entry * heads + head, seed, dropout)
+        kept = weight
+        if seed is not None:
+            kept = drop(weight, entry * heads + head, seed, stored_seed, dropout)
         sums += over_entries(kept * grads)
         if value is not None:
             if expected is None:

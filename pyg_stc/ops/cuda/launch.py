@@ -1,15 +1,17 @@
 """Tensors in, Triton kernels run: the CUDA side of ``Kernels``."""
 
+from functools import cache
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from pyg_stc.ops.backends import wide
 from pyg_stc.ops.cuda import attend as attention
 from pyg_stc.ops.cuda import runner, tiles
 from pyg_stc.ops.cuda import scores as scoring
 from pyg_stc.ops.cuda import softmax as scalars
 from pyg_stc.ops.cuda import spmm as product
+from pyg_stc.ops.dtypes import wide
 from pyg_stc.ops.kernels import Attention, Scoring, Softmax, Tensors, empty_like
 from pyg_stc.ops.segments import HUB, Segments
 
@@ -31,11 +33,11 @@ def attend(
     saved = None
     if settings.score_grads:
         saved = statistics.new_empty((1 + settings.target_grad, *shape))
-    inputs = (value, source, target, edge, _seed(seed), settings.dropout)
-    partials = [_per_chunk(by_target, statistics, heads, n) for n in (2 * shape[-1], 3)]
+    inputs = (value, source, target, edge, *_seeds(seed, value), settings.dropout)
+    partials = [per_chunk(by_target, statistics, heads, n) for n in (2 * shape[-1], 3)]
     arguments = (*inputs, out, statistics, saved, *partials)
     constants = {"SLOPE": settings.slope, "TANGENT": settings.target_grad}
-    _reduce_rows(attention.attend, "attend", by_target, value, arguments, constants)
+    reduce_rows(attention.attend, "attend", by_target, value, arguments, constants)
     return out, statistics, saved
 
 
@@ -68,12 +70,12 @@ def attend_backward(
                 **sizes,
             )
     arguments = (
-        *(value, source, target, edge, _seed(seed), settings.dropout),
+        *(value, source, target, edge, *_seeds(seed, grad), settings.dropout),
         *(grad, targets, statistics, saved, expected, grad_value, grad_source, grad_edge),
-        *[_per_chunk(by_source, statistics, heads, n) for n in (channels, 1)],
+        *[per_chunk(by_source, statistics, heads, n) for n in (channels, 1)],
     )
     kernel, constants = attention.attend_backward_sources, {"SLOPE": settings.slope}
-    _reduce_rows(kernel, "attend backward", by_source, grad, arguments, constants)
+    reduce_rows(kernel, "attend backward", by_source, grad, arguments, constants)
     return grad_value, grad_source, grad_target, grad_edge
 
 
@@ -92,9 +94,9 @@ def _spmm(
     value: Tensor, weight: Tensor, row_value: Tensor | None, dots: Tensor | None, segments: Segments
 ) -> Tensor:
     out = value.new_empty((segments.num_rows, *value.shape[1:]))
-    partial = _per_chunk(segments, weight, _heads(value), value.shape[-1])
+    partial = per_chunk(segments, weight, _heads(value), value.shape[-1])
     arguments = (value, weight, row_value, out, dots, partial)
-    _reduce_rows(product.spmm, "spmm", segments, value, arguments, {})
+    reduce_rows(product.spmm, "spmm", segments, value, arguments, {})
     return out
 
 
@@ -131,7 +133,7 @@ def scores_backward(
     sides, entries, (_, heads, channels) = (by_target, by_source), len(grad), source.shape
     # Both sides of a launch have partial sums, or neither.
     hubs = by_target._replace(may_have_hubs=by_target.may_have_hubs or by_source.may_have_hubs)
-    partials = [_per_chunk(hubs, grad, heads, channels) for _ in sides]
+    partials = [per_chunk(hubs, grad, heads, channels) for _ in sides]
     mean_length = 2 * entries / max(len(source) + len(target), 1)
     launches = [(False, len(target), len(source), _sizes("scores backward", mean_length, source))]
     if _num_chunks(hubs):
@@ -173,7 +175,7 @@ def _normalize(
     """Launch a softmax kernel over the rows, and before and after that over any hubs' chunks."""
     rows, entries, chunks = segments.num_rows, segments.num_entries, _num_chunks(segments)
     columns = tensors[0].shape[1:].numel()
-    by_chunk = _per_chunk(segments, tensors[0], columns, 2)
+    by_chunk = per_chunk(segments, tensors[0], columns, 2)
     by_row = None if by_chunk is None else by_chunk.new_empty((rows, columns, 2))
     for phase in (0, 1, 2) if chunks else (1,):
         items, length = (rows, entries / max(rows, 1)) if phase == 1 else (chunks, HUB)
@@ -188,7 +190,7 @@ def _normalize(
         )
 
 
-def _reduce_rows(
+def reduce_rows(
     kernel: Any,
     name: str,
     segments: Segments,
@@ -238,10 +240,21 @@ def _num_chunks(segments: Segments) -> int:
     return -(-entries // HUB) if segments.may_have_hubs and entries > HUB else 0
 
 
-def _per_chunk(segments: Segments, like: Tensor, heads: int, numbers: int) -> Tensor | None:
+def per_chunk(segments: Segments, like: Tensor, heads: int, numbers: int) -> Tensor | None:
     chunks = _num_chunks(segments)
     return like.new_empty((chunks, heads, numbers)) if chunks else None
 
 
-def _seed(seed: Tensor | None) -> Tensor | int | None:
-    return int(seed.numpy()) if seed is not None and seed.is_cpu else seed
+def _seeds(seed: Tensor | None, like: Tensor) -> tuple[int | None, Tensor | None]:
+    """A number and a pointer, whichever holds the seed.
+
+    A CUDA graph keeps its seed on the device, and so captures the kernel that its warm-up loaded.
+    """
+    if seed is None:
+        return None, None
+    return (int(seed.numpy()), _no_seed(like.device)) if seed.is_cpu else (-1 << 40, seed)
+
+
+@cache
+def _no_seed(device: torch.device) -> Tensor:
+    return torch.zeros((), dtype=torch.int64, device=device)

@@ -35,9 +35,11 @@ def raise_peak(peak: tl.tensor, logits: tl.tensor) -> tuple[tl.tensor, ...]:
 
 
 @triton.jit
-def drop(weight: tl.tensor, place: tl.tensor, seed: tl.tensor, dropout: tl.tensor) -> tl.tensor:
-    """``weight`` times ``pyg_stc.ops.dropout.factors``. ``seed`` is a number or a pointer."""
-    number = tl.load(seed) if seed.dtype.is_ptr() else seed
+def drop(
+    weight: tl.tensor, place: tl.tensor, seed: tl.tensor, stored_seed: tl.tensor, dropout: tl.tensor
+) -> tl.tensor:
+    """``weight`` times ``pyg_stc.ops.dropout.factors``. A negative seed means the stored one."""
+    number = tl.where(seed < 0, tl.load(stored_seed), seed)
     word = place.to(tl.uint32) * _FIRST + number.to(tl.uint32)
     word = (word ^ (word >> 16)) * _SECOND + (number >> 32).to(tl.uint32)
     word = (word ^ (word >> 15)) * _THIRD

@@ -128,6 +128,34 @@ def add_chunks(
 
 
 @triton.jit
+def maximize_chunks(
+    peak: tl.tensor,
+    partial: tl.tensor,
+    stop: tl.tensor,
+    end: tl.tensor,
+    heads: tl.tensor,
+    head: tl.tensor,
+    CHANNELS: tl.constexpr,
+    ENTRIES: tl.constexpr,
+) -> tl.tensor:
+    """As ``add_chunks``, for maxima."""
+    first, count = chunks(stop, end)
+    for done in range(0, tl.max(count), ENTRIES):
+        step = steps(done, ENTRIES)
+        place, mask = (first + step) * heads + head, (step < count) & (head < heads)
+        peaks = load_vectors(partial, place, mask, CHANNELS, peak.shape[3])
+        peak = raise_maximum(peak, tl.where(mask, peaks, float("-inf")))
+    return peak
+
+
+@triton.jit
+def raise_maximum(peak: tl.tensor, tile: tl.tensor) -> tl.tensor:
+    """The larger of ``peak`` and the tile's entries. A NaN wins, which in ``tl.max`` it does not."""
+    largest = tl.max(tile, axis=0, keep_dims=True)
+    return tl.where(largest > peak, largest, peak) + over_entries(tl.where(tile == tile, 0.0, tile))
+
+
+@triton.jit
 def over_entries(tile: tl.tensor) -> tl.tensor:
     return tl.sum(tile, axis=0, keep_dims=True)
 

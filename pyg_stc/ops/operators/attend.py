@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 from pyg_stc.ops import dropout, plain
-from pyg_stc.ops.backends import wide
+from pyg_stc.ops.dtypes import wide
 from pyg_stc.ops.kernels import Attention, Tensors, contiguous, empty_like, kernels
 from pyg_stc.ops.modes import needs_plain_backward
 from pyg_stc.ops.registry import gradients_of, operator
 from pyg_stc.ops.segments import Segments
+from pyg_stc.ops.shapes import Operand
 
 
 def _empty_results(value: Tensor, *inputs: Any) -> Tensors:
@@ -54,7 +55,18 @@ def _formula(
     return plain.spmm(value, weight if has_heads else weight.squeeze(1), edge_index, rows)
 
 
-@operator("attend", _empty_results, _save, _backward)
+def _operands(value: Tensor, *inputs: Any) -> list[Operand]:
+    source, target, edge, _, by_target, by_source, _ = inputs
+    heads = value.shape[1:-1]
+    return [
+        ("value", value, "source", by_source.num_rows, value.shape[1:]),
+        ("source_score", source, "source", by_source.num_rows, heads),
+        ("target_score", target, "target", by_target.num_rows, heads),
+        ("edge_score", edge, "entry", by_target.num_entries, heads),
+    ]
+
+
+@operator("attend", _empty_results, _save, _backward, _operands)
 def attend(
     value: Tensor,
     source: Tensor | None,

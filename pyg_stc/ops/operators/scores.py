@@ -5,11 +5,12 @@ from typing import Any
 from torch import Tensor
 
 from pyg_stc.ops import plain
-from pyg_stc.ops.backends import wide
+from pyg_stc.ops.dtypes import wide
 from pyg_stc.ops.kernels import Scoring, contiguous, empty_like, kernels
 from pyg_stc.ops.modes import needs_plain_backward
 from pyg_stc.ops.registry import gradients_of, operator
 from pyg_stc.ops.segments import Segments
+from pyg_stc.ops.shapes import Operand
 
 
 def _empty_scores(source: Tensor, *inputs: Any) -> Tensor:
@@ -34,7 +35,18 @@ def _backward(ctx: Any, grad: Tensor) -> Any:
     return gradients_of(formula, ctx.saved_tensors, grad)
 
 
-@operator("scores", _empty_scores, _save, _backward)
+def _operands(source: Tensor, *inputs: Any) -> list[Operand]:
+    target, edge, att, by_target, by_source, _ = inputs
+    row = source.shape[1:]
+    return [
+        ("source", source, "source", by_source.num_rows, row),
+        ("target", target, "target", by_target.num_rows, row),
+        ("edge", edge, "entry", by_target.num_entries, row),
+        ("att", att, "head", row[0], row[1:]),
+    ]
+
+
+@operator("scores", _empty_scores, _save, _backward, _operands)
 def scores(
     source: Tensor,
     target: Tensor,

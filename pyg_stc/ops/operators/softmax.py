@@ -9,6 +9,7 @@ from pyg_stc.ops.kernels import Softmax, kernels
 from pyg_stc.ops.modes import needs_plain_backward
 from pyg_stc.ops.registry import operator
 from pyg_stc.ops.segments import Segments, Unsorted, check_range
+from pyg_stc.ops.shapes import Operand
 
 
 def _empty(tensor: Tensor, *rest: Any) -> Tensor:
@@ -32,7 +33,11 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor]:
     return (out * (grad - plain.group_totals(grad * out, index, groups.num_rows)),)
 
 
-@operator("softmax", _empty, _save, _backward)
+def _operands(logit: Tensor, groups: Segments | Unsorted, settings: Softmax) -> list[Operand]:
+    return [("src", logit, "entry", groups.num_entries, logit.shape[1:])]
+
+
+@operator("softmax", _empty, _save, _backward, _operands)
 def softmax(logit: Tensor, groups: Segments, settings: Softmax) -> Tensor:
     return kernels(settings.backend).softmax(logit.contiguous(), groups, settings)
 
@@ -42,7 +47,7 @@ def _softmax_backward(grad: Tensor, out: Tensor, groups: Segments, settings: Sof
     return kernels(settings.backend).softmax_backward(grad.contiguous(), out, groups, settings)
 
 
-@operator("unsorted_softmax", _empty, _save, _backward)
+@operator("unsorted_softmax", _empty, _save, _backward, _operands)
 def unsorted_softmax(logit: Tensor, groups: Unsorted, settings: Softmax) -> Tensor:
     """Only numba can do without sorting."""
     from pyg_stc.ops.cpu import launch

@@ -9,6 +9,7 @@ from pyg_stc.ops.kernels import empty_like, kernels
 from pyg_stc.ops.modes import needs_plain_backward
 from pyg_stc.ops.registry import gradients_of, operator
 from pyg_stc.ops.segments import Segments
+from pyg_stc.ops.shapes import Operand
 
 
 def _empty_sums(value: Tensor, weight: Tensor, by_target: Segments, *rest: Any) -> Tensor:
@@ -32,7 +33,15 @@ def _backward(ctx: Any, grad: Tensor) -> Any:
     return gradients_of(lambda x, w: plain.spmm(x, w, *entries), (value, weight), grad)
 
 
-@operator("spmm", _empty_sums, _save, _backward)
+def _operands(value: Tensor, weight: Tensor, *inputs: Any) -> list[Operand]:
+    by_target, by_source, _ = inputs
+    return [
+        ("value", value, "source", by_source.num_rows, value.shape[1:]),
+        ("weight", weight, "entry", by_target.num_entries, value.shape[1:-1]),
+    ]
+
+
+@operator("spmm", _empty_sums, _save, _backward, _operands)
 def spmm(
     value: Tensor, weight: Tensor, by_target: Segments, by_source: Segments, backend: str
 ) -> Tensor:

@@ -1,0 +1,75 @@
+"""What one call of ``propagate`` knows while its expressions are recorded and evaluated."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import torch
+
+from pyg_stc.fusion.expression import Node
+from pyg_stc.fusion.graph import Graph
+from pyg_stc.ops import Incidence
+
+_MOST_HEADS = 32
+
+
+@dataclass(frozen=True)
+class Modes:
+    """Torch's state, which an operation must find again when it runs late."""
+
+    device_type: str
+    grad: bool
+    autocast: torch.dtype | None
+
+    @classmethod
+    def current(cls, device_type: str) -> "Modes":
+        is_on = torch.is_autocast_enabled(device_type)
+        autocast = torch.get_autocast_dtype(device_type) if is_on else None
+        return cls(device_type, torch.is_grad_enabled(), autocast)
+
+    def hold(self) -> bool:
+        return self == self.current(self.device_type)
+
+    @contextmanager
+    def restored(self, grad: bool | None = None) -> Iterator[None]:
+        wanted = self.grad if grad is None else grad
+        with torch.set_grad_enabled(wanted):
+            if self.autocast is None and not torch.is_autocast_enabled(self.device_type):
+                yield
+                return
+            is_on = self.autocast is not None
+            with torch.autocast(self.device_type, self.autocast, is_on, cache_enabled=False):
+                yield
+
+
+@dataclass(eq=False)
+class Context:
+    graph: Graph
+    backend: str | None
+    modes: Modes
+    widest: int = 1  # the widest input; half of that is still taken for channels, and not heads
+    uses_blocks: bool = True  # pointless once there is a tensor of edges by channels anyway
+    counts: list[int | None] = field(default_factory=lambda: [None, None])  # nodes of each side
+    rewritten: dict[Node, Node] = field(default_factory=dict)
+    ran: list[str] = field(default_factory=list)  # the kernels, for the report
+
+    def is_wide(self, node: Node) -> bool:
+        """Whether it has a number for each edge and channel, and not just a few for each edge."""
+        width = node.width
+        return node.per_edge and (width > _MOST_HEADS or (width > 1 and 2 * width > self.widest))
+
+    def has_count(self, side: int, count: int) -> bool:
+        """Whether the side has so many nodes. The first to ask settles it."""
+        if self.counts[side] is None:
+            self.counts[side] = count
+        return self.counts[side] == count
+
+    def size(self) -> tuple[int, int]:
+        first, second = (
+            self.graph.least_count(side) if count is None else count
+            for side, count in enumerate(self.counts)
+        )
+        return first, second
+
+    def incidence(self, into: int) -> Incidence:
+        return self.graph.incidence(self.size(), into)

@@ -1,0 +1,119 @@
+"""What a message computes, as a graph of operations that have not run yet."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pyg_stc.fusion.kernels.functions import FUNCTIONS
+
+# With a row for each edge:
+STORED = "stored"  # a tensor that exists
+INDEX = "index"  # a row of edge_index; ``detail`` is which, and is called a side
+GATHER = "gather"  # the rows of its operand, a table, at one side's nodes; ``detail`` is the side
+SOFTMAX = "softmax"  # over the edges of each node of a side; ``detail`` is a ``SoftmaxOf``
+# Without:
+CONSTANT = "constant"  # any other tensor that exists, or a number
+REDUCE = "reduce"  # a row for each node, from its edges; ``detail`` is a ``Reduction``
+
+# Every other operation is row-wise: an edge's result depends on that edge's operands alone.
+RESHAPES = frozenset({"reshape", "contiguous"})
+VIEWS = RESHAPES | {"getitem", "permute", "expand", "detach"}
+ELEMENTWISE = frozenset({*FUNCTIONS, "copy", "expand"})
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    """One value. With ``per_edge``, ``shape`` leaves out the edges, which come first."""
+
+    op: str
+    shape: tuple[int, ...]
+    dtype: Any  # None for a number
+    operands: tuple["Node", ...] = ()
+    function: Any = None  # computes it from its operands, for any number of edges
+    detail: Any = None
+    value: Any = None  # once it exists
+    per_edge: bool = True
+    requires_grad: bool = field(default=False, kw_only=True)
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape)
+
+    def on(self, *operands: "Node") -> "Node":
+        """The same operation on operands that have the same values."""
+        return self if operands == self.operands else replace(self, operands=operands)
+
+
+@dataclass(frozen=True)
+class Reduction:
+    kind: str  # "sum", "max" or "min"
+    side: int
+    count: int  # of that side's nodes
+    offset: float = 0.0  # added to the result
+
+
+@dataclass(frozen=True)
+class SoftmaxOf:
+    side: int
+    spelled_out: Node  # the same in elementwise operations and reductions
+
+
+def existing(op: str, tensor: Tensor, detail: Any = None) -> Node:
+    per_edge = op != CONSTANT
+    shape = tuple(tensor.shape[1:] if per_edge else tensor.shape)
+    return Node(
+        op, shape, tensor.dtype, (), None, detail, tensor, per_edge,
+        requires_grad=tensor.requires_grad,
+    )  # fmt: skip
+
+
+def number(value: float) -> Node:
+    return Node(CONSTANT, (), None, value=value, per_edge=False)
+
+
+def gather(table: Node, side: int) -> Node:
+    shape = table.shape[1:]
+    return Node(GATHER, shape, table.dtype, (table,), None, side, requires_grad=table.requires_grad)
+
+
+def row_wise(
+    op: str, function: Callable[..., Tensor], *operands: Node, device: Any, detail: Any = None
+) -> Node:
+    """A run on no edges gives the shape and the dtype, under autocast too, and torch's errors."""
+    samples = [
+        torch.empty((0, *x.shape), dtype=x.dtype, device=device) if x.per_edge else x.value
+        for x in operands
+    ]
+    result = function(*samples)
+    if result.shape[0] != 0 or result.is_complex():
+        raise ValueError(f"{op} does not give a row of real numbers for each edge")
+    has_grad = op not in ("detach", "full_like") and result.is_floating_point()
+    return Node(
+        op, tuple(result.shape[1:]), result.dtype, operands, function, detail,
+        requires_grad=has_grad and any(x.requires_grad for x in operands),
+    )  # fmt: skip
+
+
+def walk(root: Node, enters: Callable[[Node], bool] = lambda _: True) -> Iterator[Node]:
+    """Each node once, after its operands if it ``enters`` them."""
+    seen, stack = set(), [(root, False)]
+    while stack:
+        node, is_ready = stack.pop()
+        if is_ready:
+            yield node
+        elif node not in seen:
+            seen.add(node)
+            stack.append((node, True))
+            if enters(node):
+                stack += [(operand, False) for operand in reversed(node.operands)]
+
+
+def side_of(index: Node) -> int | None:
+    """Which row of ``edge_index`` this is, reshaped or broadcast."""
+    while index.op in ("reshape", "expand", "contiguous"):
+        index = index.operands[0]
+    return index.detail if index.op == INDEX else None

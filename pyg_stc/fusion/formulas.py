@@ -1,0 +1,111 @@
+"""Turning an elementwise expression into a ``Formula`` and the matrices that it reads."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor
+
+from pyg_stc.fusion.context import Context
+from pyg_stc.fusion.expression import ELEMENTWISE, GATHER, RESHAPES, Node, walk
+from pyg_stc.fusion.kernels.functions import FUNCTIONS
+from pyg_stc.fusion.kernels.programs import EDGE, HEAD, NUMBER, SHARED, SOURCE, TARGET, Formula
+
+_COMPARISONS = ("gt", "ge", "lt", "le", "eq", "ne")
+
+
+def fits_a_kernel(root: Node, context: Context) -> bool:
+    """Whether it is elementwise in gathers, stored tensors, constants and a number a head."""
+    for node in walk(root, lambda x: _is_step(x, root)):
+        if _is_step(node, root):
+            if not all(_broadcasts(x, node, context) for x in node.operands):
+                return False
+        elif node.per_edge and node.value is None and node.op != GATHER and context.is_wide(node):
+            return False
+    return True
+
+
+def has_steps(root: Node) -> bool:
+    return _is_step(root, root)
+
+
+def is_per_head(shape: tuple[int, ...], full: tuple[int, ...]) -> bool:
+    """Whether broadcasting to ``full`` repeats each number in place, as for a head's weight."""
+    last = max((at + 1 for at, size in enumerate(shape) if size != 1), default=0)
+    return shape[:last] == full[:last]
+
+
+def _is_step(node: Node, root: Node) -> bool:
+    if node.value is not None or not node.per_edge or node.width != root.width:
+        return False
+    if node.op in _COMPARISONS:  # of integers, a float would round the large ones
+        return all(x.dtype is None or x.dtype.is_floating_point for x in node.operands)
+    is_known = node.op in ELEMENTWISE or node.op in RESHAPES
+    return is_known and node.dtype.is_floating_point
+
+
+def _broadcasts(operand: Node, node: Node, context: Context) -> bool:
+    if not operand.per_edge or operand.width == node.width or operand.op == GATHER:
+        return True
+    return is_per_head(operand.shape, node.shape) and not context.is_wide(operand)
+
+
+def build(
+    root: Node, reduction: str, into: int, heads: int, evaluate: Callable[[Node], Any]
+) -> tuple[Formula, list[Any]]:
+    """The formula may have more ``heads`` than asked for, but always a multiple of them."""
+    inputs: dict[tuple[Node, tuple[int, ...]], tuple[str, Any]] = {}
+    steps = [node for node in walk(root, lambda x: _is_step(x, root)) if _is_step(node, root)]
+
+    def key(operand: Node, user: Node) -> tuple[Node, tuple[int, ...]]:
+        is_whole = operand.per_edge and operand.width == root.width
+        return operand, operand.shape if is_whole or operand.dtype is None else user.shape
+
+    for operand, user in [(x, node) for node in steps for x in node.operands] or [(root, root)]:
+        if operand not in steps and key(operand, user) not in inputs:
+            inputs[key(operand, user)] = _input(*key(operand, user), into, evaluate)
+
+    numbers = {entry: position for position, entry in enumerate(inputs)}
+    code: list[tuple[str, tuple[int, ...]]] = []
+    result = 0
+    for node in steps:
+        arguments = tuple(numbers[key(x, node)] for x in node.operands)
+        result = arguments[0]
+        if node.op in FUNCTIONS:
+            result = len(inputs) + len(code)
+            code.append((node.op, arguments))
+        numbers[node, node.shape] = result
+    assert result == len(inputs) + len(code) - 1
+
+    heads = math.lcm(heads, *(x.shape[1] for place, x in inputs.values() if place == HEAD))
+    values = [
+        x.repeat_interleave(heads // x.shape[1], 1) if place == HEAD and x.shape[1] < heads else x
+        for place, x in inputs.values()
+    ]
+    places = tuple(place for place, _ in inputs.values())
+    return Formula(places, tuple(code), reduction, heads, root.width // heads), values
+
+
+def _input(
+    node: Node, shape: tuple[int, ...], into: int, evaluate: Callable[[Node], Any]
+) -> tuple[str, Any]:
+    """The place and the matrix of an operand that is broadcast to ``shape``."""
+    if node.dtype is None:
+        return NUMBER, float(node.value)
+    if not node.per_edge:
+        return SHARED, _matrix(evaluate(node).expand(1, *shape))
+    is_smaller = node.width < math.prod(shape)
+    if (
+        node.op == GATHER
+        and node.value is None
+        and not (is_smaller and is_per_head(node.shape, shape))
+    ):
+        table = evaluate(node.operands[0])
+        place = TARGET if node.detail == into else SOURCE
+        return place, _matrix(table.expand(-1, *shape) if is_smaller else table)
+    return HEAD if is_smaller else EDGE, _matrix(evaluate(node))
+
+
+def _matrix(tensor: Tensor) -> Tensor:
+    rows = tensor if tensor.dim() == 2 else tensor.reshape(len(tensor), math.prod(tensor.shape[1:]))
+    return rows if rows.is_floating_point() else rows.float()

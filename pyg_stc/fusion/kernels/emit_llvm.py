@@ -1,0 +1,261 @@
+"""A ``Program`` as vector code for the CPU, which numba compiles, caches on disk and runs.
+
+    for each row:
+        for each run of 1,024 entries, so that a hub's rounding does not add up:
+            for each entry: prefetch a later one
+                for each head and vector of channels: the instructions, and their outputs
+            add the run's totals to the row's
+
+One thread owns each row, so the result does not depend on the number of threads.
+"""
+
+import hashlib
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from llvmlite import ir
+from numba import prange, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from torch import Tensor
+
+from pyg_stc.fusion.kernels import vector_math
+from pyg_stc.fusion.kernels.programs import (
+    EDGE,
+    HEAD,
+    MAX,
+    NEIGHBOR,
+    NUMBER,
+    ROW,
+    SHARED,
+    SUM,
+    Program,
+)
+from pyg_stc.fusion.kernels.vector_math import VectorMath
+from pyg_stc.ops.cpu import exponential
+from pyg_stc.ops.cpu.lanes import call_address, emit_prefetch, spread, sum_lanes
+from pyg_stc.ops.cpu.memory import empty
+from pyg_stc.ops.dtypes import cast
+from pyg_stc.ops.segments import Segments
+from pyg_stc.ops.threads import CAN_CACHE, SCALAR_COST, Array, first_row, kernel, run, threaded
+
+_LINE_BYTES = 64  # also a vector: one register with AVX-512, and two or four elsewhere
+_RUN = 1024
+_AHEAD = 12  # entries between asking for a row and using it
+_LONG = ir.IntType(64)
+_waiting: dict[int, tuple[Program, int, int]] = {}  # by digest, while numba compiles it
+
+
+def launch(
+    program: Program,
+    segments: Segments,
+    inputs: Sequence[Any],
+    outputs: Sequence[tuple[tuple[int, int], torch.dtype]],
+    dtype: torch.dtype,
+) -> list[Tensor]:
+    """Compute in ``dtype``, and return a tensor of each shape and type in ``outputs``."""
+    like = torch.empty(0, dtype=dtype, device="cpu")
+    read = [cast(x, dtype) if isinstance(x, Tensor) else like.new_full((1,), x) for x in inputs]
+    results = [empty(*shape, like=like) for shape, _ in outputs]
+    ptr, table = segments.ptr.contiguous(), segments.table.contiguous()
+    addresses = [x.data_ptr() for x in (ptr, table, *read, *results)]
+    address = _compile(program, dtype.itemsize, ptr.itemsize).address
+    work = segments.num_entries * (program.heads * program.channels + SCALAR_COST)
+    arguments = (address, segments.num_entries, np.array(addresses, np.uint64))
+    run(_rows, _rows_threaded, work, ptr.numpy(), *arguments)
+    return [cast(result, kind) for result, (_, kind) in zip(results, outputs, strict=True)]
+
+
+@kernel
+def _rows(start: int, stop: int, ptr: Array, address: int, entries: int, arrays: Array) -> None:
+    call_address(address, (np.int64(start), np.int64(stop), np.int64(entries)), (arrays,))
+
+
+@threaded
+def _rows_threaded(parts: int, ptr: Array, args: Any) -> None:
+    for i in prange(parts):
+        _rows(first_row(ptr, i, parts), first_row(ptr, i + 1, parts), ptr, *args)
+
+
+@cache
+def _compile(program: Program, itemsize: int, index_size: int) -> Any:
+    # numba would not notice a change in the other files that write the code.
+    sources = [Path(str(module.__file__)).read_bytes() for module in (vector_math, exponential)]
+    described = repr((program, itemsize, index_size, sources)).encode()
+    digest = int(hashlib.sha256(described).hexdigest()[:15], 16)
+    _waiting[digest] = program, itemsize, index_size
+
+    def rows(start: int, stop: int, entries: int, arrays: Any) -> None:
+        _emit(digest, start, stop, entries, arrays)
+
+    rows.__qualname__ = f"rows_{digest:x}"  # its own symbol and cache file
+    signature = types.void(*[types.int64] * 3, types.CPointer(types.uint64))
+    return numba.cfunc(signature, cache=CAN_CACHE)(rows)
+
+
+@intrinsic(prefer_literal=True)
+def _emit(_: Any, digest: Any, start: Any, stop: Any, entries: Any, arrays: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        _Pass(builder, *_waiting[digest.literal_value], *args[3:]).emit(*args[1:3])
+
+    return types.void(digest, start, stop, entries, arrays), generate
+
+
+class _Pass:
+    def __init__(
+        self, b: Any, program: Program, itemsize: int, index_size: int, entries: Any, arrays: Any
+    ) -> None:
+        self.b, self.program, self.entries = b, program, entries
+        self.number = ir.FloatType() if itemsize == 4 else ir.DoubleType()
+        self.lanes, self.width = _LINE_BYTES // itemsize, program.heads * program.channels
+        count = len(program.inputs)
+        kinds = [ir.IntType(8 * index_size)] * 2 + [self.number] * (count + len(program.outputs))
+        self.ptr, self.table, *tensors = (
+            b.inttoptr(b.load(b.gep(arrays, [_LONG(at)])), kind.as_pointer())
+            for at, kind in enumerate(kinds)
+        )
+        pairs = zip(program.inputs, tensors[:count], strict=True)
+        self.inputs = {at: (place, array) for (at, place), array in pairs}
+        pairs = zip(program.outputs, tensors[count:], strict=True)
+        self.outputs = [(at, kind, array, self._room(kind)) for (at, kind), array in pairs]
+        self.by_row = [output for output in self.outputs if output[1] in (SUM, MAX)]
+
+    def emit(self, start: Any, stop: Any) -> None:
+        b = self.b
+        with self._loop(start, stop) as row:
+            begin, end = (self._index(self.ptr, b.add(row, _LONG(i))) for i in (0, 1))
+            is_empty = b.icmp_signed("==", begin, end)  # its one run writes its zeros
+            with self._loop(begin, b.select(is_empty, b.add(begin, _LONG(1)), end), _RUN) as first:
+                for channel, vector in self._vectors(self.width):
+                    for _, kind, _, total in self.by_row:
+                        zero = VectorMath(b, vector).every(0)
+                        lowest = VectorMath(b, vector).every(-math.inf if kind == MAX else 0)
+                        self._store(b.select(is_empty, zero, lowest), total, channel)
+                with self._loop(first, self._least(b.add(first, _LONG(_RUN)), end)) as slot:
+                    self._entry(row, slot)
+                self._write_totals(row, b.icmp_signed(">", first, begin))
+
+    def _entry(self, row: Any, slot: Any) -> None:
+        b, channels = self.b, self.program.channels
+        self._prefetch(slot)
+        starts = self._starts(slot) | {ROW: b.mul(row, _LONG(self.width)), SHARED: _LONG(0)}
+        with self._loop(_LONG(0), _LONG(self.program.heads)) as head:
+            per_head = b.add(starts[HEAD], head)
+            scalars = {
+                at: b.load(b.gep(array, [per_head if place == HEAD else _LONG(0)]))
+                for at, (place, array) in self.inputs.items()
+                if place in (HEAD, NUMBER)
+            }
+            dots = [(array, total) for _, kind, array, total in self.outputs if kind == HEAD]
+            zero = ir.VectorType(self.number, self.lanes)(None)
+            for _, total in dots:
+                self._store(zero, total, _LONG(0))
+            for offset, vector in self._vectors(channels):
+                channel = b.add(b.mul(head, _LONG(channels)), offset)
+                values = self._compute(vector, starts, channel, scalars)
+                for at, kind, array, total in self.outputs:
+                    if kind == EDGE:
+                        self._store(values[at], array, b.add(starts[EDGE], channel))
+                    else:
+                        self._merge(kind, values[at], total, _LONG(0) if kind == HEAD else channel)
+            # Lanes beyond a narrow head stay zero, and need no adding.
+            used = ir.VectorType(self.number, min(1 << (channels - 1).bit_length(), self.lanes))
+            for array, total in dots:
+                b.store(sum_lanes(b, self._load(used, total, _LONG(0))), b.gep(array, [per_head]))
+
+    def _compute(self, vector: Any, starts: Any, channel: Any, scalars: Any) -> dict[int, Any]:
+        b, math_, values = self.b, VectorMath(self.b, vector), {}
+        for position, (name, *arguments) in self.program.instructions:
+            if name == "constant":
+                values[position] = math_.every(float(arguments[0]))
+            elif name != "input":
+                values[position] = math_.emit(name, *(values[at] for at in arguments))
+            elif arguments[0] in scalars:
+                values[position] = spread(b, scalars[arguments[0]], vector(None))
+            else:
+                place, array = self.inputs[arguments[0]]
+                values[position] = self._load(vector, array, b.add(starts[place], channel))
+        return values
+
+    def _write_totals(self, row: Any, resumes: Any) -> None:
+        b = self.b
+        for channel, vector in self._vectors(self.width):
+            offset = b.add(b.mul(row, _LONG(self.width)), channel)
+            for _, kind, array, total in self.by_row:
+                with b.if_then(resumes, likely=False):
+                    self._merge(kind, self._load(vector, array, offset), total, channel)
+                self._store(self._load(vector, total, channel), array, offset)
+
+    def _merge(self, kind: str, value: Any, total: Any, offset: Any) -> None:
+        b, old = self.b, self._load(value.type, total, offset)
+        if kind == MAX:  # a NaN wins, and stays
+            larger = b.select(b.fcmp_ordered(">", value, old), value, old)
+            new = b.select(b.fcmp_unordered("uno", value, value), value, larger)
+        else:
+            new = b.fadd(old, value)
+        self._store(new, total, offset)
+
+    def _prefetch(self, slot: Any) -> None:
+        b = self.b
+        starts = self._starts(
+            self._least(b.add(slot, _LONG(_AHEAD)), b.sub(self.entries, _LONG(1)))
+        )
+        written = [(kind, array) for _, kind, array, _ in self.outputs]
+        for place, array in (*self.inputs.values(), *written):
+            if place in starts:
+                width = self.program.heads if place == HEAD else min(self.width, 32 * self.lanes)
+                for offset in range(0, width, self.lanes):
+                    emit_prefetch(b, b.gep(array, [b.add(starts[place], _LONG(offset))]))
+
+    def _starts(self, slot: Any) -> dict[str, Any]:
+        """Where the slot's rows begin, in each kind of tensor that is not read in order."""
+        b, neighbor = self.b, self._index(self.table, slot)
+        entry = self._index(self.table, b.add(slot, b.mul(self.entries, _LONG(2))))
+        return {
+            NEIGHBOR: b.mul(neighbor, _LONG(self.width)),
+            EDGE: b.mul(entry, _LONG(self.width)),
+            HEAD: b.mul(entry, _LONG(self.program.heads)),
+        }
+
+    def _vectors(self, count: int) -> Iterator[tuple[Any, Any]]:
+        """The offset and type of each vector that covers ``count`` numbers, in a loop and after."""
+        whole = count - count % self.lanes
+        if whole:
+            with self._loop(_LONG(0), _LONG(whole), self.lanes) as offset:
+                yield offset, ir.VectorType(self.number, self.lanes)
+        if count > whole:
+            yield _LONG(whole), ir.VectorType(self.number, count - whole)
+
+    def _room(self, kind: str) -> Any:
+        """Stack memory for an output's running totals."""
+        size = self.width if kind in (SUM, MAX) else self.lanes
+        room = cgutils.alloca_once(self.b, ir.ArrayType(self.number, size))
+        room.align = _LINE_BYTES
+        return self.b.bitcast(room, self.number.as_pointer())
+
+    def _load(self, vector: Any, array: Any, offset: Any) -> Any:
+        return self.b.load(
+            self.b.bitcast(self.b.gep(array, [offset]), vector.as_pointer()), align=1
+        )
+
+    def _store(self, value: Any, array: Any, offset: Any) -> None:
+        address = self.b.bitcast(self.b.gep(array, [offset]), value.type.as_pointer())
+        self.b.store(value, address, align=1)
+
+    def _index(self, array: Any, position: Any) -> Any:
+        return self.b.sext(self.b.load(self.b.gep(array, [position])), _LONG)
+
+    def _least(self, left: Any, right: Any) -> Any:
+        return self.b.select(self.b.icmp_signed("<", left, right), left, right)
+
+    @contextmanager
+    def _loop(self, start: Any, stop: Any, step: int = 1) -> Iterator[Any]:
+        with cgutils.for_range_slice(self.b, start, stop, _LONG(step)) as (position, _):
+            yield position

@@ -1,0 +1,203 @@
+"""A formula over edges as a differentiable function, whose backward pass computes it again."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from pyg_stc.fusion.kernels import programs
+from pyg_stc.fusion.kernels.functions import FUNCTIONS
+from pyg_stc.fusion.kernels.programs import (
+    EDGE,
+    HEAD,
+    MAX,
+    NUMBER,
+    SHARED,
+    SOURCE,
+    SUM,
+    TARGET,
+    Formula,
+    Program,
+)
+from pyg_stc.ops.backends import FUSED_BACKENDS, resolve_backend
+from pyg_stc.ops.dtypes import cast, wide
+from pyg_stc.ops.modes import needs_plain_backward
+from pyg_stc.ops.registry import gradients_of
+from pyg_stc.ops.segments import Segments
+from pyg_stc.ops.self_check import Case
+from pyg_stc.ops.shapes import check_operands
+
+_EMITTERS = {"numba": "emit_llvm", "triton": "emit_triton"}
+_WIDEST = {"numba": 1 << 14, "triton": 1 << 12}  # numbers in a row; the stack or registers hold it
+
+
+class Call(NamedTuple):
+    """All that a call needs but its inputs, each a matrix or a number."""
+
+    formula: Formula
+    by_target: Segments
+    by_source: Segments
+    dtype: torch.dtype  # of the result
+    backend: str
+
+    def rows(self, place: str) -> int:
+        if place in (EDGE, HEAD):
+            return self.by_target.num_entries
+        return (
+            1
+            if place == SHARED
+            else (self.by_source if place == SOURCE else self.by_target).num_rows
+        )
+
+    def columns(self, place: str) -> int:
+        return self.formula.heads * (1 if place == HEAD else self.formula.channels)
+
+
+def backend_for(
+    formula: Formula, inputs: Sequence[Any], dtype: torch.dtype, backend: str | None, device: Any
+) -> str | None:
+    """The back end that can generate this formula's kernels, if there is one."""
+    kinds = tuple(x.dtype if isinstance(x, Tensor) else None for x in inputs)
+    if formula.heads * formula.channels > _WIDEST["numba" if device.type == "cpu" else "triton"]:
+        return None
+    chosen = resolve_backend(backend, device, _SelfCheck(formula, kinds), dtype)
+    return chosen if chosen in FUSED_BACKENDS else None
+
+
+def run(call: Call, *inputs: Any) -> Tensor:
+    check_operands(
+        [
+            (f"The message's input {at}", x, place, call.rows(place), (call.columns(place),))
+            for at, (x, place) in enumerate(zip(inputs, call.formula.places, strict=True))
+            if place != NUMBER
+        ],
+        call.by_target.ptr.device,
+    )
+    apply: Any = _Generated.apply
+    return cast(apply(call, *inputs), call.dtype)
+
+
+def in_torch(call: Call, *inputs: Any) -> Tensor:
+    """The same in plain torch, with a tensor of edges by channels."""
+    formula, (source, target) = call.formula, call.by_target.edge_index()
+    dtype, shape = _compute_type(call, inputs), (len(source), formula.heads, formula.channels)
+    values = []
+    for x, place in zip(inputs, formula.places, strict=True):
+        if place != NUMBER:
+            x = x.to(dtype).unflatten(1, (formula.heads, -1))
+            x = x[source] if place == SOURCE else x[target] if place == TARGET else x
+        values.append(x)
+    for name, arguments in formula.steps:
+        values.append(FUNCTIONS[name].in_torch(*(values[at] for at in arguments)).to(dtype))
+    out = values[-1].expand(shape)
+    out = out.sum(2) if formula.reduction == HEAD else out.flatten(1)
+    if formula.reduction in (SUM, MAX):
+        out = scatter(out, target, call.by_target.num_rows, formula.reduction)
+    return cast(out, call.dtype)
+
+
+def scatter(values: Tensor, rows: Tensor, count: int, reduction: str) -> Tensor:
+    """PyG's sum or maximum by row."""
+    zeros = values.new_zeros(count, *values.shape[1:])
+    if reduction == SUM:
+        return zeros.index_add(0, rows, values)
+    spread = rows.long().view(-1, *[1] * (values.dim() - 1)).expand_as(values)
+    return zeros.scatter_reduce(0, spread, values, "amax", include_self=False)
+
+
+def _compute_type(call: Call, inputs: Sequence[Any]) -> torch.dtype:
+    is_double = any(isinstance(x, Tensor) and x.dtype == torch.float64 for x in inputs)
+    return torch.float64 if is_double else wide(call.dtype)
+
+
+def _launch(
+    call: Call, program: Program, inputs: Sequence[Any], dtypes: Sequence[torch.dtype]
+) -> list[Tensor]:
+    segments = call.by_source if program.by_source else call.by_target
+    read = [
+        inputs[at] if place == NUMBER else inputs[at].contiguous() for at, place in program.inputs
+    ]
+    shapes = [
+        (segments.num_rows if kind in (SUM, MAX) else segments.num_entries, call.columns(kind))
+        for _, kind in program.outputs
+    ]
+    outputs = list(zip(shapes, dtypes, strict=True))
+    compute = _compute_type(call, inputs)
+    results: list[Tensor] = _emitter(call.backend).launch(program, segments, read, outputs, compute)
+    return results
+
+
+@cache
+def _emitter(backend: str) -> Any:
+    return import_module(f"pyg_stc.fusion.kernels.{_EMITTERS[backend]}")
+
+
+class _Generated(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, call: Call, *inputs: Any) -> Tensor:
+        is_max = call.formula.reduction == MAX  # backward compares with the unrounded maximum
+        dtype = _compute_type(call, inputs) if is_max else call.dtype
+        (out,) = _launch(call, programs.forward(call.formula), inputs, [dtype])
+        ctx.call, ctx.numbers = call, [None if isinstance(x, Tensor) else x for x in inputs]
+        # A linear formula's gradient needs no input, so a plain sum keeps none alive.
+        is_plain_sum = not call.formula.steps and not is_max
+        ctx.dtypes = [x.dtype if isinstance(x, Tensor) else None for x in inputs]
+        kept = [x if isinstance(x, Tensor) and not is_plain_sum else None for x in inputs]
+        ctx.save_for_backward(*kept, out if is_max else None)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        call, (*tensors, peak) = ctx.call, ctx.saved_tensors
+        formula = call.formula
+        inputs = [n if x is None else x for x, n in zip(tensors, ctx.numbers, strict=True)]
+        if needs_plain_backward(grad):
+            if inputs[0] is None:
+                shape = (call.rows(formula.places[0]), call.columns(formula.places[0]))
+                zeros = torch.zeros(shape, dtype=ctx.dtypes[0], device=grad.device)
+                inputs = [zeros.requires_grad_()]
+            plain = partial(in_torch, call._replace(dtype=grad.dtype))
+            return None, *gradients_of(plain, inputs, grad)
+        if peak is not None:
+            (ties,) = _launch(call, programs.count_ties(formula), [*inputs, peak], [peak.dtype])
+            # Like PyG, count the zero that the result starts from as one of the tied values.
+            grad = torch.div(grad, ties.add_(peak == 0), out=ties)
+        wanted = tuple(at for at, needed in enumerate(ctx.needs_input_grad[1:]) if needed)
+        grads: list[Tensor | None] = [None] * len(inputs)
+        for program, served in programs.backward(formula, wanted):
+            is_shared = [formula.places[at] == SHARED for at in served]
+            dtypes = [ctx.dtypes[at] for at in served]
+            stored = [wide(d) if shared else d for d, shared in zip(dtypes, is_shared, strict=True)]
+            results = _launch(call, program, [*inputs, grad, peak], stored)
+            for at, result, shared in zip(served, results, is_shared, strict=True):
+                grads[at] = result.sum(0, keepdim=True) if shared else result
+        return None, *grads
+
+
+class _SelfCheck(NamedTuple):
+    """Makes the case that a formula's kernels must get right before their first use."""
+
+    formula: Formula
+    dtypes: tuple[torch.dtype | None, ...]
+
+    def __call__(
+        self, backend: str, dtype: torch.dtype, by_target: Segments, by_source: Segments
+    ) -> Case:
+        call, places = Call(self.formula, by_target, by_source, dtype, backend), self.formula.places
+
+        def with_numbers(tensors: Sequence[Tensor]) -> list[Any]:
+            rest = iter(tensors)
+            return [0.25 + at / 8 if x == NUMBER else next(rest) for at, x in enumerate(places)]
+
+        return Case(
+            [
+                ((call.rows(place), call.columns(place)), kind)
+                for place, kind in zip(places, self.dtypes, strict=True)
+                if kind is not None
+            ],
+            lambda *tensors: run(call, *with_numbers(tensors)),
+            lambda *tensors: in_torch(call._replace(dtype=wide(dtype)), *with_numbers(tensors)),
+        )

@@ -1,0 +1,108 @@
+"""A formula over edges, and the passes over a graph that give its value and its gradients."""
+
+from functools import cache
+from typing import NamedTuple
+
+from pyg_stc.fusion.kernels.functions import FUNCTIONS
+from pyg_stc.fusion.kernels.terms import Code, Instruction, Term, equal, where
+
+# What an input has a row for. A row holds heads * channels numbers, or in HEAD one for each head.
+SOURCE, TARGET, EDGE, HEAD, SHARED, NUMBER = "source", "target", "edge", "head", "shared", "number"
+# A pass runs over targets or over sources, and calls that side ROW and the other NEIGHBOR.
+ROW, NEIGHBOR = "row", "neighbor"
+# A result is summed or maximised by row, kept for each EDGE, or summed within each edge's HEAD.
+SUM, MAX = "sum", "max"
+
+
+class Formula(NamedTuple):
+    """Values are numbered: the inputs, and then each step's result. The last one is reduced."""
+
+    places: tuple[str, ...]
+    steps: tuple[tuple[str, tuple[int, ...]], ...]  # a name in FUNCTIONS, and its arguments
+    reduction: str
+    heads: int
+    channels: int
+
+
+class Program(NamedTuple):
+    """One pass. It reads only the inputs that its instructions name."""
+
+    by_source: bool
+    inputs: tuple[tuple[int, str], ...]  # the position among the caller's inputs, and the place
+    instructions: tuple[tuple[int, Instruction], ...]
+    outputs: tuple[tuple[int, str], ...]  # an instruction's position, and its reduction
+    heads: int
+    channels: int
+
+
+@cache
+def forward(formula: Formula) -> Program:
+    values = _values(formula, Code())
+    return _program(formula, formula.places, False, [(values[-1], formula.reduction)])
+
+
+@cache
+def count_ties(formula: Formula) -> Program:
+    """How many edges reach their target's maximum, which is one further input."""
+    code = Code()
+    reaches = equal(_values(formula, code)[-1], code.write("input", len(formula.places)))
+    return _program(formula, (*formula.places, TARGET), False, [(where(reaches, 1, 0), SUM)])
+
+
+@cache
+def backward(formula: Formula, wanted: tuple[int, ...]) -> list[tuple[Program, list[int]]]:
+    """At most a pass for each side, with the inputs whose gradients are its outputs.
+
+    One further input is the result's gradient. Under MAX that is a tied edge's share of it, and
+    the maximum follows. The gradient of a SHARED input comes summed by row only.
+    """
+    code, count = Code(), len(formula.places)
+    values, seed = _values(formula, code), code.write("input", count)
+    if formula.reduction == MAX:
+        seed = where(equal(values[-1], code.write("input", count + 1)), seed, 0)
+    grads = {len(values) - 1: seed}
+    for position in reversed(range(count, len(values))):
+        if position in grads:
+            name, arguments = formula.steps[position - count]
+            terms = (grads[position], values[position], *(values[at] for at in arguments))
+            for at, part in zip(arguments, FUNCTIONS[name].gradients(*terms), strict=False):
+                grads[at] = grads[at] + part if at in grads else part
+
+    grad_place = TARGET if formula.reduction in (SUM, MAX) else formula.reduction
+    places = (*formula.places, grad_place, TARGET)
+    sides = {places[at] for at in wanted if at in grads}
+    rest = SOURCE if SOURCE in sides and TARGET not in sides else TARGET
+    passes: dict[str, list[int]] = {}
+    for at in filter(grads.__contains__, wanted):
+        passes.setdefault(places[at] if places[at] in (SOURCE, TARGET) else rest, []).append(at)
+
+    def output(at: int) -> tuple[Term, str]:
+        return grads[at], places[at] if places[at] in (EDGE, HEAD) else SUM
+
+    return [
+        (_program(formula, places, side == SOURCE, [output(at) for at in inputs]), inputs)
+        for side, inputs in passes.items()
+    ]
+
+
+def _values(formula: Formula, code: Code) -> list[Term]:
+    values = [code.write("input", position) for position in range(len(formula.places))]
+    for name, arguments in formula.steps:
+        values.append(FUNCTIONS[name].value(*(values[at] for at in arguments)))
+    return values
+
+
+def _program(
+    formula: Formula, places: tuple[str, ...], by_source: bool, outputs: list[tuple[Term, str]]
+) -> Program:
+    instructions = outputs[0][0].code.needed_for([term for term, _ in outputs])
+    names = {SOURCE: ROW, TARGET: NEIGHBOR} if by_source else {TARGET: ROW, SOURCE: NEIGHBOR}
+    read = [instruction[1] for instruction in instructions.values() if instruction[0] == "input"]
+    return Program(
+        by_source,
+        tuple((at, names.get(places[at], places[at])) for at in read),
+        tuple(instructions.items()),
+        tuple((term.position, reduction) for term, reduction in outputs),
+        formula.heads,
+        formula.channels,
+    )

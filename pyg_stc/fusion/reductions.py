@@ -1,0 +1,83 @@
+"""Recognising PyG's ``scatter`` and ``softmax`` in the torch calls that they are made of."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pyg_stc.fusion.context import Context
+from pyg_stc.fusion.expression import GATHER, REDUCE, SOFTMAX, Node, Reduction, SoftmaxOf, side_of
+from pyg_stc.fusion.recording import require
+
+_KINDS = {"sum": "sum", "amax": "max", "amin": "min"}
+SCATTERS = {
+    getattr(space, name): name.rstrip("_")
+    for base in ("scatter_add", "scatter_reduce", "index_add")
+    for space, name in ((torch, base), (Tensor, base), (Tensor, f"{base}_"))
+}
+_LARGEST_OFFSET = 1e-15  # PyG adds 1e-16 to a softmax's total, which is at least 1
+
+
+def scatter(
+    name: str, out: Any, dim: int, index: Any, values: Node, context: Context, **settings: Any
+) -> Node:
+    """What a scatter of this name adds to ``out``, or for a maximum or minimum puts there."""
+    kind = "sum"
+    if name == "scatter_reduce":
+        kind = _KINDS[settings.pop("reduce")]
+        require(settings.pop("include_self", True) == (kind == "sum"))
+    side, shape = side_of(index), tuple(out.shape)
+    require(not settings and dim in (0, -len(shape)) and shape[1:] == values.shape)
+    require(index.shape == (() if name == "index_add" else values.shape))
+    require(out.dtype == values.dtype and out.dtype.is_floating_point and values.width)
+    require(side is not None and context.has_count(side, shape[0]))
+    assert side is not None
+    how = Reduction(kind, side, shape[0])
+    return Node(
+        REDUCE, shape, values.dtype, (values,), None, how, per_edge=False,
+        requires_grad=values.requires_grad,
+    )  # fmt: skip
+
+
+def may_be_in_a_softmax(node: Node) -> bool:
+    """Whether a reduction is a softmax's peak or total, which then need not be computed."""
+    return _peak_of(node) is not None or _total_of(node) is not None
+
+
+def with_offset(node: Node, offset: Any) -> Node:
+    require(node.op == REDUCE and type(offset) is float and not node.detail.offset)
+    return replace(node, detail=replace(node.detail, offset=offset), value=None)
+
+
+def as_softmax(node: Node) -> Node:
+    """``exp(x - peak) / total`` as one operation, and any other node as it is."""
+    if node.op != "div" or node.operands[1].op != GATHER:
+        return node
+    shares, gathered = node.operands
+    (total,) = gathered.operands
+    logit = _total_of(total)
+    if logit is None or total.operands[0] is not shares or gathered.detail != total.detail.side:
+        return node
+    if abs(total.detail.offset) > _LARGEST_OFFSET:
+        return node
+    return replace(node, op=SOFTMAX, operands=(logit,), detail=SoftmaxOf(gathered.detail, node))
+
+
+def _peak_of(node: Node) -> Node | None:
+    if node.op == REDUCE and node.detail.kind == "max" and node.operands[0].op == "detach":
+        return node.operands[0].operands[0]
+    return None
+
+
+def _total_of(node: Node) -> Node | None:
+    """The logits, if this is the sum of ``exp(logits - their peak)``."""
+    if node.op != REDUCE or node.detail.kind != "sum" or node.operands[0].op != "exp":
+        return None
+    (shifted,) = node.operands[0].operands
+    if shifted.op != "sub" or shifted.operands[1].op != GATHER:
+        return None
+    logit, gathered = shifted.operands
+    (peak,) = gathered.operands
+    is_own_peak = _peak_of(peak) is logit and peak.detail.side == gathered.detail
+    return logit if is_own_peak and gathered.detail == node.detail.side else None

@@ -1,0 +1,352 @@
+"""One call of ``propagate`` on lazy tensors: what is recorded, and when the numbers are needed.
+
+An operation that is recorded runs later, so nothing that it reads may change meanwhile. A real
+tensor is therefore copied as it enters an expression, and before unknown code gets a lazy tensor's
+numbers, whatever depends on them is computed or given a copy.
+"""
+
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pyg_stc.fusion import reductions
+from pyg_stc.fusion.context import Context
+from pyg_stc.fusion.evaluation import apply, evaluate, replay
+from pyg_stc.fusion.expression import (
+    CONSTANT,
+    INDEX,
+    REDUCE,
+    STORED,
+    VIEWS,
+    Node,
+    existing,
+    gather,
+    side_of,
+    walk,
+)
+from pyg_stc.fusion.lazy import Lazy, as_plain, become, numbers_of, replace_lazy
+from pyg_stc.fusion.outcome import describe_call
+from pyg_stc.fusion.recording import HANDLERS, functions_named, require
+
+_EDGE_INDEX, _ZEROS, _ONES = "edge_index", "zeros", "ones"  # further kinds of node
+_ADDITIONS = frozenset(functions_named("add __add__"))
+_LOOK_UPS = frozenset(functions_named("index_select __getitem__"))
+# These need only the shape, dtype or device of a lazy argument: the first, or else the second.
+_FACTORIES = frozenset(functions_named("new_zeros new_ones new_full new_empty new_tensor"))
+_IMITATIONS = frozenset(functions_named("to type_as expand_as view_as reshape_as"))
+_IN_PLACE_OPERATORS = frozenset(
+    f"__{name}__" for name in ["setitem", "ior", "iand", "ixor", "imod"]
+)
+_PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+
+
+class Trace:
+    """Attributes:
+    stopped: What first needed a tensor of edges by channels, if anything did.
+    """
+
+    def __init__(self, context: Context, layer: torch.nn.Module, copies_tables: bool) -> None:
+        self.context, self.num_edges = context, context.graph.num_edges
+        self.device, self.stopped = context.graph.device, ""
+        self._attributes, self._copies_tables = vars(layer), copies_tables
+        self._live: dict[int, weakref.ref[Lazy]] = {}  # in the order of their making
+
+    def follow_index(self, index: Tensor) -> Tensor:
+        """``edge_index``, or an aggregation's ``index``, whose use is then recognised."""
+        if index.dim() == 1:
+            return self._wrap(existing(INDEX, index, 1))
+        return self._wrap(Node(_EDGE_INDEX, index.shape, index.dtype, value=index, per_edge=False))
+
+    def follow(self, argument: Any) -> Any:
+        """A lazy tensor in place of one that has a row for each edge."""
+        if not self._has_edge_rows(argument):
+            return argument
+        node = existing(STORED, argument)
+        self.context.widest = max(self.context.widest, node.width)
+        return self._wrap(node)
+
+    def finish(self, result: Any) -> Any:
+        """Give every lazy tensor that outlives the call its numbers."""
+        with as_plain():
+            returned: list[Lazy] = []
+            replace_lazy(result, returned.append)
+            for lazy in [*returned, *self._pending()]:
+                if type(lazy) is Lazy and lazy.numbers is None:
+                    use = "returned" if any(lazy is x for x in returned) else "kept"
+                    self._settle_kept(lazy, f"a tensor of edges by channels is {use}")
+        self.context.rewritten.clear()
+        return result
+
+    # What lazy tensors call.
+
+    def call(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if self.context.modes.hold():
+            try:
+                if func in reductions.SCATTERS:
+                    node = self._record_scatter(func, *args, **kwargs)
+                else:
+                    return self._record(func, args, kwargs)
+            except Exception:  # real tensors then give torch's own values, or its own error
+                pass
+            else:
+                return self._scatter(func, args[0], node)
+        return self._run(func, args, kwargs)
+
+    def settle(self, lazy: Lazy, cause: str) -> Tensor:
+        if lazy.numbers is not None:
+            return numbers_of(lazy)
+        context, base = self.context, _base(lazy.node)
+        is_wide = context.is_wide(base) or base.op == _EDGE_INDEX
+        if is_wide and base.op != _EDGE_INDEX:
+            self._stop(cause)
+        with context.modes.restored():
+            value = self._numbers(base, replay if is_wide else evaluate)
+            result = self._share(base, value, lazy)
+            # The code that asked may edit it, so what depends on it cannot go on reading it.
+            for other in self._pending() if is_wide else []:
+                if type(other) is Lazy and other.numbers is None and base in walk(other.node):
+                    self.settle(other, cause)
+            if not is_wide and base.op != INDEX:
+                base.value = base.value.clone()
+        return result
+
+    # What recording calls.
+
+    def edges(self, argument: Any) -> Node:
+        if isinstance(argument, Node):
+            require(argument.per_edge)
+            return argument
+        require(self._has_edge_rows(argument))
+        node = existing(STORED, argument)
+        is_wide = self.context.is_wide(node)
+        require(not (is_wide and self.stopped))
+        if is_wide and isinstance(argument, torch.nn.Parameter):
+            return node
+        return existing(STORED, argument.clone())
+
+    def constant(self, argument: Any) -> Node:
+        if isinstance(argument, Node):  # a table with as many rows as there are edges
+            require(argument.op == STORED)
+            argument = argument.value
+        require(type(argument) in _PLAIN_TYPES and argument.layout == torch.strided)
+        require(argument.device == self.device or (argument.dim() == 0 and argument.is_cpu))
+        return existing(CONSTANT, argument.to(self.device, copy=True))
+
+    def gather(self, table: Any, side: int) -> Node:
+        if isinstance(table, Node) and table.op == REDUCE:
+            require(self.context.has_count(side, table.shape[0]))
+            return gather(table, side)
+        if self._copies_tables or isinstance(table, Node):
+            rows = self.constant(table)
+        else:
+            require(type(table) in _PLAIN_TYPES and table.layout == torch.strided)
+            rows = existing(CONSTANT, table)
+        require(rows.value.device == self.device and rows.width and not rows.dtype.is_complex)
+        require(self.context.has_count(side, rows.shape[0]))
+        node = gather(rows, side)
+        self.context.widest = max(self.context.widest, node.width)
+        return node
+
+    # Recording.
+
+    def _record(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        first = args[0] if args else None
+        if func in _FACTORIES:
+            return self._new_tensor(func, first, args[1:], kwargs)
+        if func in _IMITATIONS and type(first) is not Lazy:
+            return func(first, *replace_lazy(args[1:], _stand_in), **kwargs)
+        is_lazy = type(first) is Lazy and first.numbers is None and first.owner is self
+        if (
+            is_lazy
+            and not first.node.per_edge
+            and not (func in _LOOK_UPS and first.node.op == REDUCE)
+        ):
+            return self._record_by_node(func, first.node, *args[1:], **kwargs)
+        nodes = replace_lazy(args[1:], self._node_of)
+        head = first.node if is_lazy else replace_lazy(first, self._node_of)
+        result = HANDLERS[func](self, func, head, *nodes, **replace_lazy(kwargs, self._node_of))
+        if isinstance(result, tuple):
+            return type(result)([self._wrap(node) for node in result])
+        return first if result is head else self._wrap(reductions.as_softmax(result))
+
+    def _record_by_node(self, func: Any, node: Node, argument: Any = 0) -> Any:
+        if func in _ADDITIONS:
+            return self._wrap(reductions.with_offset(node, argument))
+        require(node.op == _EDGE_INDEX and type(argument) is int)
+
+        def row(side: int) -> Tensor:
+            return self._wrap(existing(INDEX, node.value[side], side))
+
+        if func is Tensor.unbind and argument == 0:
+            return row(0), row(1)
+        require(func is Tensor.__getitem__ and argument in (0, 1))
+        return row(argument)
+
+    def _new_tensor(self, func: Any, like: Lazy, args: Any, kwargs: dict[str, Any]) -> Any:
+        """PyG scatters into new zeros, and counts edges by scattering new ones."""
+        size = args[0] if len(args) == 1 and isinstance(args[0], (tuple, list)) else args
+        if not kwargs and like.is_floating_point() and size and all(type(n) is int for n in size):
+            if func is Tensor.new_zeros and min(size) >= 0:
+                return self._wrap(Node(_ZEROS, tuple(size), like.dtype, per_edge=False))
+            if func is Tensor.new_ones and tuple(size) == (self.num_edges,):
+                ones = torch.ones(size, dtype=like.dtype, device=self.device)
+                return self._wrap(existing(STORED, ones, _ONES))
+        return func(_stand_in(like), *args, **kwargs)
+
+    def _record_scatter(
+        self, func: Any, out: Any, dim: int, index: Lazy, src: Any, *args: Any, **kwargs: Any
+    ) -> Node:
+        settings = dict(zip(("reduce",), args, strict=False)) | kwargs
+        values = self.edges(replace_lazy(src, self._node_of))
+        name, side = reductions.SCATTERS[func], self._node_of(index)
+        node = reductions.scatter(name, out, dim, side, values, self.context, **settings)
+        require(_is_zeros(out) or (node.detail.kind == "sum" and type(out) in _PLAIN_TYPES))
+        return node
+
+    def _scatter(self, func: Any, out: Any, node: Node) -> Tensor:
+        context, (values,) = self.context, node.operands
+        is_in_place, is_zeros = func.__name__.endswith("_"), _is_zeros(out)
+        if is_zeros and reductions.may_be_in_a_softmax(node):
+            waiting = self._wrap(node)
+            return self._replace(out, waiting) if is_in_place else waiting
+        for name, kept in list(self._attributes.items()):  # the result must depend on these
+            if type(kept) is Lazy and kept.numbers is None and kept.owner is self:
+                self._settle_kept(kept, f"a tensor of edges by channels is kept as self.{name}")
+        if values.op == STORED and values.detail == _ONES and node.detail.kind == "sum":
+            result = context.graph.degrees(context.size(), node.detail.side).to(node.dtype)
+        else:
+            result = evaluate(node, context)
+        if not is_zeros:
+            return out.add_(result) if is_in_place else out + result
+        if not is_in_place:
+            return result
+        del self._live[id(out)]
+        return become(out, result)
+
+    def _replace(self, old: Lazy, new: Lazy) -> Lazy:
+        """Make ``old`` what ``new`` is, its tie to the inputs included."""
+        del self._live[id(old)], self._live[id(new)]
+        torch.utils.swap_tensors(old, new)
+        self._live[id(old)] = weakref.ref(old)
+        return old
+
+    def _node_of(self, lazy: Lazy) -> Any:
+        if lazy.numbers is not None:
+            return numbers_of(lazy)
+        require(lazy.owner is self and lazy.node.per_edge)
+        return lazy.node
+
+    def _wrap(self, node: Node) -> Lazy:
+        lazy = Lazy.of(node, self)
+        self._live.pop(id(lazy), None)  # that of a tensor which has gone
+        self._live[id(lazy)] = weakref.ref(lazy)
+        return lazy
+
+    def _has_edge_rows(self, argument: Any) -> bool:
+        return (
+            type(argument) in _PLAIN_TYPES
+            and argument.layout == torch.strided
+            and argument.shape[:1] == (self.num_edges,)
+            and argument.device == self.device
+            and not argument.is_complex()
+            and argument.numel() > 0
+        )
+
+    # Running on real tensors.
+
+    def _run(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """Run a function that was not recorded, and follow its result if that is a new tensor."""
+        name = getattr(func, "__name__", str(func))
+        cause = "" if self.stopped else describe_call(func)
+        edits = name in _IN_PLACE_OPERATORS or (name.endswith("_") and not name.endswith("__"))
+        inputs: list[Tensor] = []
+
+        def numbers(lazy: Lazy) -> Tensor:
+            if type(lazy) is not Lazy:  # settled along with an earlier argument
+                return lazy
+            is_index = lazy.node.op == _EDGE_INDEX or side_of(lazy.node) is not None
+            if is_index and lazy.numbers is None and not (edits and lazy is args[0]):
+                index: Tensor = replay(lazy.node, lazy.owner.context)
+                inputs.append(index)
+                return index
+            if is_index:
+                self._settle_all(cause)
+            return lazy.owner.settle(lazy, cause) if type(lazy) is Lazy else lazy
+
+        real_args, real_kwargs = replace_lazy((args, kwargs), numbers)
+        result = func(*real_args, **real_kwargs)
+        if not self._has_edge_rows(result) or not self.context.modes.hold():
+            return result
+        inputs += _tensors_in([*real_args, *real_kwargs.values()])
+        memory = result.untyped_storage()
+        if name == "__get__" or any(x.untyped_storage() is memory for x in inputs):
+            return result
+        if self.context.is_wide(node := existing(STORED, result)):
+            self._stop(cause)
+        return self._wrap(node)
+
+    def _numbers(self, node: Node, compute: Any) -> Tensor:
+        if node.op == _ZEROS:
+            return torch.zeros(node.shape, dtype=node.dtype, device=self.device)
+        value: Tensor = compute(node, self.context)
+        return value
+
+    def _share(self, base: Node, value: Tensor, asking: Lazy) -> Tensor:
+        """Settle ``base`` and its views on the same memory, so that an edit shows in all."""
+        self.context.rewritten.clear()
+        base.value, base.detail = value, None if base.op == STORED else base.detail
+        result = value
+        for lazy in self._pending():
+            if _base(node := lazy.node) is base:
+                del self._live[id(lazy)]
+                real = become(lazy, value if node is base else self._view(node))
+                base.value = real if node is base else base.value
+                result = real if lazy is asking else result
+        return result
+
+    def _view(self, node: Node) -> Tensor:
+        if node.op not in VIEWS:
+            value: Tensor = node.value
+            return value
+        return apply(node, [self._view(node.operands[0])], self.context)
+
+    def _settle_kept(self, lazy: Lazy, cause: str) -> None:
+        """The layer only holds it, so the rest stays fused."""
+        base = _base(lazy.node)
+        if self.context.is_wide(base) and base.op != STORED:
+            self.stopped = self.stopped or cause
+        with self.context.modes.restored():
+            self._share(base, self._numbers(base, evaluate), lazy)
+
+    def _settle_all(self, cause: str) -> None:
+        for lazy in self._pending():
+            if type(lazy) is Lazy:
+                self.settle(lazy, cause)
+
+    def _stop(self, cause: str) -> None:
+        self.stopped, self.context.uses_blocks = self.stopped or cause, False
+
+    def _pending(self) -> list[Lazy]:
+        return [lazy for reference in self._live.values() if (lazy := reference()) is not None]
+
+
+def _base(node: Node) -> Node:
+    while node.op in VIEWS:
+        node = node.operands[0]
+    return node
+
+
+def _is_zeros(tensor: Any) -> bool:
+    return type(tensor) is Lazy and tensor.numbers is None and tensor.node.op == _ZEROS
+
+
+def _stand_in(lazy: Lazy) -> Tensor:
+    return torch.empty((), dtype=lazy.dtype, device=lazy.device).expand(lazy.shape)
+
+
+def _tensors_in(arguments: Iterable[Any]) -> list[Tensor]:
+    parts = [part for x in arguments for part in (x if isinstance(x, (tuple, list)) else [x])]
+    return [part for part in parts if isinstance(part, Tensor) and part.layout == torch.strided]

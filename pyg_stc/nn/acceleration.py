@@ -1,0 +1,85 @@
+"""Putting an existing PyG model on the fused kernels."""
+
+from typing import TypeVar
+
+import torch
+from torch_geometric.nn import Aggregation, MessagePassing
+from torch_geometric.utils import softmax
+
+from pyg_stc.fusion import steps
+from pyg_stc.nn.drop_in import DropIn
+from pyg_stc.nn.gat_conv import GATConv
+from pyg_stc.nn.gatv2_conv import GATv2Conv
+from pyg_stc.nn.hypergat_conv import HyperGATConv
+from pyg_stc.nn.hypergraph_conv import HypergraphConv
+from pyg_stc.nn.transformer_conv import TransformerConv
+from pyg_stc.nn.weighted_sum import WeightedSum
+from pyg_stc.ops.backends import check_backend
+
+Model = TypeVar("Model", bound=torch.nn.Module)
+ALWAYS_FUSED = (WeightedSum, HyperGATConv)  # the layers of this package that are not PyG's
+_REPLACEMENTS = {
+    layer.pyg_class: layer for layer in (GATConv, GATv2Conv, TransformerConv, HypergraphConv)
+}
+
+
+def accelerate(model: Model, *, backend: str | None = None, min_edges: int | None = None) -> Model:
+    """Run every ``MessagePassing`` layer in a model on fused kernels, with the same values.
+
+    A layer's own ``message`` still decides what is computed. What cannot be fused runs as in PyG,
+    and ``fusion_report`` says why. The model changes in place and keeps its parameters and hooks,
+    so an optimiser or a ``state_dict`` made earlier still fits.
+
+    Args:
+        model: Any module, or one layer.
+        backend: See ``pyg_stc.ops.attend``.
+        min_edges: A graph with fewer edges takes PyG's route. By default that depends on the
+            device and the number of channels. Pass 0 to fuse on small graphs too, as in tests.
+
+    Returns:
+        ``model``.
+    """
+    check_model(model)
+    check_backend(backend)
+    if min_edges is not None and (not isinstance(min_edges, int) or min_edges < 0):
+        raise ValueError(f"min_edges={min_edges!r} is not a count. Pass None, or 0 or more.")
+    for layer in fusable_modules(model).values():
+        if type(layer) in _REPLACEMENTS:
+            _REPLACEMENTS[type(layer)].adopt(layer)
+        if backend is not None and isinstance(layer, DropIn):
+            layer.backend = backend
+        if not isinstance(layer, ALWAYS_FUSED):
+            steps.install(layer, backend, min_edges)
+    return model
+
+
+def check_model(model: object) -> None:
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(
+            f"model is {model!r:.60}, not a torch.nn.Module. Build the model, and then pass it."
+        )
+
+
+def fusable_modules(model: torch.nn.Module) -> dict[str, torch.nn.Module]:
+    """By name: the layers, and the aggregations outside them that call PyG's ``softmax``."""
+    within_layers = {
+        part
+        for layer in model.modules()
+        if isinstance(layer, MessagePassing) and layer.aggr_module is not None
+        for part in layer.aggr_module.modules()
+    }
+    return {
+        name: module
+        for name, module in model.named_modules()
+        if isinstance(module, MessagePassing)
+        or (
+            isinstance(module, Aggregation) and module not in within_layers and _has_softmax(module)
+        )
+    }
+
+
+def _has_softmax(aggregation: Aggregation) -> bool:
+    codes = [
+        getattr(vars(base).get("forward"), "__code__", None) for base in type(aggregation).mro()
+    ]
+    return any(code is not None and softmax.__name__ in code.co_names for code in codes)
