@@ -103,7 +103,7 @@ def _generated(
     node: Node, reduction: str, into: int, context: Context, heads: int = 1, dtype: Any = None
 ) -> Tensor | None:
     """A matrix from a generated kernel, unless the expression or the back end allows none."""
-    node = _with_softmax_spelled_out(node, context)
+    given, node = node, _with_softmax_spelled_out(node, context)
     if not node.dtype.is_floating_point or not formulas.fits_a_kernel(node, context):
         return None
     if reduction == EDGE and not formulas.has_steps(node) and node.op != GATHER:
@@ -116,6 +116,8 @@ def _generated(
     if backend is None:
         return None
     context.ran.append("dot products" if reduction == HEAD else "generated kernel")
+    if node is not given:
+        context.ran.append("softmax statistics")
     call = operator.Call(formula, *layout(context.incidence(into)), dtype, backend)
     out = operator.run(call, *inputs)
     if reduction == HEAD and formula.heads > heads:

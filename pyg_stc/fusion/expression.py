@@ -14,7 +14,7 @@ from pyg_stc.fusion.kernels.functions import FUNCTIONS
 STORED = "stored"  # a tensor that exists
 INDEX = "index"  # a row of edge_index; ``detail`` is which, and is called a side
 GATHER = "gather"  # the rows of its operand, a table, at one side's nodes; ``detail`` is the side
-SOFTMAX = "softmax"  # over the edges of each node of a side; ``detail`` is a ``SoftmaxOf``
+SOFTMAX = "edge softmax"  # over the edges of each node; ``detail`` is a ``SoftmaxOf``
 # Without:
 CONSTANT = "constant"  # any other tensor that exists, or a number
 REDUCE = "reduce"  # a row for each node, from its edges; ``detail`` is a ``Reduction``

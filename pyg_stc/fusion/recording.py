@@ -43,7 +43,8 @@ HANDLERS: dict[Any, Handler] = {}
 
 def functions_named(names: str) -> list[Any]:
     """Every torch function and method of these names."""
-    spaces = (torch, Tensor, F, torch.special, torch.linalg)
+    # PyG wraps some of torch's functions, and a lazy tensor is then asked by the original.
+    spaces = (torch, torch._C._VariableFunctions, Tensor, F, torch.special, torch.linalg)
     found = [getattr(space, name, None) for name in names.split() for space in spaces]
     return [function for function in found if callable(function)]
 

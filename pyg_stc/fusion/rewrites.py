@@ -24,7 +24,7 @@ from pyg_stc.fusion.kernels.functions import FUNCTIONS
 
 _SAFE = "safe"  # marks a table whose rows without an edge are copies of a row with one
 # These map a sum to the sum of their results. A linear layer's bias is added once.
-_ADDITIVE = frozenset({"linear", "getitem", "permute", "reshape", "sum", "mean"})
+_ADDITIVE = frozenset({"linear", "sum", "mean"})
 
 
 def rewrite(root: Node, context: Context) -> Node:
@@ -54,6 +54,9 @@ def _apply_rules(node: Node, context: Context) -> Node:
         if node.op == "getitem" and node.detail:  # it leaves the last dimension whole
             parts = [_new(context, node.op, node.function, x) for x in first.operands]
             return _new(context, "cat", _cat, *parts, detail=len(node.shape))
+    if node.op in ("getitem", "permute", "reshape") and _is_sum_of_gathers(first):
+        views = [_apply_rules(node.on(x), context) for x in first.operands]
+        return _elementwise(context, first.op, *views)
     if node.op in _ADDITIVE and _is_sum_of_gathers(first):
         return _by_side(node, context)
     if node.op in ("cat", "stack") and all(x.op == "add" for x in node.operands):

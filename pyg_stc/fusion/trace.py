@@ -278,6 +278,8 @@ class Trace:
 
         real_args, real_kwargs = replace_lazy((args, kwargs), numbers)
         result = func(*real_args, **real_kwargs)
+        if args and type(args[0]) is Lazy and result is real_args[0]:  # as after an edit in place
+            return args[0]
         if not self._has_edge_rows(result) or not self.context.modes.hold():
             return result
         inputs += _tensors_in([*real_args, *real_kwargs.values()])
