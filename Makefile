@@ -22,7 +22,7 @@ test-slow: .venv/installed-test
 test-scatter: $(SCATTER)/installed
 	$(SCATTER)/bin/python -c 'import torch_scatter, torch_sparse'
 	OMP_NUM_THREADS=1 $(SCATTER)/bin/python $(PYTEST) \
-		tests/ops tests/nn tests/data tests/models tests/benchmarks/test_kernels.py
+		tests/ops tests/fusion tests/nn tests/data tests/models tests/benchmarks/test_benchmark.py
 
 test-minimums: $(OLDEST)/installed
 	OMP_NUM_THREADS=1 $(OLDEST)/bin/python $(PYTEST) -m "not slow" tests/cli tests/io tests/text \

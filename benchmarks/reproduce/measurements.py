@@ -18,11 +18,11 @@ from sklearn.preprocessing import normalize
 
 from benchmarks import common
 from benchmarks.baselines.tuning import Examples, Fitted, Task
-from benchmarks.kernels.measure import peak_bytes
 from benchmarks.reproduce import classifier_runs, methods
 from benchmarks.reproduce.inputs import Inputs
 from benchmarks.reproduce.runs import Row, Run
 from pyg_stc import SimpleSTCClassifier
+from pyg_stc.benchmark.measure import peak_bytes
 from pyg_stc.ensemble.metrics import score_labels
 from pyg_stc.graphs.tfidf import tfidf_matrix
 from pyg_stc.scorers.documents import Documents

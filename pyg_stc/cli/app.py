@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
+from pyg_stc.cli import benchmark
 from pyg_stc.cli.evaluate import evaluate
 from pyg_stc.cli.explain import explain
 from pyg_stc.cli.output import note
@@ -22,6 +23,7 @@ from pyg_stc.cli.word_graph import word_graph
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (suggest, train, predict, evaluate, explain, word_graph):
     app.command()(command)
+app.command(**benchmark.SETTINGS)(benchmark.benchmark)
 
 
 def _print_version(wanted: bool) -> None:

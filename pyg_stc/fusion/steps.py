@@ -83,6 +83,18 @@ def install(layer: torch.nn.Module, backend: str | None, min_edges: int | None) 
         wrap(layer, name)
 
 
+def remove(layer: torch.nn.Module) -> None:
+    """Undo ``install``. It changes nothing that a shallow copy shares."""
+    state = vars(layer)
+    fusion, _ = state.pop(ATTRIBUTE), state.pop("__prepare_scriptable__")
+    for name in fusion.steps:
+        step = state.pop(name, None)
+        if (own := step.own if isinstance(step, Step) else step) is not None:
+            state[name] = own
+    hooks = state["_forward_pre_hooks"].items()
+    state["_forward_pre_hooks"] = OrderedDict(pair for pair in hooks if pair[1] is not fusion)
+
+
 def wrap(layer: torch.nn.Module, name: str) -> None:
     own = vars(layer).get(name)
     vars(layer)[name] = Step(layer, name, own.own if isinstance(own, Step) else own)
@@ -139,14 +151,7 @@ class _Unwrapped:
 
     def __call__(self) -> Any:
         twin: Any = copy.copy(self.layer())
-        state = vars(twin)
-        fusion, _ = state.pop(ATTRIBUTE), state.pop("__prepare_scriptable__")
-        for name in fusion.steps:
-            step = state.pop(name, None)
-            if (own := step.own if isinstance(step, Step) else step) is not None:
-                state[name] = own
-        hooks = state["_forward_pre_hooks"].items()
-        state["_forward_pre_hooks"] = OrderedDict(pair for pair in hooks if pair[1] is not fusion)
+        remove(twin)
         return getattr(twin, "__prepare_scriptable__", lambda: twin)()
 
 

@@ -53,6 +53,16 @@ def accelerate(model: Model, *, backend: str | None = None, min_edges: int | Non
     return model
 
 
+def restore(model: Model) -> Model:
+    """Make an accelerated model PyG's again, in place."""
+    for layer in model.modules():
+        if steps.fusion_of(layer) is not None:
+            steps.remove(layer)
+        if isinstance(layer, DropIn) and type(layer) in _REPLACEMENTS.values():
+            layer.revert()
+    return model
+
+
 def check_model(model: object) -> None:
     if not isinstance(model, torch.nn.Module):
         raise TypeError(

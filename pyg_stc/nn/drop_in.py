@@ -59,6 +59,11 @@ class DropIn(MessagePassing):  # type: ignore[misc]
         layer.__class__ = cls
         layer._set_jittable_templates()
 
+    def revert(self) -> None:
+        """Turn this layer into PyG's, in place."""
+        self.__class__ = self.pyg_class
+        self._set_jittable_templates()
+
     def __prepare_scriptable__(self) -> MessagePassing:
         """TorchScript compiles PyG's own layer, on the same parameters."""
         if type(self).forward.__qualname__ != f"{self.pyg_class.__name__}.forward":

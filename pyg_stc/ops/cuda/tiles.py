@@ -35,7 +35,7 @@ def read(path: Path) -> dict[str, Tile]:
     except (OSError, ValueError, TypeError, AttributeError) as error:
         raise ValueError(
             f"PYG_STC_TILES={path} cannot be used: {error}. Name a tiles.json that "
-            "benchmarks.kernels.sweep wrote, or unset the variable."
+            "pyg_stc.benchmark.sweep wrote, or unset the variable."
         ) from error
     return tiles
 

@@ -5,9 +5,9 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.utils import to_dense_batch
 
-from benchmarks.kernels.baselines import SLOPE
-from benchmarks.kernels.measure import NotApplicableError
-from benchmarks.kernels.structures import Structure
+from pyg_stc.benchmark.baselines import SLOPE
+from pyg_stc.benchmark.measure import NotApplicableError
+from pyg_stc.benchmark.structures import Structure
 from pyg_stc.nn import HyperGATConv
 
 _MASKED = -1e4  # finite, so that rows of padding do not give NaN

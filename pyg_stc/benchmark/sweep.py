@@ -17,7 +17,8 @@ from unittest.mock import patch
 import torch
 from torch import Tensor
 
-from benchmarks.kernels import measure, report, structures
+from pyg_stc.benchmark import measure, structures
+from pyg_stc.benchmark.rows import describe, write
 from pyg_stc.ops import Incidence
 from pyg_stc.ops.cuda import launch, tiles
 from pyg_stc.ops.cuda.tiles import Tile
@@ -138,7 +139,7 @@ def main(arguments: list[str] | None = None) -> None:
     trials = list(_trials(options.tiles, options.width or list(_WIDTHS)))
     if device.type == "cuda":
         _compile_all(trials, device, 0.75 * options.seconds)
-    machine, rows, times, expected = report.describe(device), [], {}, list[Tensor]()
+    machine, rows, times, expected = describe(device), [], {}, list[Tensor]()
     for trial in trials:
         if time.monotonic() > deadline:
             break
@@ -154,7 +155,7 @@ def main(arguments: list[str] | None = None) -> None:
         facts |= trial.tile._asdict() | {"in_use": is_in_use, "status": outcome.status}
         facts["ms"] = f"{times[trial] * 1e3:.4g}" if trial in times else ""
         rows.append({key: str(fact) for key, fact in facts.items()} | machine)
-        report.write(options.out / "tiles.csv", rows)
+        write(options.out / "tiles.csv", rows)
     best = best_tiles(times)
     lines = [f'  "{name}": {json.dumps(tile._asdict())}' for name, tile in best.items()]
     (options.out / "tiles.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from benchmarks.kernels import cases, grid, measure, report, structures
+from pyg_stc.benchmark import cases, grid, measure, report, structures
 
 pytestmark = pytest.mark.slow
 
@@ -17,7 +17,7 @@ EXAMPLE = "benchmarks/kernels/example_contender.py:attend"
 BARE = """
 import runpy, sys
 sys.modules.update(dict.fromkeys(sys.argv.pop(1).split()))
-runpy.run_module("benchmarks.kernels", run_name="__main__")
+runpy.run_module("pyg_stc.benchmark", run_name="__main__")
 """
 
 
@@ -142,7 +142,7 @@ def test_bad_options_are_named(arguments, message):
 def test_tile_sweep_checks_each_tile(tmp_path):
     pytest.importorskip("triton")
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    from benchmarks.kernels import sweep
+    from pyg_stc.benchmark import sweep
     from pyg_stc.ops.cuda import tiles
 
     flags = f"--device {device} --entries 16 --width 2 4 --rounds 1 --out {tmp_path}"
@@ -155,7 +155,7 @@ def test_tile_sweep_checks_each_tile(tmp_path):
 
 def test_sweep_keeps_a_tile_unless_another_is_clearly_faster_on_all_widths():
     pytest.importorskip("triton")
-    from benchmarks.kernels import sweep
+    from pyg_stc.benchmark import sweep
     from pyg_stc.ops.cuda import tiles
 
     (first, old), (second, kept), *_ = tiles.table().items()

@@ -1,6 +1,6 @@
 """A kernel to race against ours. Copy this file to start your own.
 
-python -m benchmarks.kernels --contender benchmarks/kernels/example_contender.py:attend
+pyg-stc benchmark --contender examples/contender.py:attend
 """
 
 import torch.nn.functional as F

@@ -6,8 +6,9 @@ from statistics import geometric_mean
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from benchmarks.kernels.cases import BASELINES, DENSE, OURS
-from benchmarks.kernels.report import Row, grouped
+from pyg_stc.benchmark.allocator import RETAINED
+from pyg_stc.benchmark.cases import BASELINES, DENSE, NO_EDGES, OURS
+from pyg_stc.benchmark.rows import Row, grouped
 
 _COLOURS = ("#0072B2", "#56B4E9", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#555555")
 _MARKERS = "osD^vPX*hd"
@@ -17,7 +18,8 @@ def plot(rows: list[Row], path: Path) -> None:
     """Each contender's time as a multiple of ours, by case and size."""
     rows = [row for row in rows if row["times_ours"] and row["contender"] != OURS]
     rows = [row for row in rows if row["structure"] != "word-graph"] or rows
-    rows = [row for row in rows if row["contender"] != DENSE]  # a limit, and no contender
+    rows = [row for row in rows if row["contender"] not in (DENSE, NO_EDGES)]
+    rows = [row for row in rows if row["allocator"] == RETAINED] or rows
     cases = grouped(rows, "case")
     if not cases:
         return
@@ -45,6 +47,9 @@ def plot(rows: list[Row], path: Path) -> None:
         panel.yaxis.set_minor_formatter(NullFormatter())
         panel.grid(alpha=0.3)
     panels[0].set_ylabel("times as long as pyg_stc")
-    figure.suptitle(f"Forward plus backward on {rows[0]['device']}, geometric mean over shapes")
+    figure.suptitle(
+        f"Forward plus backward on {rows[0]['device']}, {rows[0]['allocator']}\n"
+        "Geometric mean over shapes"
+    )
     figure.legend(list(lines.values()), list(lines), loc="outside lower center", ncols=4)
     figure.savefig(path, dpi=110)

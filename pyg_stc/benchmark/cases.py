@@ -13,12 +13,12 @@ from torch_geometric.index import index2ptr
 from torch_geometric.nn import Linear, global_mean_pool
 from torch_geometric.utils import softmax as pyg_softmax
 
-from benchmarks.kernels import baselines
-from benchmarks.kernels.baselines import SLOPE, PyG
-from benchmarks.kernels.measure import Forward, NotApplicableError, Problem
-from benchmarks.kernels.padded import Padded, PaddedAsPublished
-from benchmarks.kernels.structures import Structure
 from pyg_stc import ops
+from pyg_stc.benchmark import baselines
+from pyg_stc.benchmark.baselines import SLOPE, PyG
+from pyg_stc.benchmark.measure import Forward, NotApplicableError, Problem
+from pyg_stc.benchmark.padded import Padded, PaddedAsPublished
+from pyg_stc.benchmark.structures import Structure
 from pyg_stc.models import HyperGAT
 from pyg_stc.nn import HyperGATConv
 from pyg_stc.nn.attention_hop import AttentionHop
@@ -34,8 +34,9 @@ _SPARSE: dict[str, type[PyG]] = {
     SCATTER: baselines.TorchScatter,
     "torch-sparse": baselines.TorchSparse,
 }
-DENSE = "dense layers alone"
-BASELINES = (*_SPARSE, PTR, PADDED, PUBLISHED)
+SPARSE = "PyG sparse"
+DENSE, NO_EDGES = "dense layers alone", "Without edges"  # limits, and no contenders
+BASELINES = (*_SPARSE, PTR, PADDED, PUBLISHED, SPARSE)
 Kernel = Callable[..., Tensor]
 Layer = Callable[[HyperGATConv, Tensor], Tensor]
 

@@ -93,7 +93,7 @@ def _batch(
 def _embedded_documents() -> tuple[list[Hypergraph], int]:
     """MR with sentence and topic hyperedges, built without the text package's dependencies."""
     packed = files("pyg_stc").joinpath("datasets/embedded/mr.jsonl.gz").read_bytes()
-    texts = [json.loads(line)["text"] for line in gzip.decompress(packed).splitlines()]
+    texts = [row["text"] for row in _read_rows(packed)]
     counter = CountVectorizer(stop_words="english", min_df=5)
     lda = LatentDirichletAllocation(10, max_iter=2, random_state=0)
     top = lda.fit(counter.fit_transform(texts[::4])).components_.argsort(axis=1)[:, -10:]
@@ -118,19 +118,22 @@ def _embedded_documents() -> tuple[list[Hypergraph], int]:
 @cache
 def _ohsumed(data: Path) -> tuple[list[Hypergraph], int]:
     """The training split, as the ``reference`` preset builds it."""
-    from benchmarks.common import read_corpus
     from pyg_stc.graphs import HypergraphBuilder
 
-    corpus = read_corpus(data, "ohsumed")
-    topics = len(set(corpus.labels))
+    rows = _read_rows((data / "corpora" / "ohsumed.jsonl.gz").read_bytes())
+    topics = len({row["label"] for row in rows})
     builder = HypergraphBuilder(stop_words=True, stem=True, min_count=5, num_topics=topics)
-    return list(builder.fit_transform(corpus.texts[~corpus.is_test])), len(builder.words_)
+    texts = [row["text"] for row in rows if row["split"] == "train"]
+    return list(builder.fit_transform(texts)), len(builder.words_)
 
 
 @cache
 def _word_graph(data: Path, device: torch.device) -> Structure:
-    from benchmarks.common import POOL
     from pyg_stc.graphs import WordGraphBuilder
 
-    graph = WordGraphBuilder().build(data / POOL)
+    graph = WordGraphBuilder().build(data / "pool" / "wikipedia_leads.txt.gz")
     return Structure(graph.edge_index.to(device), (graph.num_nodes, graph.num_nodes))
+
+
+def _read_rows(packed: bytes) -> list[dict[str, str]]:
+    return [json.loads(line) for line in gzip.decompress(packed).splitlines()]

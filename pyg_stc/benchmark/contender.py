@@ -4,10 +4,14 @@ import inspect
 import runpy
 from pathlib import Path
 
-from benchmarks.kernels.cases import Kernel
+from pyg_stc.benchmark.cases import Kernel
 
 # A kernel's second parameter tells which public signature it has.
-_CASES = {"index": ["scatter_softmax"], "source_score": ["attend"], "weight": ["spmm"]}
+_CASES = {
+    "index": ["scatter_softmax"],
+    "source_score": ["attend", "conv", "step"],
+    "weight": ["spmm"],
+}
 
 
 def load(spec: str) -> Kernel:
@@ -25,11 +29,18 @@ def load(spec: str) -> Kernel:
     return function
 
 
-def cases_for(function: Kernel, spec: str) -> list[str]:
-    second = list(inspect.signature(function).parameters)[1:2]
-    if not second or second[0] not in _CASES:
+def cases_for(function: Kernel, spec: str, asked: list[str] | None) -> list[str]:
+    """Those of the cases ``asked`` for that the function can serve, or else its own one."""
+    second = [*list(inspect.signature(function).parameters)[1:2], ""][0]
+    possible = _CASES.get(second) or [case for cases in _CASES.values() for case in cases]
+    if asked is None and second not in _CASES:
         raise ValueError(
             f"The parameters of {spec} are not named as those of scatter_softmax, attend or spmm, "
             "so its case is unknown. Pass --case."
         )
-    return _CASES[second[0]]
+    served = possible[:1] if asked is None else [case for case in asked if case in possible]
+    if not served:
+        raise ValueError(
+            f"{spec} fits none of the cases {asked}. Add --case {' or '.join(possible)}."
+        )
+    return served

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch_geometric.index import index2ptr
 from torch_geometric.utils import scatter, softmax
 
-from benchmarks.kernels.structures import Structure
+from pyg_stc.benchmark.structures import Structure
 
 SLOPE = 0.2
 Product = Callable[[Tensor], Tensor]

@@ -1,1 +1,0 @@
-"""The kernel benchmark. It needs only torch, PyG, numba and scikit-learn, and Triton on CUDA."""

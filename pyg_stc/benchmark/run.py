@@ -1,0 +1,132 @@
+"""Running the grid of shapes, and writing this run's CSV file, report and plot."""
+
+import argparse
+import sys
+import time
+import warnings
+from dataclasses import replace
+from functools import lru_cache, partial
+
+import psutil
+import torch
+
+from pyg_stc.benchmark import allocator, grid, measure, structures, tables
+from pyg_stc.benchmark.cases import BASELINES, OURS, Shape
+from pyg_stc.benchmark.measure import OK, Outcome
+from pyg_stc.benchmark.plots import plot
+from pyg_stc.benchmark.rows import (
+    BUILD,
+    REFERENCE,
+    Row,
+    describe,
+    figures,
+    print_shape,
+    read,
+    write,
+)
+
+_OUTPUTS = _CSV, _REPORT, _PLOT = "kernels.csv", "report.md", "kernels.png"
+_structure = lru_cache(1)(structures.build)
+
+
+def _limit_memory(gigabytes: float | None) -> None:
+    """Linux kills a process that takes too much. Under a limit, the allocation fails instead."""
+    if sys.platform == "linux":
+        import resource
+
+        allowed = int(gigabytes * 1e9) if gigabytes else psutil.virtual_memory().available // 2
+        held = psutil.Process().memory_info().data
+        _, hard = resource.getrlimit(resource.RLIMIT_DATA)
+        limit = held + allowed if hard == resource.RLIM_INFINITY else min(held + allowed, hard)
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
+
+
+def _race(point: grid.Point, shape: Shape, options: argparse.Namespace) -> dict[str, Row]:
+    device, make = torch.device(options.device), grid.CASES[point.case]
+    wide = make(replace(shape, widened=True), {})
+    expected = wide.results(wide.contenders[wide.reference]())
+    del wide
+    kernels = {name: f for name, (f, cases) in options.kernels.items() if point.case in cases}
+    problem = make(shape, kernels)
+    for name in set(BASELINES) - set(options.against):
+        problem.contenders.pop(name, None)
+    outcomes = measure.race(problem, expected, device, options.rounds)
+    if problem.build is not None and outcomes[OURS].status == OK:
+        outcomes[BUILD] = Outcome(
+            forward=[measure.seconds(problem.build, device) for _ in range(options.rounds)],
+            peak_bytes=measure.peak_bytes(problem.build, device),
+        )
+    floor = problem.least_bytes and problem.least_bytes / measure.bandwidth(device)
+    row_of = partial(figures, ours=outcomes[OURS], floor_seconds=floor)
+    return {name: {"status": result.status, **row_of(result)} for name, result in outcomes.items()}
+
+
+def _rows(point: grid.Point, options: argparse.Namespace) -> list[Row]:
+    device = torch.device(options.device)
+    if point.nodes:
+        structure = structures.synthetic(point.structure, point.size, (point.nodes,) * 2, device)
+    else:
+        structure = _structure(point.structure, point.size, device, options.data)
+    shape = Shape(structure, point.channels, point.heads, getattr(torch, point.dtype), point.order)
+    entries, failure, results = structure.edge_index.size(1), Outcome(), {}
+    with measure.recording_failure(failure):
+        results = _race(point, shape, options)
+    if failure.status != OK:
+        results = {REFERENCE: {"status": failure.status, **figures(failure, failure, None)}}
+    about = {
+        "case": point.case, "index": point.order, "structure": point.structure,
+        "size": point.size or entries, "entries": entries, "sources": structure.size[0],
+        "targets": structure.size[1], "channels": point.channels or "", "heads": point.heads,
+        "dtype": point.dtype,
+    }  # fmt: skip
+    cells = {key: str(value) for key, value in about.items()}
+    return [{**cells, "contender": name, **row} for name, row in results.items()]
+
+
+def _run(options: argparse.Namespace) -> tuple[list[Row], int]:
+    """The rows, and the number of shapes that the time did not allow."""
+    torch.set_num_threads(options.threads or torch.get_num_threads())
+    deadline = time.monotonic() + (options.seconds or float("inf"))
+    machine, rows = describe(torch.device(options.device)), list[Row]()
+    print("; ".join(f"{key}: {value}" for key, value in machine.items()))
+    for name in _OUTPUTS:
+        (options.out / name).unlink(missing_ok=True)
+    if options.device == "cpu":
+        _limit_memory(options.memory)
+    points = list(grid.points(options))
+    left = len(points) * len(options.states)
+    for state in options.states:
+        with allocator.in_state(state):
+            for point in points:
+                if time.monotonic() > deadline:
+                    return rows, left
+                new = [row | {"allocator": state} | machine for row in _rows(point, options)]
+                print_shape(new)
+                sys.stdout.flush()
+                rows, left = rows + new, left - 1
+                write(options.out / _CSV, rows)  # as it goes, so that an interrupted run has them
+                (options.out / _REPORT).write_text(tables.markdown(rows, left), encoding="utf-8")
+    return rows, left
+
+
+def main(arguments: list[str]) -> None:
+    """Raises ``ValueError`` for bad options, and for a run that is wrong or incomplete."""
+    options = grid.make_parser().parse_args(arguments)
+    grid.complete(options)
+    warnings.filterwarnings("ignore", "Sparse .*(beta state|invariant checks)|.*can be accelerated")
+    warnings.filterwarnings("error", "The .* kernels do not work")  # or plain torch would be timed
+    options.out.mkdir(parents=True, exist_ok=True)
+    rows, not_run = (read(options.report), 0) if options.report else _run(options)
+    report = tables.markdown(rows, not_run)
+    (options.out / _REPORT).write_text(report, encoding="utf-8")
+    plot(rows, options.out / _PLOT)
+    print(f"\n{report}\nThe report is {options.out / _REPORT}.")
+    if any(row["contender"] in (OURS, REFERENCE) and row["status"] != OK for row in rows):
+        raise ValueError(
+            "On some shapes our kernels failed, disagreed or could not be checked. The report "
+            "lists them; after running out of memory, pass fewer --entries."
+        )
+    if not_run:
+        raise ValueError(
+            f"{not_run} shapes were not run within --seconds. Allow more, or fewer shapes."
+        )

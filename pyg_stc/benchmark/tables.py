@@ -1,0 +1,160 @@
+"""The benchmark's rows as a report in Markdown."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from pyg_stc.benchmark.allocator import DEFAULT, RETAINED
+from pyg_stc.benchmark.cases import BASELINES, COMPILED, DENSE, EAGER, NO_EDGES, OURS, SPARSE
+from pyg_stc.benchmark.measure import OK
+from pyg_stc.benchmark.rows import BUILD, REFERENCE, SHAPE, Row, grouped
+
+_KNOWN = (OURS, *BASELINES, DENSE, NO_EDGES, BUILD, REFERENCE)
+_HARMLESS = (OK, "not installed", "does not apply")
+
+
+def markdown(rows: list[Row], not_run: int = 0) -> str:
+    """The machine, the tables, and whatever failed."""
+    machine = [rows[0].get(key) for key in ("device", "versions")] if rows else []
+    failures = [
+        f"- {_shape(row)}, {row['contender']}: {row['status']}"
+        for row in rows
+        if not row["status"].startswith(_HARMLESS)
+    ]
+    parts = [
+        "; ".join(filter(None, machine)),
+        f"**This run is incomplete: {not_run} shapes were not run.**" if not_run else "",
+        "Each figure is the time for forward plus backward, as a multiple of ours." if rows else "",
+        layer_table(rows),
+        kernel_table(rows),
+        contender_table(rows),
+        _accuracy(rows),
+        "\n".join(dict.fromkeys(failures)),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def layer_table(rows: list[Row]) -> str:
+    """A cell has a figure for each kind of graph."""
+    rows = [row for row in rows if row["case"] == "layer"]
+    timed = {(row["contender"], row["allocator"]) for row in rows if row["times_ours"]}
+    states, graphs = _states(rows), list(dict.fromkeys(row["structure"] for row in rows))
+    columns = [(name, state) for state in states for name in (EAGER, SPARSE, COMPILED)]
+    columns = [
+        column for column in [*columns, *((NO_EDGES, x) for x in states[:1])] if column in timed
+    ]
+    lines = []
+    for group in grouped(rows, "dtype", "size", "index", "channels", "heads").values():
+        found = {(row["structure"], row["contender"], row["allocator"]): row for row in group}
+
+        def figures(name: str, state: str, column: str, found: dict = found) -> list[float]:  # type: ignore[type-arg]
+            return [float(found.get((x, name, state), {}).get(column) or "nan") for x in graphs]
+
+        shares = np.divide(*(figures(name, states[0], "peak_mb") for name in (OURS, EAGER)))
+        lines.append(
+            [
+                _title(group[0], group[0]["index"]),
+                f"{int(group[0]['size']):,}",
+                _each(figures(OURS, states[0], "total_ms"), ".3g"),
+                *(
+                    _each(figures(*column, "times_ours"), ".2f" if column[0] == NO_EDGES else ".1f")
+                    for column in columns
+                ),
+                _each(shares, ".0%"),
+            ]
+        )
+    titles = [_under(name, state, states) for name, state in columns]
+    return _table(["Layer", "Edges", "Our ms", *titles, "Our memory"], lines)
+
+
+def kernel_table(rows: list[Row]) -> str:
+    """The median and range over shapes. The best baseline is chosen shape by shape."""
+    rows = [row for row in rows if row["case"] != "layer" and row["times_ours"]]
+    rows = [row | {"title": _case(row)} for row in rows if row["contender"] in BASELINES]
+    states, lines = _states(rows), []
+    for (title, size), group in grouped(rows, "title", "size").items():
+        cells, first = [], []
+        for state in states:
+            own = [row for row in group if row["allocator"] == state]
+            best = [min(shape, key=_ratio) for shape in grouped(own, *SHAPE).values()]
+            cells += [_range([row for row in own if row["contender"] == EAGER]), _range(best)]
+            first = first or best
+        names = [row["contender"] for row in first]
+        losses = f"{sum(_ratio(row) < 1 for row in first)} of {len(first)}"
+        lines.append([title, f"{int(size):,}", *cells, max(names, key=names.count), losses])
+    titles = [_under(name, state, states) for state in states for name in (EAGER, "Best baseline")]
+    return _table(["Case", "Entries", *titles, "Mostly best", "We lose"], lines)
+
+
+def contender_table(rows: list[Row]) -> str:
+    """Every shape of the user's own kernels."""
+    lines = [
+        [row["contender"].replace("|", "\\|"), _shape(row), row["allocator"]]
+        + [row[key] for key in ("total_ms", "times_ours", "peak_mb", "error")]
+        for row in rows
+        if row["contender"] not in _KNOWN and row["status"] == OK
+    ]
+    return _table(["Contender", "Shape", "Memory", "ms", "Times ours", "Peak MB", "Error"], lines)
+
+
+def _accuracy(rows: list[Row]) -> str:
+    ours = [row for row in rows if row["contender"] == OURS and row["error"]]
+    errors = [
+        f"{max(float(row['error']) for row in group):.0e} in {dtype}"
+        for (dtype,), group in grouped(ours, "dtype").items()
+    ]
+    start = "The largest error of our outputs and gradients, as a share of their norm, is"
+    return f"{start} {' and '.join(errors)}." if errors else ""
+
+
+def _table(titles: Sequence[str], lines: list[list[str]]) -> str:
+    rule = ["---", *["--:"] * (len(titles) - 1)]
+    return (
+        "\n".join(f"| {' | '.join(cells)} |" for cells in (titles, rule, *lines)) if lines else ""
+    )
+
+
+def _states(rows: list[Row]) -> list[str]:
+    return [state for state in (RETAINED, DEFAULT) if any(x["allocator"] == state for x in rows)]
+
+
+def _under(name: str, state: str, states: list[str]) -> str:
+    return name if state == states[0] else f"{name}, {state}"
+
+
+def _title(row: Row, *parts: str) -> str:
+    return ", ".join(filter(None, [*parts, "" if row["dtype"] == "float32" else row["dtype"]]))
+
+
+def _case(row: Row) -> str:
+    special = row["structure"] if row["structure"] in ("ohsumed", "word-graph") else ""
+    return _title(row, f"`{row['case']}`", row["index"], special)
+
+
+def _shape(row: Row) -> str:
+    width = f"{row['heads']} x {int(row['channels'] or row['heads']) // int(row['heads'])}"
+    parts = (
+        row["case"],
+        row["index"],
+        row["structure"],
+        f"{int(row['size']):,}",
+        width,
+        row["dtype"],
+    )
+    return ", ".join(filter(None, parts))
+
+
+def _ratio(row: Row) -> float:
+    return float(row["times_ours"])
+
+
+def _each(numbers: Iterable[float], form: str) -> str:
+    texts = ["-" if np.isnan(number) else format(number, form) for number in numbers]
+    return " / ".join(texts) if set(texts) != {"-"} else "-"
+
+
+def _range(rows: list[Row]) -> str:
+    ratios = [_ratio(row) for row in rows]
+    if len(ratios) < 2:
+        return _each(ratios or [np.nan], ".1f")
+    return f"{np.median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})"
