@@ -77,7 +77,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--rounds", type=_count, help="timings of each contender; by default 5")
     add("--seconds", type=_count, help="start no shape after this long, and exit with 1")
     add("--threads", type=_count, help="for every contender; by default torch's")
-    add("--memory", type=float, help="GB allowed on CPU; by default half of what is free")
+    add("--memory", type=float, help="GB allowed on CPU; by default most of what is free")
     add("--out", type=Path, default=Path("results"), help="for the CSV, report and plot")
     add("--report", type=Path, metavar="CSV", help="only summarise and plot an earlier run")
     return parser

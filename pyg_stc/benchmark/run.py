@@ -4,8 +4,11 @@ import argparse
 import sys
 import time
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
+from itertools import product
 
 import psutil
 import torch
@@ -29,16 +32,23 @@ _OUTPUTS = _CSV, _REPORT, _PLOT = "kernels.csv", "report.md", "kernels.png"
 _structure = lru_cache(1)(structures.build)
 
 
-def _limit_memory(gigabytes: float | None) -> None:
+@contextmanager
+def _memory_limit(options: argparse.Namespace) -> Iterator[None]:
     """Linux kills a process that takes too much. Under a limit, the allocation fails instead."""
-    if sys.platform == "linux":
-        import resource
+    if sys.platform != "linux" or options.device != "cpu":
+        yield
+        return
+    import resource
 
-        allowed = int(gigabytes * 1e9) if gigabytes else psutil.virtual_memory().available // 2
-        held = psutil.Process().memory_info().data
-        _, hard = resource.getrlimit(resource.RLIMIT_DATA)
-        limit = held + allowed if hard == resource.RLIM_INFINITY else min(held + allowed, hard)
-        resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
+    allowed = int((options.memory or 0) * 1e9) or psutil.virtual_memory().available * 3 // 4
+    wanted = psutil.Process().memory_info().data + allowed
+    _, hard = before = resource.getrlimit(resource.RLIMIT_DATA)
+    limit = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_DATA, before)
 
 
 def _race(point: grid.Point, shape: Shape, options: argparse.Namespace) -> dict[str, Row]:
@@ -91,22 +101,19 @@ def _run(options: argparse.Namespace) -> tuple[list[Row], int]:
     print("; ".join(f"{key}: {value}" for key, value in machine.items()))
     for name in _OUTPUTS:
         (options.out / name).unlink(missing_ok=True)
-    if options.device == "cpu":
-        _limit_memory(options.memory)
-    points = list(grid.points(options))
-    left = len(points) * len(options.states)
-    for state in options.states:
-        with allocator.in_state(state):
-            for point in points:
-                if time.monotonic() > deadline:
-                    return rows, left
-                new = [row | {"allocator": state} | machine for row in _rows(point, options)]
-                print_shape(new)
-                sys.stdout.flush()
-                rows, left = rows + new, left - 1
-                write(options.out / _CSV, rows)  # as it goes, so that an interrupted run has them
-                (options.out / _REPORT).write_text(tables.markdown(rows, left), encoding="utf-8")
-    return rows, left
+    shapes = list(product(options.states, grid.points(options)))
+    for done, (state, point) in enumerate(shapes):
+        if time.monotonic() > deadline:
+            return rows, len(shapes) - done
+        with allocator.in_state(state), _memory_limit(options):
+            new = [row | {"allocator": state} | machine for row in _rows(point, options)]
+        print_shape(new)
+        sys.stdout.flush()
+        rows += new
+        write(options.out / _CSV, rows)  # as it goes, so that an interrupted run has them
+        so_far = tables.markdown(rows, len(shapes) - done - 1)
+        (options.out / _REPORT).write_text(so_far, encoding="utf-8")
+    return rows, 0
 
 
 def main(arguments: list[str]) -> None:

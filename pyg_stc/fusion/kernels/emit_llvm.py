@@ -13,7 +13,7 @@ import hashlib
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
@@ -39,14 +39,16 @@ from pyg_stc.fusion.kernels.programs import (
     Program,
 )
 from pyg_stc.fusion.kernels.vector_math import VectorMath
-from pyg_stc.ops.cpu import exponential
-from pyg_stc.ops.cpu.lanes import call_address, emit_prefetch, spread, sum_lanes
+from pyg_stc.ops.cpu import exponential, lanes
+from pyg_stc.ops.cpu.lanes import call_address, emit_prefetch, spread, sum_each, sum_lanes
 from pyg_stc.ops.cpu.memory import empty
 from pyg_stc.ops.dtypes import cast
 from pyg_stc.ops.segments import Segments
 from pyg_stc.ops.threads import CAN_CACHE, SCALAR_COST, Array, first_row, kernel, run, threaded
 
-_LINE_BYTES = 64  # also a vector: one register with AVX-512, and two or four elsewhere
+_LINE_BYTES = 64
+_VECTOR_BYTES = 64  # one register with AVX-512, and elsewhere two or four
+_PARTIAL_SUMS = 8
 _RUN = 1024
 _AHEAD = 12  # entries between asking for a row and using it
 _LONG = ir.IntType(64)
@@ -87,7 +89,7 @@ def _rows_threaded(parts: int, ptr: Array, args: Any) -> None:
 @cache
 def _compile(program: Program, itemsize: int, index_size: int) -> Any:
     # numba would not notice a change in the other files that write the code.
-    sources = [Path(str(module.__file__)).read_bytes() for module in (vector_math, exponential)]
+    sources = [Path(str(module.__file__)).read_bytes() for module in (vector_math, exponential, lanes)]
     described = repr((program, itemsize, index_size, sources)).encode()
     digest = int(hashlib.sha256(described).hexdigest()[:15], 16)
     _waiting[digest] = program, itemsize, index_size
@@ -114,7 +116,8 @@ class _Pass:
     ) -> None:
         self.b, self.program, self.entries = b, program, entries
         self.number = ir.FloatType() if itemsize == 4 else ir.DoubleType()
-        self.lanes, self.width = _LINE_BYTES // itemsize, program.heads * program.channels
+        self.per_line = _LINE_BYTES // itemsize
+        self.lanes, self.width = _VECTOR_BYTES // itemsize, program.heads * program.channels
         count = len(program.inputs)
         kinds = [ir.IntType(8 * index_size)] * 2 + [self.number] * (count + len(program.outputs))
         self.ptr, self.table, *tensors = (
@@ -143,32 +146,50 @@ class _Pass:
                 self._write_totals(row, b.icmp_signed(">", first, begin))
 
     def _entry(self, row: Any, slot: Any) -> None:
-        b, channels = self.b, self.program.channels
+        b, heads = self.b, self.program.heads
         self._prefetch(slot)
         starts = self._starts(slot) | {ROW: b.mul(row, _LONG(self.width)), SHARED: _LONG(0)}
-        with self._loop(_LONG(0), _LONG(self.program.heads)) as head:
-            per_head = b.add(starts[HEAD], head)
-            scalars = {
-                at: b.load(b.gep(array, [per_head if place == HEAD else _LONG(0)]))
-                for at, (place, array) in self.inputs.items()
-                if place in (HEAD, NUMBER)
-            }
-            dots = [(array, total) for _, kind, array, total in self.outputs if kind == HEAD]
-            zero = ir.VectorType(self.number, self.lanes)(None)
-            for _, total in dots:
-                self._store(zero, total, _LONG(0))
-            for offset, vector in self._vectors(channels):
-                channel = b.add(b.mul(head, _LONG(channels)), offset)
-                values = self._compute(vector, starts, channel, scalars)
-                for at, kind, array, total in self.outputs:
-                    if kind == EDGE:
-                        self._store(values[at], array, b.add(starts[EDGE], channel))
-                    else:
-                        self._merge(kind, values[at], total, _LONG(0) if kind == HEAD else channel)
-            # Lanes beyond a narrow head stay zero, and need no adding.
-            used = ir.VectorType(self.number, min(1 << (channels - 1).bit_length(), self.lanes))
-            for array, total in dots:
-                b.store(sum_lanes(b, self._load(used, total, _LONG(0))), b.gep(array, [per_head]))
+        together = 4 if heads % 4 == 0 and self.program.channels <= self.lanes else 1
+        with self._loop(_LONG(0), _LONG(heads), together) as first:
+            dots = [self._head(b.add(first, _LONG(at)), starts) for at in range(together)]
+            arrays = [array for _, kind, array, _ in self.outputs if kind == HEAD]
+            for array, vectors in zip(arrays, zip(*dots, strict=True), strict=True):
+                sums = sum_each(b, list(vectors)) if together > 1 else sum_lanes(b, vectors[0])
+                self._store(sums, array, b.add(starts[HEAD], first))
+
+    def _head(self, head: Any, starts: dict[str, Any]) -> list[Any]:
+        """Returns, for each output that is summed within a head, a vector of partial sums."""
+        b, channels = self.b, self.program.channels
+        scalars = {
+            at: b.load(b.gep(array, [b.add(starts[HEAD], head) if place == HEAD else _LONG(0)]))
+            for at, (place, array) in self.inputs.items()
+            if place in (HEAD, NUMBER)
+        }
+        partial = ir.VectorType(self.number, _PARTIAL_SUMS)
+        dots = [total for _, kind, _, total in self.outputs if kind == HEAD]
+        for total in dots:
+            self._store(partial([-0.0] * partial.count), total, _LONG(0))  # adding to -0 is free
+        for offset, vector in self._vectors(channels):
+            channel = b.add(b.mul(head, _LONG(channels)), offset)
+            values = self._compute(vector, starts, channel, scalars)
+            for at, kind, array, total in self.outputs:
+                if kind == EDGE:
+                    self._store(values[at], array, b.add(starts[EDGE], channel))
+                elif kind == HEAD:
+                    self._merge(SUM, self._folded(values[at]), total, _LONG(0))
+                else:
+                    self._merge(kind, values[at], total, channel)
+        return [self._load(partial, total, _LONG(0)) for total in dots]
+
+    def _folded(self, value: Any) -> Any:
+        """A vector of any length as a few partial sums."""
+        count, zeros = value.type.count, value.type([-0.0] * value.type.count)
+        masks = [
+            [min(lane, count) for lane in range(at, at + _PARTIAL_SUMS)]
+            for at in range(0, count, _PARTIAL_SUMS)
+        ]
+        lanes = ir.VectorType(ir.IntType(32), _PARTIAL_SUMS)
+        return reduce(self.b.fadd, [self.b.shuffle_vector(value, zeros, lanes(x)) for x in masks])
 
     def _compute(self, vector: Any, starts: Any, channel: Any, scalars: Any) -> dict[int, Any]:
         b, math_, values = self.b, VectorMath(self.b, vector), {}
@@ -210,8 +231,8 @@ class _Pass:
         written = [(kind, array) for _, kind, array, _ in self.outputs]
         for place, array in (*self.inputs.values(), *written):
             if place in starts:
-                width = self.program.heads if place == HEAD else min(self.width, 32 * self.lanes)
-                for offset in range(0, width, self.lanes):
+                width = self.program.heads if place == HEAD else min(self.width, 32 * self.per_line)
+                for offset in range(0, width, self.per_line):
                     emit_prefetch(b, b.gep(array, [b.add(starts[place], _LONG(offset))]))
 
     def _starts(self, slot: Any) -> dict[str, Any]:
@@ -235,7 +256,7 @@ class _Pass:
 
     def _room(self, kind: str) -> Any:
         """Stack memory for an output's running totals."""
-        size = self.width if kind in (SUM, MAX) else self.lanes
+        size = self.width if kind in (SUM, MAX) else _PARTIAL_SUMS
         room = cgutils.alloca_once(self.b, ir.ArrayType(self.number, size))
         room.align = _LINE_BYTES
         return self.b.bitcast(room, self.number.as_pointer())

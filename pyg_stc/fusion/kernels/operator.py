@@ -77,7 +77,9 @@ def run(call: Call, *inputs: Any) -> Tensor:
         call.by_target.ptr.device,
     )
     apply: Any = _Generated.apply
-    return cast(apply(call, *inputs), call.dtype)
+    wanted = [at for at, x in enumerate(inputs) if isinstance(x, Tensor) and x.requires_grad]
+    out = apply(call, tuple(wanted) if torch.is_grad_enabled() else (), *inputs)
+    return cast(out, call.dtype)
 
 
 def in_torch(call: Call, *inputs: Any) -> Tensor:
@@ -137,44 +139,44 @@ def _emitter(backend: str) -> Any:
 
 class _Generated(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, call: Call, *inputs: Any) -> Tensor:
-        is_max = call.formula.reduction == MAX  # backward compares with the unrounded maximum
-        dtype = _compute_type(call, inputs) if is_max else call.dtype
-        (out,) = _launch(call, programs.forward(call.formula), inputs, [dtype])
-        ctx.call, ctx.numbers = call, [None if isinstance(x, Tensor) else x for x in inputs]
-        # A linear formula's gradient needs no input, so a plain sum keeps none alive.
-        is_plain_sum = not call.formula.steps and not is_max
+    def forward(ctx: Any, call: Call, wanted: tuple[int, ...], *inputs: Any) -> Tensor:
+        formula, exact = call.formula, _compute_type(call, inputs)
+        is_max = formula.reduction == MAX  # backward compares with the unrounded maximum
+        program, ctx.with_slopes = programs.forward(formula, wanted)
+        dtypes = [exact if is_max else call.dtype, *[exact] * len(ctx.with_slopes)]
+        out, *slopes = _launch(call, program, inputs, dtypes)
+        ctx.call, ctx.others = call, tuple(at for at in wanted if at not in ctx.with_slopes)
         ctx.dtypes = [x.dtype if isinstance(x, Tensor) else None for x in inputs]
-        kept = [x if isinstance(x, Tensor) and not is_plain_sum else None for x in inputs]
-        ctx.save_for_backward(*kept, out if is_max else None)
+        ctx.numbers = [None if isinstance(x, Tensor) else x for x in inputs]
+        is_needed = is_max or bool(formula.steps)  # a plain sum keeps no input alive
+        kept = [x if isinstance(x, Tensor) and is_needed else None for x in inputs]
+        ctx.save_for_backward(*kept, out if is_max else None, *slopes)
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
-        call, (*tensors, peak) = ctx.call, ctx.saved_tensors
-        formula = call.formula
-        inputs = [n if x is None else x for x, n in zip(tensors, ctx.numbers, strict=True)]
+        call, places, saved = ctx.call, ctx.call.formula.places, ctx.saved_tensors
+        inputs = [n if x is None else x for x, n in zip(saved, ctx.numbers, strict=False)]
+        peak, *slopes = saved[len(inputs) :]
         if needs_plain_backward(grad):
             if inputs[0] is None:
-                shape = (call.rows(formula.places[0]), call.columns(formula.places[0]))
+                shape = (call.rows(places[0]), call.columns(places[0]))
                 zeros = torch.zeros(shape, dtype=ctx.dtypes[0], device=grad.device)
                 inputs = [zeros.requires_grad_()]
             plain = partial(in_torch, call._replace(dtype=grad.dtype))
-            return None, *gradients_of(plain, inputs, grad)
+            return None, None, *gradients_of(plain, inputs, grad)
         if peak is not None:
-            (ties,) = _launch(call, programs.count_ties(formula), [*inputs, peak], [peak.dtype])
+            count_ties = programs.count_ties(call.formula)
+            (ties,) = _launch(call, count_ties, [*inputs, peak], [peak.dtype])
             # Like PyG, count the zero that the result starts from as one of the tied values.
             grad = torch.div(grad, ties.add_(peak == 0), out=ties)
-        wanted = tuple(at for at, needed in enumerate(ctx.needs_input_grad[1:]) if needed)
-        grads: list[Tensor | None] = [None] * len(inputs)
-        for program, served in programs.backward(formula, wanted):
-            is_shared = [formula.places[at] == SHARED for at in served]
-            dtypes = [ctx.dtypes[at] for at in served]
-            stored = [wide(d) if shared else d for d, shared in zip(dtypes, is_shared, strict=True)]
-            results = _launch(call, program, [*inputs, grad, peak], stored)
-            for at, result, shared in zip(served, results, is_shared, strict=True):
-                grads[at] = result.sum(0, keepdim=True) if shared else result
-        return None, *grads
+        grads = {at: grad * slope for at, slope in zip(ctx.with_slopes, slopes, strict=True)}
+        for program, served in programs.backward(call.formula, ctx.others):
+            dtypes = [wide(ctx.dtypes[x]) if places[x] == SHARED else ctx.dtypes[x] for x in served]
+            results = _launch(call, program, [*inputs, grad, peak], dtypes)
+            grads.update(zip(served, results, strict=True))
+        grads = {at: x.sum(0, True) if places[at] == SHARED else x for at, x in grads.items()}
+        return None, None, *map(grads.get, range(len(inputs)))
 
 
 class _SelfCheck(NamedTuple):

@@ -36,9 +36,19 @@ class Program(NamedTuple):
 
 
 @cache
-def forward(formula: Formula) -> Program:
-    values = _values(formula, Code())
-    return _program(formula, formula.places, False, [(values[-1], formula.reduction)])
+def forward(formula: Formula, wanted: tuple[int, ...] = ()) -> tuple[Program, list[int]]:
+    """The pass, and those of the ``wanted`` inputs whose slopes are its further outputs.
+
+    All of a target's edges share the gradient of their sum. So that of a TARGET or SHARED input is
+    the result's times a sum of slopes, and backward need not pass over the targets for it.
+    """
+    code = Code()
+    values = _values(formula, code)
+    slopes = _gradients(formula, values, code.write("constant", "1.0"))
+    is_sum = formula.reduction == SUM
+    served = [x for x in wanted if is_sum and x in slopes and formula.places[x] in (TARGET, SHARED)]
+    outputs = [(values[-1], formula.reduction), *((slopes[at], SUM) for at in served)]
+    return _program(formula, formula.places, False, outputs), served
 
 
 @cache
@@ -60,14 +70,7 @@ def backward(formula: Formula, wanted: tuple[int, ...]) -> list[tuple[Program, l
     values, seed = _values(formula, code), code.write("input", count)
     if formula.reduction == MAX:
         seed = where(equal(values[-1], code.write("input", count + 1)), seed, 0)
-    grads = {len(values) - 1: seed}
-    for position in reversed(range(count, len(values))):
-        if position in grads:
-            name, arguments = formula.steps[position - count]
-            terms = (grads[position], values[position], *(values[at] for at in arguments))
-            for at, part in zip(arguments, FUNCTIONS[name].gradients(*terms), strict=False):
-                grads[at] = grads[at] + part if at in grads else part
-
+    grads = _gradients(formula, values, seed)
     grad_place = TARGET if formula.reduction in (SUM, MAX) else formula.reduction
     places = (*formula.places, grad_place, TARGET)
     sides = {places[at] for at in wanted if at in grads}
@@ -90,6 +93,18 @@ def _values(formula: Formula, code: Code) -> list[Term]:
     for name, arguments in formula.steps:
         values.append(FUNCTIONS[name].value(*(values[at] for at in arguments)))
     return values
+
+
+def _gradients(formula: Formula, values: list[Term], seed: Term) -> dict[int, Term]:
+    """Of every value that has one, given the last value's."""
+    count, grads = len(formula.places), {len(values) - 1: seed}
+    for position in reversed(range(count, len(values))):
+        if position in grads:
+            name, arguments = formula.steps[position - count]
+            terms = (grads[position], values[position], *(values[at] for at in arguments))
+            for at, part in zip(arguments, FUNCTIONS[name].gradients(*terms), strict=False):
+                grads[at] = grads[at] + part if at in grads else part
+    return grads
 
 
 def _program(

@@ -21,18 +21,24 @@ from pyg_stc.ops.kernels import Attention, Tensors
 from pyg_stc.ops.segments import Segments
 from pyg_stc.ops.threads import SCALAR_COST, Array, first_row, kernel, run, threaded
 
+_MOST_PARTS = 4  # each part of a backward pass holds a float64 for each target and head
+
 
 @kernel
 def _by_target(
     start: int, stop: int, ptr: Array, graph: Any, scores: Any, drop: Any, value: Array, out: Any
 ) -> None:
     """For targets ``start:stop``: the softmax of their entries, dropout, and the weighted sum."""
-    (address, table), (statistics, total, weight, sums) = graph, out
-    slots = slots_of(start, stop, ptr, (table[1], ptr[:0], table[0], table[2]))
-    normalize(start, stop, slots, scores, statistics, total, weight)
-    if drop[0]:
-        passes.drop(slots, weight, weight, drop, weight)
-    spmm(start, stop, ptr, address, table, False, value, weight, value, sums, weight)
+    (address, table), (statistics, total, room, sums) = graph, out
+    while start < stop:
+        end = passes.end_of_batch(ptr, start, stop, room.shape[1])
+        weight = room[ptr[stop] - ptr[end] :]  # so every batch reuses the same cached memory
+        slots = slots_of(start, end, ptr, (table[1], ptr[:0], table[0], table[2]))
+        normalize(start, end, slots, scores, statistics, total, weight)
+        if drop[0]:
+            passes.drop(slots, weight, weight, drop, weight)
+        spmm(start, end, ptr, address, table, False, value, weight, value, sums, weight)
+        start = end
 
 
 @kernel
@@ -42,22 +48,45 @@ def _by_source(
     """For sources ``start:stop``: their weights again, and the gradients of values and weights."""
     (address, table), (source, target, edge, slope) = graph, scores
     (grad, value, statistics), (weight, kept, dots, grad_value) = saved, out
-    slots = slots_of(start, stop, ptr, (table[0], ptr[:0], table[1], table[2]))
-    passes.write_shifted_logits(slots, weight, source, target, edge, slope, statistics[0], weight)
-    passes.exponentiate(slots, weight)
-    passes.rescale(slots, weight, statistics[1], weight)
-    if drop[0]:
-        passes.drop(slots, weight, weight, drop, kept)
-    spmm(start, stop, ptr, address, table, False, grad, kept, value, grad_value, dots)
+    peak, scale = statistics[0], statistics[1]
+    while start < stop:
+        end = passes.end_of_batch(ptr, start, stop, weight.shape[1])
+        slots = slots_of(start, end, ptr, (table[0], ptr[:0], table[1], table[2]))
+        passes.write_shifted_logits(slots, weight, source, target, edge, slope, peak, weight)
+        passes.exponentiate(slots, weight)
+        passes.rescale(slots, weight, scale, weight)
+        if drop[0]:
+            passes.drop(slots, weight, weight, drop, kept)
+        spmm(start, end, ptr, address, table, False, grad, kept, value, grad_value, dots)
+        start = end
 
 
 @kernel
-def _score_gradients(table: Array, scores: Any, per_entry: Any, expected: Array, out: Any) -> None:
-    """On one thread, since entries sorted by source add into any target."""
-    (source, target, _, slope), (dots, weight, kept) = scores, per_entry
-    slots = (0, table.shape[1], table[0], table[2, :0], table[1], table[2])
-    passes.sum_products(slots, weight, dots, kept, expected)
-    passes.sum_gradients(slots, weight, *per_entry, expected, source, target, slope, *out)
+def _score_gradients(
+    start: int, stop: int, parts: Array, graph: Any, scores: Any, per_entry: Any, out: Any
+) -> None:
+    """For the parts ``start:stop`` of the sources. Each has totals of its own for the targets.
+
+    Without ``expected``, those are its share of it. With it, they are the targets' gradients.
+    """
+    (ptr, table), (source, target, _, slope) = graph, scores
+    (dots, weight, kept), (expected, totals, by_source, by_entry) = per_entry, out
+    for part in range(start, stop):
+        first, last = first_row(ptr, part, len(parts) - 1), first_row(ptr, part + 1, len(parts) - 1)
+        slots = slots_of(first, last, ptr, (table[0], ptr[:0], table[1], table[2]))
+        if len(expected):
+            sums = (by_source, totals[part], by_entry)
+            passes.sum_gradients(slots, weight, *per_entry, expected, source, target, slope, *sums)
+        else:
+            passes.sum_products(slots, weight, dots, kept, totals[part])
+
+
+@threaded
+def _score_gradients_threaded(threads: int, parts: Array, args: Any) -> None:
+    graph, scores, per_entry, out = args
+    for i in prange(threads):
+        start, stop = first_row(parts, i, threads), first_row(parts, i + 1, threads)
+        _score_gradients(start, stop, parts, graph, scores, per_entry, out)
 
 
 @threaded
@@ -150,10 +179,23 @@ def attend_backward(
     if not settings.score_grads:
         return cast(grad_value, grad.dtype), None, None, None
     grad_edge = None if edge is None else empty(*edge.shape, like=edge)
-    totals = [np.zeros(score.shape) for score in logits[:2]]
-    out = (*totals, weight[:0] if grad_edge is None else as_columns(grad_edge))
-    _score_gradients(table, logits, (dots, weight, kept), np.zeros(statistics.shape[1:]), out)
-    del weight, kept, dots, out
+    by_entry = weight[:0] if grad_edge is None else as_columns(grad_edge)
+    # The number of parts follows from the shapes alone, so that threads never change a result.
+    count = min(weight.size >> 19, len(weight) // (4 * max(len(grads), 1)), _MOST_PARTS)
+    parts = np.arange(max(count // 2 * 2, 1) + 1)
+    per_source, per_target = np.zeros(logits[0].shape), np.zeros((0, heads))
+    for rows in (len(grads), len(logits[1])):
+        by_part = np.zeros((len(parts) - 1, rows, heads))
+        run(
+            _score_gradients,
+            _score_gradients_threaded,
+            weight.size * SCALAR_COST if len(by_part) > 1 else 0,
+            *(parts, (ptr, table), logits, (dots, weight, kept)),
+            (per_target, by_part, per_source, by_entry),
+        )
+        per_target = by_part.sum(0) if len(by_part) > 1 else by_part[0]
+    del weight, kept, dots, by_entry
+    totals = per_source, per_target
     grad_source, grad_target = (
         None if score is None else torch.from_numpy(total.astype(number).reshape(score.shape))
         for total, score in zip(

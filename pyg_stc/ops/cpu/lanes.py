@@ -48,6 +48,21 @@ def sum_lanes(builder: Any, vector: Any) -> Any:
     return builder.extract_element(vector, _INT(0))
 
 
+def sum_each(builder: Any, vectors: list[Any]) -> Any:
+    """A vector of the sums of four vectors, which takes half the steps of four ``sum_lanes``."""
+
+    def add_pairs(a: Any, b: Any) -> Any:
+        count = a.type.count
+        even = [at + lane for at in range(0, count, 4) for lane in (0, 2, count, count + 2)]
+        masks = (ir.VectorType(_INT, count)([lane + odd for lane in even]) for odd in (0, 1))
+        return builder.fadd(*(builder.shuffle_vector(a, b, mask) for mask in masks))
+
+    sums = add_pairs(add_pairs(*vectors[:2]), add_pairs(*vectors[2:]))
+    while (half := sums.type.count // 2) >= 4:
+        sums = builder.fadd(*(pick(builder, sums, [*range(at, at + half)]) for at in (0, half)))
+    return sums
+
+
 def lanewise(emit: Callable[[Any, Any, Any], Any]) -> Any:
     """A kernel function of a vector, and a vector or one number, from the code that it emits."""
 
@@ -114,6 +129,12 @@ def store(_: Any, vector: Any, array: Any, offset: Any) -> Any:
 @intrinsic
 def horizontal_sum(_: Any, vector: Any) -> Any:
     return vector.dtype(vector), lambda context, builder, _, args: sum_lanes(builder, args[0])
+
+
+@intrinsic
+def four_sums(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    signature = Lanes(a.dtype, 4)(a, b, c, d)
+    return signature, lambda context, builder, _, args: sum_each(builder, list(args))
 
 
 def emit_prefetch(builder: Any, address: Any) -> None:

@@ -19,17 +19,33 @@ from pyg_stc.ops.cpu.lanes import (
     maximum,
     multiply,
     one_if_positive,
+    prefetch,
     store,
     subtract,
     zeros,
 )
 from pyg_stc.ops.threads import Array, inlined
 
+_AHEAD = 32  # slots between asking for an entry's numbers and using them
+_BATCH = 4096  # numbers in a batch of rows, so that all passes over it stay in the first cache
+
+
+@inlined
+def end_of_batch(ptr: Array, start: int, stop: int, heads: int) -> int:
+    """Where the batch of rows that begins at ``start`` ends. Unsorted entries are one batch."""
+    if not len(ptr):
+        return stop
+    end, limit = start + 1, np.int64(ptr[start]) + _BATCH // max(heads, 1)
+    while end < stop and ptr[end + 1] <= limit:
+        end += 1
+    return end
+
 
 def _for_each_slot(step: Any) -> Any:
     """Calls ``step(zero, place, args)`` for each slot and vector of heads.
 
     ``place`` holds flat offsets: of the entry, its row, its neighbour, and the caller's entry.
+    Then come the same four for a later slot, which a pass that first reads them prefetches.
     """
 
     def sweep(slots: Any, like: Array, *args: Any) -> None:
@@ -55,6 +71,12 @@ def _for_each_slot(step: Any) -> Any:
 
 @inlined
 def _place(slots: Any, slot: Any, heads: int, head: int) -> Any:
+    coming = min(slot + np.uint64(_AHEAD), np.uint64(len(slots[2]) - 1))
+    return _offsets(slots, slot, heads, head) + _offsets(slots, coming, heads, head)
+
+
+@inlined
+def _offsets(slots: Any, slot: Any, heads: int, head: int) -> Any:
     _, _, row, entry, neighbor, order = slots
     at = entry[slot] if len(entry) else np.int64(slot)
     other = neighbor[slot] if len(neighbor) else 0
@@ -72,7 +94,10 @@ def _pair_score(zero: Any, place: Any, source: Array, target: Array) -> Any:
 def _logit(zero: Any, place: Any, source: Array, target: Array, edge: Array, slope: Any) -> Any:
     score = _pair_score(zero, place, source, target)
     logit = score if slope == 1 else multiply(score, one_if_positive(score, slope))
-    return add(logit, load(zero, edge, place[3])) if len(edge) else logit
+    if not len(edge):
+        return logit
+    prefetch(edge, place[7])
+    return add(logit, load(zero, edge, place[3]))
 
 
 @inlined
@@ -84,15 +109,18 @@ def _accumulate(term: Any, total: Array, at: int) -> None:
 @_for_each_slot
 def find_peaks(zero: Any, place: Any, args: Any) -> None:
     """Writes the logits to ``weight``."""
-    (at, row, _, _), (source, target, edge, slope, peak, weight) = place, args
+    (at, row), (source, target, edge, slope, peak, weight) = place[:2], args
     logit = _logit(zero, place, source, target, edge, slope)
+    prefetch(weight, place[4])
+    if len(source):
+        prefetch(source, place[6])
     store(logit, weight, at)
     store(maximum(logit, load(zero, peak, row)), peak, row)
 
 
 @_for_each_slot
 def sum_shares(zero: Any, place: Any, args: Any) -> None:
-    (at, row, _, _), (peak, total, weight) = place, args
+    (at, row), (peak, total, weight) = place[:2], args
     share = exp(subtract(load(zero, weight, at), load(zero, peak, row)))
     store(share, weight, at)
     _accumulate(share, total, row)
@@ -100,14 +128,17 @@ def sum_shares(zero: Any, place: Any, args: Any) -> None:
 
 @_for_each_slot
 def subtract_peaks(zero: Any, place: Any, args: Any) -> None:
-    (at, row, _, _), (peak, weight) = place, args
+    (at, row), (peak, weight) = place[:2], args
     store(subtract(load(zero, weight, at), load(zero, peak, row)), weight, at)
 
 
 @_for_each_slot
 def write_shifted_logits(zero: Any, place: Any, args: Any) -> None:
-    (at, row, _, _), (source, target, edge, slope, peak, weight) = place, args
+    (at, row), (source, target, edge, slope, peak, weight) = place[:2], args
     logit = _logit(zero, place, source, target, edge, slope)
+    prefetch(peak, place[5])
+    if len(target):
+        prefetch(target, place[5])
     store(subtract(logit, load(zero, peak, row)), weight, at)
 
 
@@ -124,19 +155,30 @@ def exponentiate(slots: Any, weight: Array) -> None:
 
 @_for_each_slot
 def sum_values(zero: Any, place: Any, args: Any) -> None:
-    (at, row, _, _), (values, total) = place, args
+    (at, row), (values, total) = place[:2], args
     _accumulate(load(zero, values, at), total, row)
 
 
 @_for_each_slot
+def fetch(zero: Any, place: Any, args: Any) -> None:
+    """Asks for entries that lie in no order, all at once."""
+    first, second, third = args
+    prefetch(first, place[0])
+    prefetch(second, place[0])
+    prefetch(third, place[0])
+
+
+@_for_each_slot
 def rescale(zero: Any, place: Any, args: Any) -> None:
-    (at, row, _, _), (scale, weight) = place, args
+    (at, row), (scale, weight) = place[:2], args
+    prefetch(scale, place[5])
     store(multiply(load(zero, weight, at), load(zero, scale, row)), weight, at)
 
 
 @_for_each_slot
 def sum_products(zero: Any, place: Any, args: Any) -> None:
-    (at, row, _, _), (grad, weight, expected) = place, args
+    (at, row), (grad, weight, expected) = place[:2], args
+    prefetch(expected, place[5])
     _accumulate(multiply(load(zero, grad, at), load(zero, weight, at)), expected, row)
 
 
@@ -168,7 +210,7 @@ def write_log_gradients(zero: Any, place: Any, args: Any) -> None:
 
 @_for_each_slot
 def write_log_weights(zero: Any, place: Any, args: Any) -> None:
-    (at, row, _, _), (logit, peak, log_total, out) = place, args
+    (at, row), (logit, peak, log_total, out) = place[:2], args
     shifted = subtract(load(zero, logit, at), load(zero, peak, row))
     store(subtract(shifted, load(zero, log_total, row)), out, at)
 
@@ -178,14 +220,18 @@ def sum_gradients(zero: Any, place: Any, args: Any) -> None:
     """``kept`` are the weights after dropout."""
     dots, weight, kept, expected, source, target, slope, by_source, by_target, by_entry = args
     gain = multiply(load(zero, kept, place[0]), load(zero, dots, place[0]))
+    prefetch(expected, place[5])
     mean = _row_total(zero, place, expected, dots)
     change = subtract(gain, multiply(load(zero, weight, place[0]), mean))
     if len(by_entry):
+        prefetch(by_entry, place[7])
         store(change, by_entry, place[3])
     change = multiply(change, one_if_positive(_pair_score(zero, place, source, target), slope))
     if len(source):
         _accumulate(change, by_source, place[2])
     if len(target):
+        prefetch(target, place[5])
+        prefetch(by_target, place[5])
         _accumulate(change, by_target, place[1])
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 from numba.core import cgutils
 
-from pyg_stc.ops.cpu.lanes import emit_prefetch, pick, spread, sum_lanes
+from pyg_stc.ops.cpu.lanes import emit_prefetch, pick, spread, sum_each, sum_lanes
 
 _VECTOR_BYTES = 32
 _REGISTERS = 13  # for sums; x86 has three more, for a weight, a value and a dot product
@@ -110,8 +110,12 @@ class RowSums:
                 if self.with_dots:
                     row_values = self._load(arrays.row_value, own, at, width)
                     dots[head] = self._add_product(dots[head], row_values, values)
-            for head, dot in enumerate(dots if self.with_dots else []):
-                self._add_dot(b.gep(arrays.dots, [b.add(place, _LONG(head))]), dot, part)
+            in_fours = part.heads // 4 * 4 if self.with_dots else 0
+            for head in range(0, in_fours, 4):  # several heads at once have all their channels
+                four = sum_each(b, dots[head : head + 4])
+                b.store(four, self._address(arrays.dots, place, head, four.type), align=1)
+            for head in range(in_fours, part.heads * self.with_dots):
+                self._add_dot(b.gep(arrays.dots, [b.add(place, _LONG(head))]), dots[head], part)
         with b.if_then(part.resume):
             for total, (_, at, width) in zip(sums, pieces, strict=True):
                 b.store(b.fadd(b.load(total), self._load(arrays.out, own, at, width)), total)

@@ -11,6 +11,7 @@ from numba import prange
 
 from pyg_stc.ops.cpu.lanes import (
     add,
+    four_sums,
     horizontal_sum,
     load,
     multiply,
@@ -73,6 +74,16 @@ def _score_slots(first: int, last: int, table: Array, inputs: Any, out: Array) -
             done = heads - heads % 8
             for head in range(0, done, 8):
                 store(_terms(eight, head, offsets, inputs), out, np.int64(entry) * heads + head)
+        elif channels == whole:
+            done = heads - heads % 4
+            for head in range(0, done, 4):
+                a = b = c = d = eight
+                for at in range(head * channels, (head + 1) * channels, 8):
+                    a = add(a, _terms(eight, at, offsets, inputs))
+                    b = add(b, _terms(eight, at + channels, offsets, inputs))
+                    c = add(c, _terms(eight, at + 2 * channels, offsets, inputs))
+                    d = add(d, _terms(eight, at + 3 * channels, offsets, inputs))
+                store(four_sums(a, b, c, d), out, np.int64(entry) * heads + head)
         for head in range(done, heads):
             start, sums = head * channels, eight
             for at in range(start, start + whole, 8):
@@ -130,6 +141,16 @@ def _sum_slots(first: int, last: int, table: Array, grad: Array, arrays: Any) ->
             for head in range(0, done, 8):
                 changes = load(eight, grad, np.int64(entry) * heads + head)
                 _add_change(eight, head, offsets, changes, arrays)
+        elif channels == whole:
+            done = heads - heads % 4
+            for head in range(0, done, 4):
+                a, b = grad[entry, head], grad[entry, head + 1]
+                c, d = grad[entry, head + 2], grad[entry, head + 3]
+                for at in range(head * channels, (head + 1) * channels, 8):
+                    _add_change(eight, at, offsets, a, arrays)
+                    _add_change(eight, at + channels, offsets, b, arrays)
+                    _add_change(eight, at + 2 * channels, offsets, c, arrays)
+                    _add_change(eight, at + 3 * channels, offsets, d, arrays)
         for head in range(done, heads):
             start, change = head * channels, grad[entry, head]
             for at in range(start, start + whole, 8):

@@ -58,14 +58,17 @@ def softmax(
     total: Array,
     out: Array,
 ) -> None:
-    slots = slots_of(start, stop, ptr, (row, entry, row[:0], row[:0]))
-    scores = (logit[:0], logit[:0], logit, logit.dtype.type(1))
-    normalize(start, stop, slots, scores, statistics, total, out)
-    if log:
-        logs, totals = statistics[1].flat, total.flat
-        for i in range(start * out.shape[1], stop * out.shape[1]):
-            logs[i] = np.log(totals[i] + eps) if totals[i] != 0 else 0.0
-        passes.write_log_weights(slots, out, logit, statistics[0], statistics[1], out)
+    while start < stop:
+        end = passes.end_of_batch(ptr, start, stop, out.shape[1])
+        slots = slots_of(start, end, ptr, (row, entry, row[:0], row[:0]))
+        scores = (logit[:0], logit[:0], logit, logit.dtype.type(1))
+        normalize(start, end, slots, scores, statistics, total, out)
+        if log:
+            logs, totals = statistics[1].flat, total.flat
+            for i in range(start * out.shape[1], end * out.shape[1]):
+                logs[i] = np.log(totals[i] + eps) if totals[i] != 0 else 0.0
+            passes.write_log_weights(slots, out, logit, statistics[0], statistics[1], out)
+        start = end
 
 
 @kernel
@@ -81,14 +84,19 @@ def softmax_backward(
     total: Array,
     grad_logit: Array,
 ) -> None:
-    slots = slots_of(start, stop, ptr, (row, entry, row[:0], row[:0]))
-    passes.fill(total, start, stop, 0.0)
-    if log:
-        passes.sum_values(slots, out, grad, total)
-        passes.write_log_gradients(slots, out, grad, out, total, grad_logit)
-    else:
-        passes.sum_products(slots, out, grad, out, total)
-        passes.write_gradients(slots, out, grad, out, total, grad_logit)
+    while start < stop:
+        end = passes.end_of_batch(ptr, start, stop, out.shape[1])
+        slots = slots_of(start, end, ptr, (row, entry, row[:0], row[:0]))
+        passes.fill(total, start, end, 0.0)
+        if len(ptr):
+            passes.fetch(slots, out, grad, out, grad_logit)
+        if log:
+            passes.sum_values(slots, out, grad, total)
+            passes.write_log_gradients(slots, out, grad, out, total, grad_logit)
+        else:
+            passes.sum_products(slots, out, grad, out, total)
+            passes.write_gradients(slots, out, grad, out, total, grad_logit)
+        start = end
 
 
 # Each kernel has its own wrapper, as numba cannot cache one that takes the kernel as an argument.
