@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from pyg_stc.fusion import generated
 from pyg_stc.fusion.context import Context, Modes
 from pyg_stc.fusion.expression import GATHER, SOFTMAX, Node, walk
-from pyg_stc.fusion.kernels import operator
-from pyg_stc.fusion.kernels.programs import EDGE, Formula
 from pyg_stc.ops import scatter_softmax
 from pyg_stc.ops.dtypes import cast, wide
+from pyg_stc.ops.formulas.programs import EDGE, Formula
 from pyg_stc.ops.incidence import from_layout, layout
 from pyg_stc.ops.modes import needs_plain_backward
 from pyg_stc.ops.registry import gradients_of
@@ -105,10 +105,10 @@ def reduce_stored(values: Tensor, by_row: Segments, reduction: str, backend: str
     """The sum or maximum by row of a tensor with a row for each entry."""
     rows = values.reshape(len(values), values.shape[1:].numel())
     formula = Formula((EDGE,), (), reduction, 1, rows.shape[1])
-    chosen = operator.backend_for(formula, [rows], rows.dtype, backend, rows.device)
+    chosen = generated.backend_for(formula, [rows], rows.dtype, backend, rows.device)
     if chosen is None:
-        return operator.scatter(values, by_row.edge_index()[1], by_row.num_rows, reduction)
-    out = operator.run(operator.Call(formula, by_row, by_row, rows.dtype, chosen), rows)
+        return generated.scatter(values, by_row.edge_index()[1], by_row.num_rows, reduction)
+    out = generated.run(generated.Call(formula, by_row, by_row, rows.dtype, chosen), rows)
     return out.view(len(out), *values.shape[1:])
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pyg_stc import ops
-from pyg_stc.fusion import formulas
+from pyg_stc.fusion import elementwise, generated
 from pyg_stc.fusion.blocks import in_blocks, reduce_stored
 from pyg_stc.fusion.context import Context
 from pyg_stc.fusion.expression import (
@@ -20,11 +20,10 @@ from pyg_stc.fusion.expression import (
     Node,
     walk,
 )
-from pyg_stc.fusion.kernels import operator
-from pyg_stc.fusion.kernels.functions import FUNCTIONS
-from pyg_stc.fusion.kernels.programs import EDGE, HEAD, MAX, SUM
 from pyg_stc.fusion.rewrites import rewrite
 from pyg_stc.ops.dtypes import cast
+from pyg_stc.ops.formulas.functions import FUNCTIONS
+from pyg_stc.ops.formulas.programs import EDGE, HEAD, MAX, SUM
 from pyg_stc.ops.incidence import layout
 
 
@@ -65,7 +64,7 @@ def apply(node: Node, operands: list[Any], context: Context) -> Tensor:
         how = node.detail
         sign, index = -1 if how.kind == "min" else 1, context.graph.edge_index[how.side]
         kind = SUM if how.kind == SUM else MAX
-        return sign * operator.scatter(sign * operands[0], index, how.count, kind) + how.offset
+        return sign * generated.scatter(sign * operands[0], index, how.count, kind) + how.offset
     result: Tensor = node.function(*operands)
     return result
 
@@ -104,22 +103,22 @@ def _generated(
 ) -> Tensor | None:
     """A matrix from a generated kernel, unless the expression or the back end allows none."""
     given, node = node, _with_softmax_spelled_out(node, context)
-    if not node.dtype.is_floating_point or not formulas.fits_a_kernel(node, context):
+    if not node.dtype.is_floating_point or not elementwise.fits_a_kernel(node, context):
         return None
-    if reduction == EDGE and not formulas.has_steps(node) and node.op != GATHER:
+    if reduction == EDGE and not elementwise.has_steps(node) and node.op != GATHER:
         return None
-    formula, inputs = formulas.build(
+    formula, inputs = elementwise.build(
         node, reduction, into, heads, partial(evaluate, context=context)
     )
     dtype, device = dtype or node.dtype, context.graph.device
-    backend = operator.backend_for(formula, inputs, dtype, context.backend, device)
+    backend = generated.backend_for(formula, inputs, dtype, context.backend, device)
     if backend is None:
         return None
     context.ran.append("dot products" if reduction == HEAD else "generated kernel")
     if node is not given:
         context.ran.append("softmax statistics")
-    call = operator.Call(formula, *layout(context.incidence(into)), dtype, backend)
-    out = operator.run(call, *inputs)
+    call = generated.Call(formula, *layout(context.incidence(into)), dtype, backend)
+    out = generated.run(call, *inputs)
     if reduction == HEAD and formula.heads > heads:
         return out.view(len(out), heads, -1).sum(2, dtype=dtype)
     return out
@@ -202,7 +201,7 @@ def _weighted_sum(node: Node, into: int, context: Context) -> Tensor | None:
             continue
         if not weight.per_edge or context.is_wide(weight) or not weight.dtype.is_floating_point:
             continue
-        if not formulas.is_per_head(weight.shape, node.shape):
+        if not elementwise.is_per_head(weight.shape, node.shape):
             continue
         table, heads = evaluate(value.operands[0], context), weight.width
         table = cast(table, node.dtype).reshape(len(table), heads, node.width // heads)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pyg_stc.fusion.kernels.functions import FUNCTIONS
+from pyg_stc.ops.formulas.functions import FUNCTIONS
 
 # With a row for each edge:
 STORED = "stored"  # a tensor that exists

@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_stc.fusion.expression import Node, number, row_wise, side_of
-from pyg_stc.fusion.kernels.functions import FUNCTIONS
+from pyg_stc.ops.formulas.functions import FUNCTIONS
 
 _LARGEST_TABLE = 1 << 18  # numbers; each block of edges gives a table a whole gradient
 

@@ -20,7 +20,7 @@ from pyg_stc.fusion.expression import (
     row_wise,
     walk,
 )
-from pyg_stc.fusion.kernels.functions import FUNCTIONS
+from pyg_stc.ops.formulas.functions import FUNCTIONS
 
 _SAFE = "safe"  # marks a table whose rows without an edge are copies of a row with one
 # These map a sum to the sum of their results. A linear layer's bias is added once.

@@ -8,11 +8,11 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from pyg_stc.fusion.kernels import operator
-from pyg_stc.fusion.kernels.functions import FUNCTIONS
-from pyg_stc.fusion.kernels.programs import Formula
+from pyg_stc.fusion import generated
 from pyg_stc.nn import accelerate, fusion_report
 from pyg_stc.ops import Incidence, backends
+from pyg_stc.ops.formulas.functions import FUNCTIONS
+from pyg_stc.ops.formulas.programs import Formula
 from pyg_stc.ops.incidence import layout
 from tests.fusion.helpers import Layer
 from tests.ops.structures import structure
@@ -22,7 +22,7 @@ SETTINGS = {
     "leaky_relu": [0.3], "elu": [1.5], "softplus": [2.0, 9.0], "hardtanh": [-1.0, 0.5],
     "clamp_min": [0.5], "clamp_max": [0.5], "full_like": [2.5],
 }  # fmt: skip
-BINARY = "add sub mul div maximum minimum gt ge lt le eq ne".split()
+BINARY = ["add", "sub", "mul", "div", "maximum", "minimum", "gt", "ge", "lt", "le", "eq", "ne"]
 # Kinks, and both sides of every switch between two formulas.
 POINTS = [0, 1e-12, 1e-4, 0.09, 0.11, 0.29, 0.31, 0.5, 1, 1.7, 4.4, 4.6, 19, 60, 88.5, 1000]
 
@@ -49,8 +49,8 @@ def test_each_function_and_its_gradient(name, dtype, backend, device):
         grads = torch.autograd.grad(out.sum(), leaves, materialize_grads=True)
         return [out.cpu().to(dtype), *(grad[:, :-1].cpu().to(dtype) for grad in grads)]
 
-    call = operator.Call(formula, *layout(inc), dtype, backend)
-    got = results(lambda *inputs: operator.run(call, *inputs), [x.to(device) for x in given])
+    call = generated.Call(formula, *layout(inc), dtype, backend)
+    got = results(lambda *inputs: generated.run(call, *inputs), [x.to(device) for x in given])
     wanted = results(FUNCTIONS[name].in_torch, [x.double() for x in given])
     if name in BINARY:  # where NaN meets a number, either may get the gradient
         got[1:], wanted[1:] = ([grad[:, 3:] for grad in side[1:]] for side in (got, wanted))
@@ -81,13 +81,13 @@ def test_every_place_and_reduction(reduction, name, heads, channels, backend, de
     steps = (("mul", (0, 1)), ("add", (5, 2)), ("mul", (6, 3)), ("mul", (7, 4)))
     formula = Formula(places, steps, reduction, heads, channels)
     sides = layout(Incidence(edge_index, size).to(device))
-    call = operator.Call(formula, *sides, torch.float64, backend)
-    got = operator.run(call, *(x.to(device) for x in inputs)).cpu()
+    call = generated.Call(formula, *sides, torch.float64, backend)
+    got = generated.run(call, *(x.to(device) for x in inputs)).cpu()
     assert_close(*([x, *torch.autograd.grad(x.sin().sum(), inputs)] for x in (got, wanted)))
     for position, place in enumerate(places):
         short = [x[1:] if at == position else x for at, x in enumerate(inputs)]
         with pytest.raises(ValueError, match=f"input {position} has shape .* each {place}"):
-            operator.run(call, *(x.to(device) for x in short))
+            generated.run(call, *(x.to(device) for x in short))
 
 
 @fused_back_ends
@@ -131,13 +131,13 @@ def test_a_wrong_kernel_is_found_before_its_first_use(broken, backend, device, m
     monkeypatch.setattr(backends, "_faults", {})
     monkeypatch.setattr(backends, "_warned", set())
     monkeypatch.setattr(backends, "_preferred", lambda _: backend)
-    launch = operator._launch
+    launch = generated._launch
 
     def wrong(call, program, *rest):
         is_wrong = call.formula.steps and program.by_source == (broken == "backward")
         return [x + 1 if is_wrong else x for x in launch(call, program, *rest)]
 
-    monkeypatch.setattr(operator, "_launch", wrong)
+    monkeypatch.setattr(generated, "_launch", wrong)
     x, edges = torch.randn(9, 6, device=device), torch.randint(9, (2, 40), device=device)
     layer = Layer(lambda s, a, b, e, i: (a * b).tanh()).to(device)
 
@@ -152,14 +152,14 @@ def test_a_wrong_kernel_is_found_before_its_first_use(broken, backend, device, m
 
 
 def test_a_new_number_compiles_nothing():
-    from pyg_stc.fusion.kernels import emit_llvm
+    from pyg_stc.ops.cpu import generated as emitter
 
     x, edges, compiled = torch.randn(9, 6), torch.randint(9, (2, 40)), []
     layer = accelerate(Layer(lambda s, a, b, e, i: (a * b / s.heat).tanh()), min_edges=0)
     for layer.heat in (1.0, 0.9, 2):
         wanted = (x[edges[0]] * x[edges[1]] / layer.heat).tanh()
         assert_close(layer(x, edges), torch.zeros(9, 6).index_add(0, edges[1], wanted))
-        compiled.append(emit_llvm._compile.cache_info().misses)
+        compiled.append(emitter._compile.cache_info().misses)
     assert len(set(compiled)) == 1
 
 

@@ -126,17 +126,6 @@ def store(_: Any, vector: Any, array: Any, offset: Any) -> Any:
     return types.void(vector, array, types.intp), generate
 
 
-@intrinsic
-def horizontal_sum(_: Any, vector: Any) -> Any:
-    return vector.dtype(vector), lambda context, builder, _, args: sum_lanes(builder, args[0])
-
-
-@intrinsic
-def four_sums(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    signature = Lanes(a.dtype, 4)(a, b, c, d)
-    return signature, lambda context, builder, _, args: sum_each(builder, list(args))
-
-
 def emit_prefetch(builder: Any, address: Any) -> None:
     address = builder.bitcast(address, ir.IntType(8).as_pointer())
     signature = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])

@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyg_stc.ops.cpu import scores as scoring
 from pyg_stc.ops.cpu import softmax as scalars
 from pyg_stc.ops.cpu import spmm as product
 from pyg_stc.ops.cpu.attend import attend as attend
 from pyg_stc.ops.cpu.attend import attend_backward as attend_backward
 from pyg_stc.ops.cpu.memory import as_columns, as_vectors, empty
+from pyg_stc.ops.cpu.scores import scores as scores
+from pyg_stc.ops.cpu.scores import scores_backward as scores_backward
 from pyg_stc.ops.dtypes import cast
-from pyg_stc.ops.incidence import layout, of_entries
-from pyg_stc.ops.kernels import Scoring, Softmax, Tensors
+from pyg_stc.ops.kernels import Softmax
 from pyg_stc.ops.segments import Segments, Unsorted
 from pyg_stc.ops.threads import SCALAR_COST, Array, run
 
@@ -88,84 +88,6 @@ def _spmm(
         weights[:0] if dots is None else as_columns(dots),
     )
     return cast(out, value.dtype)
-
-
-def scores(
-    source: Tensor,
-    target: Tensor,
-    edge: Tensor | None,
-    att: Tensor | None,
-    by_target: Segments,
-    settings: Scoring,
-) -> Tensor:
-    sources, out = as_vectors(source), empty(by_target.num_entries, source.size(1), like=source)
-    run(
-        scoring.scores,
-        scoring.scores_threaded,
-        out.numel() * (source.size(2) + SCALAR_COST),
-        *(by_target.ptr.numpy(), by_target.table.numpy()),
-        *(sources, as_vectors(target), _or_empty(edge, sources), _or_empty(att, sources)),
-        sources.dtype.type(settings.scale if att is None else settings.slope),
-        out.numpy(),
-    )
-    return out
-
-
-def scores_backward(
-    grad: Tensor,
-    source: Tensor,
-    target: Tensor,
-    edge: Tensor | None,
-    att: Tensor | None,
-    by_target: Segments,
-    by_source: Segments,
-    settings: Scoring,
-) -> Tensors:
-    if att is None:
-        return _dot_gradients(grad, source, target, edge, by_target, by_source, settings.scale)
-    sources, targets = as_vectors(source), as_vectors(target)
-    edges, slope = _or_empty(edge, sources), sources.dtype.type(settings.slope)
-    grads = [empty(*vectors.shape, like=grad) for vectors in (sources, targets, edges)]
-    by_entry = grads[2].numpy()
-    for segments, own, other, sums in (
-        (by_source, sources, targets, (grads[0].numpy(), by_entry[:0])),
-        (by_target, targets, sources, (grads[1].numpy(), by_entry)),
-    ):
-        run(
-            scoring.sum_pair_gradients,
-            scoring.sum_pair_gradients_threaded,
-            grad.numel() * (source.size(2) + SCALAR_COST),
-            *(segments.ptr.numpy(), segments.table.numpy(), grad.numpy(force=True)),
-            *(own, other, edges, slope, *sums),
-        )
-    weights = att.numpy(force=True).reshape(-1)
-    grad_att = np.zeros(len(weights))
-    for vectors, out in zip((sources, targets, edges), grads, strict=True):
-        flat = (len(vectors), len(weights))
-        scoring.apply_att(vectors.reshape(flat), weights, out.numpy().reshape(flat), grad_att)
-    grad_source, grad_target, grad_edge = (cast(out, source.dtype) for out in grads)
-    total = torch.from_numpy(grad_att.astype(weights.dtype).reshape(att.shape))
-    return grad_source, grad_target, None if edge is None else grad_edge, total
-
-
-def _dot_gradients(
-    grad: Tensor,
-    key: Tensor,
-    query: Tensor,
-    edge: Tensor | None,
-    by_target: Segments,
-    by_source: Segments,
-    scale: float,
-) -> Tensors:
-    """Each is a weighted sum of the product's other side."""
-    grad_key, grad_query = spmm(query, grad, by_source), spmm(key, grad, by_target)
-    grad_edge = None
-    if edge is not None:
-        into_targets, into_entries = layout(of_entries(by_target))
-        grad_query += spmm(edge, grad, into_targets)
-        grad_edge = spmm(query, grad, into_entries)
-    grads = (grad_key, grad_query, grad_edge, None)
-    return grads if scale == 1 else tuple(None if x is None else x.mul_(scale) for x in grads)
 
 
 def _or_empty(vectors: Tensor | None, like: Array) -> Array:

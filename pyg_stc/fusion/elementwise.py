@@ -8,8 +8,8 @@ from torch import Tensor
 
 from pyg_stc.fusion.context import Context
 from pyg_stc.fusion.expression import ELEMENTWISE, GATHER, RESHAPES, Node, walk
-from pyg_stc.fusion.kernels.functions import FUNCTIONS
-from pyg_stc.fusion.kernels.programs import EDGE, HEAD, NUMBER, SHARED, SOURCE, TARGET, Formula
+from pyg_stc.ops.formulas.functions import FUNCTIONS
+from pyg_stc.ops.formulas.programs import EDGE, HEAD, NUMBER, SHARED, SOURCE, TARGET, Formula
 
 _COMPARISONS = ("gt", "ge", "lt", "le", "eq", "ne")
 

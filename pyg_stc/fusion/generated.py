@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from pyg_stc.fusion.kernels import programs
-from pyg_stc.fusion.kernels.functions import FUNCTIONS
-from pyg_stc.fusion.kernels.programs import (
+from pyg_stc.ops.backends import FUSED_BACKENDS, resolve_backend
+from pyg_stc.ops.dtypes import cast, wide
+from pyg_stc.ops.formulas import programs
+from pyg_stc.ops.formulas.functions import FUNCTIONS
+from pyg_stc.ops.formulas.programs import (
     EDGE,
     HEAD,
     MAX,
@@ -22,15 +24,13 @@ from pyg_stc.fusion.kernels.programs import (
     Formula,
     Program,
 )
-from pyg_stc.ops.backends import FUSED_BACKENDS, resolve_backend
-from pyg_stc.ops.dtypes import cast, wide
 from pyg_stc.ops.modes import needs_plain_backward
 from pyg_stc.ops.registry import gradients_of
 from pyg_stc.ops.segments import Segments
 from pyg_stc.ops.self_check import Case
 from pyg_stc.ops.shapes import check_operands
 
-_EMITTERS = {"numba": "emit_llvm", "triton": "emit_triton"}
+_EMITTERS = {"numba": "pyg_stc.ops.cpu.generated", "triton": "pyg_stc.ops.cuda.generated"}
 _WIDEST = {"numba": 1 << 14, "triton": 1 << 12}  # numbers in a row; the stack or registers hold it
 
 
@@ -119,22 +119,21 @@ def _launch(
     call: Call, program: Program, inputs: Sequence[Any], dtypes: Sequence[torch.dtype]
 ) -> list[Tensor]:
     segments = call.by_source if program.by_source else call.by_target
-    read = [
-        inputs[at] if place == NUMBER else inputs[at].contiguous() for at, place in program.inputs
-    ]
     shapes = [
         (segments.num_rows if kind in (SUM, MAX) else segments.num_entries, call.columns(kind))
         for _, kind in program.outputs
     ]
     outputs = list(zip(shapes, dtypes, strict=True))
     compute = _compute_type(call, inputs)
-    results: list[Tensor] = _emitter(call.backend).launch(program, segments, read, outputs, compute)
+    results: list[Tensor] = _emitter(call.backend).run_program(
+        program, segments, inputs, outputs, compute
+    )
     return results
 
 
 @cache
 def _emitter(backend: str) -> Any:
-    return import_module(f"pyg_stc.fusion.kernels.{_EMITTERS[backend]}")
+    return import_module(_EMITTERS[backend])
 
 
 class _Generated(torch.autograd.Function):

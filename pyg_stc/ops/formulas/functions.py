@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 import torch.nn.functional as F
 
-from pyg_stc.fusion.kernels.terms import Term, call, equal, where
+from pyg_stc.ops.formulas.terms import Term, call, equal, where
 
 exp, log, sqrt, erf, absolute = (partial(call, f) for f in ("exp", "log", "sqrt", "erf", "abs"))
 _ROOT_HALF, _CUBIC = math.sqrt(0.5), 0.044715

@@ -1,10 +1,11 @@
 """A formula over edges, and the passes over a graph that give its value and its gradients."""
 
+from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from pyg_stc.fusion.kernels.functions import FUNCTIONS
-from pyg_stc.fusion.kernels.terms import Code, Instruction, Term, equal, where
+from pyg_stc.ops.formulas.functions import FUNCTIONS
+from pyg_stc.ops.formulas.terms import Code, Instruction, Term, equal, where
 
 # What an input has a row for. A row holds heads * channels numbers, or in HEAD one for each head.
 SOURCE, TARGET, EDGE, HEAD, SHARED, NUMBER = "source", "target", "edge", "head", "shared", "number"
@@ -33,6 +34,12 @@ class Program(NamedTuple):
     outputs: tuple[tuple[int, str], ...]  # an instruction's position, and its reduction
     heads: int
     channels: int
+
+    def read(self, given: Sequence[Any]) -> list[Any]:
+        """Its own among the caller's inputs, which are numbers and contiguous tensors."""
+        return [
+            given[at] if place == NUMBER else given[at].contiguous() for at, place in self.inputs
+        ]
 
 
 @cache

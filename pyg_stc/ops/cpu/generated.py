@@ -26,8 +26,12 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from torch import Tensor
 
-from pyg_stc.fusion.kernels import vector_math
-from pyg_stc.fusion.kernels.programs import (
+from pyg_stc.ops.cpu import exponential, lanes, vector_math
+from pyg_stc.ops.cpu.lanes import call_address, emit_prefetch, spread, sum_each, sum_lanes
+from pyg_stc.ops.cpu.memory import empty
+from pyg_stc.ops.cpu.vector_math import VectorMath
+from pyg_stc.ops.dtypes import cast
+from pyg_stc.ops.formulas.programs import (
     EDGE,
     HEAD,
     MAX,
@@ -38,11 +42,6 @@ from pyg_stc.fusion.kernels.programs import (
     SUM,
     Program,
 )
-from pyg_stc.fusion.kernels.vector_math import VectorMath
-from pyg_stc.ops.cpu import exponential, lanes
-from pyg_stc.ops.cpu.lanes import call_address, emit_prefetch, spread, sum_each, sum_lanes
-from pyg_stc.ops.cpu.memory import empty
-from pyg_stc.ops.dtypes import cast
 from pyg_stc.ops.segments import Segments
 from pyg_stc.ops.threads import CAN_CACHE, SCALAR_COST, Array, first_row, kernel, run, threaded
 
@@ -55,14 +54,15 @@ _LONG = ir.IntType(64)
 _waiting: dict[int, tuple[Program, int, int]] = {}  # by digest, while numba compiles it
 
 
-def launch(
+def run_program(
     program: Program,
     segments: Segments,
     inputs: Sequence[Any],
-    outputs: Sequence[tuple[tuple[int, int], torch.dtype]],
+    outputs: Sequence[tuple[tuple[int, ...], torch.dtype]],
     dtype: torch.dtype,
 ) -> list[Tensor]:
     """Compute in ``dtype``, and return a tensor of each shape and type in ``outputs``."""
+    inputs = program.read(inputs)
     like = torch.empty(0, dtype=dtype, device="cpu")
     read = [cast(x, dtype) if isinstance(x, Tensor) else like.new_full((1,), x) for x in inputs]
     results = [empty(*shape, like=like) for shape, _ in outputs]
@@ -89,7 +89,9 @@ def _rows_threaded(parts: int, ptr: Array, args: Any) -> None:
 @cache
 def _compile(program: Program, itemsize: int, index_size: int) -> Any:
     # numba would not notice a change in the other files that write the code.
-    sources = [Path(str(module.__file__)).read_bytes() for module in (vector_math, exponential, lanes)]
+    sources = [
+        Path(str(module.__file__)).read_bytes() for module in (vector_math, exponential, lanes)
+    ]
     described = repr((program, itemsize, index_size, sources)).encode()
     digest = int(hashlib.sha256(described).hexdigest()[:15], 16)
     _waiting[digest] = program, itemsize, index_size
@@ -246,7 +248,7 @@ class _Pass:
         }
 
     def _vectors(self, count: int) -> Iterator[tuple[Any, Any]]:
-        """The offset and type of each vector that covers ``count`` numbers, in a loop and after."""
+        """The offset and type of each vector that covers ``count`` numbers."""
         whole = count - count % self.lanes
         if whole:
             with self._loop(_LONG(0), _LONG(whole), self.lanes) as offset:

@@ -15,9 +15,9 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from pyg_stc.fusion.kernels.programs import MAX, SUM, Program
 from pyg_stc.ops.cuda import spans
 from pyg_stc.ops.cuda.launch import per_chunk, reduce_rows
+from pyg_stc.ops.formulas.programs import MAX, SUM, Program
 from pyg_stc.ops.segments import Segments
 
 _INSTRUCTIONS = {
@@ -96,14 +96,15 @@ def generated(
 """
 
 
-def launch(
+def run_program(
     program: Program,
     segments: Segments,
     inputs: Sequence[Any],
-    outputs: Sequence[tuple[tuple[int, int], torch.dtype]],
+    outputs: Sequence[tuple[tuple[int, ...], torch.dtype]],
     dtype: torch.dtype,
 ) -> list[Tensor]:
     """Compute in ``dtype``, and return a tensor of each shape and type in ``outputs``."""
+    inputs = program.read(inputs)
     like = segments.ptr.new_empty((0, program.heads, program.channels), dtype=dtype)
     results, arguments = [like.new_empty(shape, dtype=kind) for shape, kind in outputs], [*inputs]
     for result, (_, kind) in zip(results, program.outputs, strict=True):

@@ -1,1 +1,0 @@
-"""Kernels generated for an elementwise formula over a graph's edges, forward and backward."""
