@@ -12,7 +12,7 @@ from torch.nn import Module
 from torch.utils._pytree import tree_leaves
 
 from pyg_stc.benchmark import allocator, measure
-from pyg_stc.fusion.steps import fusion_of
+from pyg_stc.fusion.state import fusion_of
 from pyg_stc.nn import FusionReport, accelerate, fusion_report
 from pyg_stc.nn.acceleration import check_model, restore
 

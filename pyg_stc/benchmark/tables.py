@@ -1,6 +1,8 @@
 """The benchmark's rows as a report in Markdown."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -45,26 +47,24 @@ def layer_table(rows: list[Row]) -> str:
     ]
     lines = []
     for group in grouped(rows, "dtype", "size", "index", "channels", "heads").values():
-        found = {(row["structure"], row["contender"], row["allocator"]): row for row in group}
-
-        def figures(name: str, state: str, column: str, found: dict = found) -> list[float]:  # type: ignore[type-arg]
-            return [float(found.get((x, name, state), {}).get(column) or "nan") for x in graphs]
-
-        shares = np.divide(*(figures(name, states[0], "peak_mb") for name in (OURS, EAGER)))
-        lines.append(
-            [
-                _title(group[0], group[0]["index"]),
-                f"{int(group[0]['size']):,}",
-                _each(figures(OURS, states[0], "total_ms"), ".3g"),
-                *(
-                    _each(figures(*column, "times_ours"), ".2f" if column[0] == NO_EDGES else ".1f")
-                    for column in columns
-                ),
-                _each(shares, ".0%"),
-            ]
-        )
+        figures = partial(_by_graph, group, graphs)
+        times = [
+            _each(figures(name, state, "times_ours"), ".2f" if name == NO_EDGES else ".1f")
+            for name, state in columns
+        ]
+        shares = figures(OURS, states[0], "peak_mb") / figures(EAGER, states[0], "peak_mb")
+        title, size = _title(group[0], group[0]["index"]), f"{int(group[0]['size']):,}"
+        ours = _each(figures(OURS, states[0], "total_ms"), ".3g")
+        lines.append([title, size, ours, *times, _each(shares, ".0%")])
     titles = [_under(name, state, states) for name, state in columns]
     return _table(["Layer", "Edges", "Our ms", *titles, "Our memory"], lines)
+
+
+def _by_graph(rows: list[Row], graphs: list[str], name: str, state: str, column: str) -> Any:
+    own = {
+        x["structure"]: x[column] for x in rows if (x["contender"], x["allocator"]) == (name, state)
+    }
+    return np.array([float(own.get(graph) or "nan") for graph in graphs])
 
 
 def kernel_table(rows: list[Row]) -> str:
@@ -73,7 +73,7 @@ def kernel_table(rows: list[Row]) -> str:
     rows = [row | {"title": _case(row)} for row in rows if row["contender"] in BASELINES]
     states, lines = _states(rows), []
     for (title, size), group in grouped(rows, "title", "size").items():
-        cells, first = [], []
+        cells, first = [], list[Row]()
         for state in states:
             own = [row for row in group if row["allocator"] == state]
             best = [min(shape, key=_ratio) for shape in grouped(own, *SHAPE).values()]

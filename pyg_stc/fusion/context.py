@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 
@@ -13,8 +14,7 @@ from pyg_stc.ops import Incidence
 _MOST_HEADS = 32
 
 
-@dataclass(frozen=True)
-class Modes:
+class Modes(NamedTuple):
     """Torch's state, which an operation must find again when it runs late."""
 
     device_type: str
@@ -28,6 +28,9 @@ class Modes:
         return cls(device_type, torch.is_grad_enabled(), autocast)
 
     def hold(self) -> bool:
+        if self.autocast is None:
+            is_same = not torch.is_autocast_enabled(self.device_type)
+            return is_same and torch.is_grad_enabled() == self.grad
         return self == self.current(self.device_type)
 
     @contextmanager
@@ -47,8 +50,10 @@ class Context:
     graph: Graph
     backend: str | None
     modes: Modes
-    widest: int = 1  # the widest input; half of that is still taken for channels, and not heads
+    least_in_blocks: int  # numbers; a smaller tensor is stored
+    widest: int = 1  # the widest input; more than half of that is taken for channels, not heads
     uses_blocks: bool = True  # pointless once there is a tensor of edges by channels anyway
+    stopped: str = ""  # what first needed a tensor of edges by channels
     counts: list[int | None] = field(default_factory=lambda: [None, None])  # nodes of each side
     rewritten: dict[Node, Node] = field(default_factory=dict)
     ran: list[str] = field(default_factory=list)  # the kernels, for the report
@@ -57,6 +62,9 @@ class Context:
         """Whether it has a number for each edge and channel, and not just a few for each edge."""
         width = node.width
         return node.per_edge and (width > _MOST_HEADS or (width > 1 and 2 * width > self.widest))
+
+    def stop(self, cause: str) -> None:
+        self.stopped, self.uses_blocks = self.stopped or cause, False
 
     def has_count(self, side: int, count: int) -> bool:
         """Whether the side has so many nodes. The first to ask settles it."""

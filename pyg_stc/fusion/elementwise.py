@@ -15,12 +15,17 @@ _COMPARISONS = ("gt", "ge", "lt", "le", "eq", "ne")
 
 
 def fits_a_kernel(root: Node, context: Context) -> bool:
-    """Whether it is elementwise in gathers, stored tensors, constants and a number a head."""
+    """Whether it is elementwise in gathers, constants, a number a head, and what may be stored."""
     for node in walk(root, lambda x: _is_step(x, root)):
         if _is_step(node, root):
             if not all(_broadcasts(x, node, context) for x in node.operands):
                 return False
-        elif node.per_edge and node.value is None and node.op != GATHER and context.is_wide(node):
+        elif (
+            context.uses_blocks
+            and node.value is None
+            and node.op != GATHER
+            and context.is_wide(node)
+        ):
             return False
     return True
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pyg_stc import ops
 from pyg_stc.fusion import elementwise, generated
-from pyg_stc.fusion.blocks import in_blocks, reduce_stored
+from pyg_stc.fusion.blocks import in_blocks, numbers_in
 from pyg_stc.fusion.context import Context
 from pyg_stc.fusion.expression import (
     ELEMENTWISE,
@@ -23,7 +23,7 @@ from pyg_stc.fusion.expression import (
 from pyg_stc.fusion.rewrites import rewrite
 from pyg_stc.ops.dtypes import cast
 from pyg_stc.ops.formulas.functions import FUNCTIONS
-from pyg_stc.ops.formulas.programs import EDGE, HEAD, MAX, SUM
+from pyg_stc.ops.formulas.programs import EDGE, HEAD, MAX, SUM, Formula
 from pyg_stc.ops.incidence import layout
 
 
@@ -64,7 +64,8 @@ def apply(node: Node, operands: list[Any], context: Context) -> Tensor:
         how = node.detail
         sign, index = -1 if how.kind == "min" else 1, context.graph.edge_index[how.side]
         kind = SUM if how.kind == SUM else MAX
-        return sign * generated.scatter(sign * operands[0], index, how.count, kind) + how.offset
+        reduced = generated.scatter(sign * operands[0], index, how.count, kind)
+        return sign * reduced + float(how.offset)
     result: Tensor = node.function(*operands)
     return result
 
@@ -79,9 +80,18 @@ def _per_edge(node: Node, context: Context) -> Tensor:
     elif _reads_a_gather(node) and (out := _generated(node, EDGE, 1, context)) is not None:
         return out.view(-1, *node.shape)
     has_wide_steps = any(context.is_wide(x) and x.value is None for x in node.operands)
-    if has_wide_steps and context.uses_blocks and node.op != SOFTMAX:
-        return in_blocks(node, EDGE, 1, context, partial(evaluate, context=context))
+    if has_wide_steps and node.op != SOFTMAX and context.uses_blocks:
+        if _needs_blocks(node, context):
+            return in_blocks(node, 1, context, evaluate)
+        return _per_edge(node, context)
     return apply(node, [evaluate(x, context) for x in node.operands], context)
+
+
+def _needs_blocks(node: Node, context: Context) -> bool:
+    """If not, the context uses none from now on, and tensors of edges by channels are stored."""
+    if numbers_in(node, context) < context.least_in_blocks:
+        context.stop("the graph is so small that storing the messages is faster than recomputing")
+    return context.uses_blocks
 
 
 def _sums_last_dimensions(node: Node) -> bool:
@@ -102,10 +112,10 @@ def _generated(
     node: Node, reduction: str, into: int, context: Context, heads: int = 1, dtype: Any = None
 ) -> Tensor | None:
     """A matrix from a generated kernel, unless the expression or the back end allows none."""
-    given, node = node, _with_softmax_spelled_out(node, context)
+    node = _with_softmax_spelled_out(node, context) if context.uses_blocks else node
     if not node.dtype.is_floating_point or not elementwise.fits_a_kernel(node, context):
         return None
-    if reduction == EDGE and not elementwise.has_steps(node) and node.op != GATHER:
+    if not elementwise.has_steps(node) and node.op != GATHER:
         return None
     formula, inputs = elementwise.build(
         node, reduction, into, heads, partial(evaluate, context=context)
@@ -115,8 +125,6 @@ def _generated(
     if backend is None:
         return None
     context.ran.append("dot products" if reduction == HEAD else "generated kernel")
-    if node is not given:
-        context.ran.append("softmax statistics")
     call = generated.Call(formula, *layout(context.incidence(into)), dtype, backend)
     out = generated.run(call, *inputs)
     if reduction == HEAD and formula.heads > heads:
@@ -152,7 +160,7 @@ def _reduce(node: Node, kind: str, into: int, context: Context) -> Tensor:
     inc = context.incidence(into)
     shape = (inc.num_targets, *node.shape)
     if node.value is not None:
-        return reduce_stored(node.value, layout(inc)[0], kind, context.backend)
+        return _reduce_stored(node.value, kind, into, context)
     if node.op in RESHAPES:
         return reduced(node.operands[0]).reshape(shape)
     if node.op in ("cat", "stack") and all(x.dtype == node.dtype for x in node.operands):
@@ -164,12 +172,27 @@ def _reduce(node: Node, kind: str, into: int, context: Context) -> Tensor:
     if out is not None:
         return out if out.shape == shape else out.view(shape)
     if kind == SUM and _commutes_with_a_sum(node):
-        return _after_the_sum(
-            node, [reduced(x) for x in node.operands if x.per_edge], into, context
-        )
-    if context.uses_blocks and node.op not in (GATHER, SOFTMAX):
-        return in_blocks(node, kind, into, context, partial(evaluate, context=context))
-    return reduce_stored(evaluate(node, context), layout(inc)[0], kind, context.backend)
+        sums = [reduced(x) for x in node.operands if x.per_edge]
+        return _after_the_sum(node, sums, into, context)
+    if not (context.uses_blocks and context.is_wide(node)) or _is_beyond_blocks(node, into):
+        return _reduce_stored(evaluate(node, context), kind, into, context)
+    if _needs_blocks(node, context):
+        return in_blocks(node, into, context, evaluate, lambda x, own: _reduce(x, kind, into, own))
+    return reduced(node)
+
+
+def _is_beyond_blocks(node: Node, into: int) -> bool:
+    return node.op == GATHER or (node.op == SOFTMAX and node.detail.side != into)
+
+
+def _reduce_stored(values: Tensor, kind: str, into: int, context: Context) -> Tensor:
+    rows, inc = values.reshape(len(values), values.shape[1:].numel()), context.incidence(into)
+    formula = Formula((EDGE,), (), kind, 1, rows.shape[1])
+    backend = generated.backend_for(formula, [rows], rows.dtype, context.backend, rows.device)
+    if backend is None:
+        return generated.scatter(values, context.graph.edge_index[into], inc.num_targets, kind)
+    out = generated.run(generated.Call(formula, *layout(inc), rows.dtype, backend), rows)
+    return out.view(len(out), *values.shape[1:])
 
 
 def _commutes_with_a_sum(node: Node) -> bool:

@@ -17,6 +17,8 @@ GATHER = "gather"  # the rows of its operand, a table, at one side's nodes; ``de
 SOFTMAX = "edge softmax"  # over the edges of each node; ``detail`` is a ``SoftmaxOf``
 # Without:
 CONSTANT = "constant"  # any other tensor that exists, or a number
+EDGE_INDEX = "edge_index"
+ZEROS = "zeros"  # what a scatter starts from
 REDUCE = "reduce"  # a row for each node, from its edges; ``detail`` is a ``Reduction``
 
 # Every other operation is row-wise: an edge's result depends on that edge's operands alone.
@@ -59,7 +61,7 @@ class Reduction:
 @dataclass(frozen=True)
 class SoftmaxOf:
     side: int
-    spelled_out: Node  # the same in elementwise operations and reductions
+    spelled_out: Any  # the same in elementwise operations and reductions
 
 
 def existing(op: str, tensor: Tensor, detail: Any = None) -> Node:

@@ -1,6 +1,7 @@
 """A formula over edges as a differentiable function, whose backward pass computes it again."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache, partial
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -178,7 +179,8 @@ class _Generated(torch.autograd.Function):
         return None, None, *map(grads.get, range(len(inputs)))
 
 
-class _SelfCheck(NamedTuple):
+@dataclass(frozen=True)
+class _SelfCheck:
     """Makes the case that a formula's kernels must get right before their first use."""
 
     formula: Formula

@@ -1,7 +1,8 @@
 """The graph of a call, and what is worked out once for as long as layers keep getting it."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, TypeVar
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 import torch
@@ -41,12 +42,35 @@ class Graph:
         degrees = self.degrees(counts, side)
         return self._once(("unused", counts, side), lambda: (degrees == 0).nonzero()[:, 0])
 
+    def blocks(self, counts: tuple[int, int], side: int, count: int) -> list["Block"]:
+        """About ``count`` parts of equal size. All of a node's edges on ``side`` are in one."""
+        return self._once(("blocks", counts, side, count), lambda: self._cut(counts, side, count))
+
+    def _cut(self, counts: tuple[int, int], side: int, count: int) -> list["Block"]:
+        by_node, step = layout(self.incidence(counts, side))[0], -(-self.num_edges // count)
+        cuts = sorted({0, self.num_edges, *by_node.ptr[by_node.row[::step].long()].tolist()})
+        blocks = []
+        for start, stop in pairwise(cuts):
+            edges = by_node.entry[start:stop].long()
+            ends = self.edge_index.index_select(1, edges).long()
+            nodes, numbers = zip(*(row.unique(return_inverse=True) for row in ends), strict=True)
+            blocks.append(Block(Graph(torch.stack(numbers)), nodes, edges))
+        return blocks
+
     def _once(self, key: Hashable, compute: Callable[[], T]) -> T:
         if key not in self._known:
             with torch.inference_mode(False):
                 self._known[key] = compute()
         known: T = self._known[key]
         return known
+
+
+class Block(NamedTuple):
+    """A part of a graph, renumbered, with the whole graph's numbers of its nodes and edges."""
+
+    graph: Graph
+    nodes: tuple[Tensor, ...]  # of each side
+    edges: Tensor
 
 
 def find_graph(edge_index: Tensor, recent: Iterable[Graph]) -> Graph:

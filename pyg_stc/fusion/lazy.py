@@ -67,7 +67,9 @@ class Lazy(Tensor):
             return _first_lazy(args, kwargs).owner.call(func, args, kwargs or {})
 
     @classmethod
-    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(  # type: ignore[override]
+        cls, func: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
         """TorchScript and C++ extensions come this way, and autograd has already seen the call."""
 
         def numbers(lazy: Lazy) -> Tensor:
@@ -80,6 +82,11 @@ class Lazy(Tensor):
 
 
 _AUTOGRAD = torch._C.DispatchKey.AutogradFunctionality
+
+
+def is_pending(tensor: object) -> bool:
+    """Whether it is a lazy tensor that has no numbers yet."""
+    return type(tensor) is Lazy and tensor.numbers is None
 
 
 def become(lazy: Lazy, real: Tensor) -> Tensor:

@@ -165,7 +165,8 @@ def _linear_by_part(node: Node, context: Context) -> Node:
     if any(part.dtype != joined.dtype for part in joined.operands) and not context.modes.autocast:
         return node
     ends = list(accumulate(part.shape[-1] for part in joined.operands))
-    terms, rest = [], []
+    terms: list[Node] = []
+    rest = []
     for part, columns in zip(
         joined.operands, weight.value.tensor_split(ends[:-1], -1), strict=True
     ):

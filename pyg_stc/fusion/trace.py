@@ -1,11 +1,9 @@
-"""One call of ``propagate`` on lazy tensors: what is recorded, and when the numbers are needed.
+"""One call of ``propagate`` on lazy tensors: each torch call on them is recorded, or else run.
 
 An operation that is recorded runs later, so nothing that it reads may change meanwhile. A real
-tensor is therefore copied as it enters an expression, and before unknown code gets a lazy tensor's
-numbers, whatever depends on them is computed or given a copy.
+tensor is therefore copied as it enters an expression.
 """
 
-import weakref
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,24 +12,25 @@ from torch import Tensor
 
 from pyg_stc.fusion import reductions
 from pyg_stc.fusion.context import Context
-from pyg_stc.fusion.evaluation import apply, evaluate, replay
+from pyg_stc.fusion.evaluation import evaluate, replay
 from pyg_stc.fusion.expression import (
     CONSTANT,
+    EDGE_INDEX,
     INDEX,
     REDUCE,
     STORED,
-    VIEWS,
+    ZEROS,
     Node,
     existing,
     gather,
     side_of,
-    walk,
 )
-from pyg_stc.fusion.lazy import Lazy, as_plain, become, numbers_of, replace_lazy
-from pyg_stc.fusion.outcome import describe_call
+from pyg_stc.fusion.lazy import Lazy, as_plain, is_pending, numbers_of, replace_lazy
 from pyg_stc.fusion.recording import HANDLERS, functions_named, require
+from pyg_stc.fusion.settling import LiveTensors
+from pyg_stc.fusion.state import describe_call
 
-_EDGE_INDEX, _ZEROS, _ONES = "edge_index", "zeros", "ones"  # further kinds of node
+_ONES = "ones"  # marks a stored tensor of ones
 _ADDITIONS = frozenset(functions_named("add __add__"))
 _LOOK_UPS = frozenset(functions_named("index_select __getitem__"))
 # These need only the shape, dtype or device of a lazy argument: the first, or else the second.
@@ -44,21 +43,17 @@ _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 
 class Trace:
-    """Attributes:
-    stopped: What first needed a tensor of edges by channels, if anything did.
-    """
-
     def __init__(self, context: Context, layer: torch.nn.Module, copies_tables: bool) -> None:
         self.context, self.num_edges = context, context.graph.num_edges
-        self.device, self.stopped = context.graph.device, ""
+        self.device = context.graph.device
         self._attributes, self._copies_tables = vars(layer), copies_tables
-        self._live: dict[int, weakref.ref[Lazy]] = {}  # in the order of their making
+        self._live = LiveTensors(context)
 
     def follow_index(self, index: Tensor) -> Tensor:
         """``edge_index``, or an aggregation's ``index``, whose use is then recognised."""
         if index.dim() == 1:
             return self._wrap(existing(INDEX, index, 1))
-        return self._wrap(Node(_EDGE_INDEX, index.shape, index.dtype, value=index, per_edge=False))
+        return self._wrap(Node(EDGE_INDEX, index.shape, index.dtype, value=index, per_edge=False))
 
     def follow(self, argument: Any) -> Any:
         """A lazy tensor in place of one that has a row for each edge."""
@@ -68,17 +63,16 @@ class Trace:
         self.context.widest = max(self.context.widest, node.width)
         return self._wrap(node)
 
-    def finish(self, result: Any) -> Any:
+    def finish(self, result: Any) -> None:
         """Give every lazy tensor that outlives the call its numbers."""
+        returned: list[Lazy] = []
+        replace_lazy(result, returned.append)
         with as_plain():
-            returned: list[Lazy] = []
-            replace_lazy(result, returned.append)
-            for lazy in [*returned, *self._pending()]:
-                if type(lazy) is Lazy and lazy.numbers is None:
-                    use = "returned" if any(lazy is x for x in returned) else "kept"
-                    self._settle_kept(lazy, f"a tensor of edges by channels is {use}")
+            for how, tensors in (("returned", returned), ("kept", self._live.pending())):
+                for lazy in tensors:
+                    if is_pending(lazy) and lazy.owner is self:
+                        self._live.settle_kept(lazy, how)
         self.context.rewritten.clear()
-        return result
 
     # What lazy tensors call.
 
@@ -96,22 +90,7 @@ class Trace:
         return self._run(func, args, kwargs)
 
     def settle(self, lazy: Lazy, cause: str) -> Tensor:
-        if lazy.numbers is not None:
-            return numbers_of(lazy)
-        context, base = self.context, _base(lazy.node)
-        is_wide = context.is_wide(base) or base.op == _EDGE_INDEX
-        if is_wide and base.op != _EDGE_INDEX:
-            self._stop(cause)
-        with context.modes.restored():
-            value = self._numbers(base, replay if is_wide else evaluate)
-            result = self._share(base, value, lazy)
-            # The code that asked may edit it, so what depends on it cannot go on reading it.
-            for other in self._pending() if is_wide else []:
-                if type(other) is Lazy and other.numbers is None and base in walk(other.node):
-                    self.settle(other, cause)
-            if not is_wide and base.op != INDEX:
-                base.value = base.value.clone()
-        return result
+        return self._live.settle(lazy, cause)
 
     # What recording calls.
 
@@ -122,7 +101,7 @@ class Trace:
         require(self._has_edge_rows(argument))
         node = existing(STORED, argument)
         is_wide = self.context.is_wide(node)
-        require(not (is_wide and self.stopped))
+        require(not (is_wide and self.context.stopped))
         if is_wide and isinstance(argument, torch.nn.Parameter):
             return node
         return existing(STORED, argument.clone())
@@ -153,12 +132,12 @@ class Trace:
     # Recording.
 
     def _record(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        first = args[0] if args else None
+        first: Any = args[0] if args else None
         if func in _FACTORIES:
             return self._new_tensor(func, first, args[1:], kwargs)
         if func in _IMITATIONS and type(first) is not Lazy:
             return func(first, *replace_lazy(args[1:], _stand_in), **kwargs)
-        is_lazy = type(first) is Lazy and first.numbers is None and first.owner is self
+        is_lazy = is_pending(first) and first.owner is self
         if (
             is_lazy
             and not first.node.per_edge
@@ -175,7 +154,7 @@ class Trace:
     def _record_by_node(self, func: Any, node: Node, argument: Any = 0) -> Any:
         if func in _ADDITIONS:
             return self._wrap(reductions.with_offset(node, argument))
-        require(node.op == _EDGE_INDEX and type(argument) is int)
+        require(node.op == EDGE_INDEX and type(argument) is int)
 
         def row(side: int) -> Tensor:
             return self._wrap(existing(INDEX, node.value[side], side))
@@ -190,7 +169,7 @@ class Trace:
         size = args[0] if len(args) == 1 and isinstance(args[0], (tuple, list)) else args
         if not kwargs and like.is_floating_point() and size and all(type(n) is int for n in size):
             if func is Tensor.new_zeros and min(size) >= 0:
-                return self._wrap(Node(_ZEROS, tuple(size), like.dtype, per_edge=False))
+                return self._wrap(Node(ZEROS, tuple(size), like.dtype, per_edge=False))
             if func is Tensor.new_ones and tuple(size) == (self.num_edges,):
                 ones = torch.ones(size, dtype=like.dtype, device=self.device)
                 return self._wrap(existing(STORED, ones, _ONES))
@@ -211,27 +190,20 @@ class Trace:
         is_in_place, is_zeros = func.__name__.endswith("_"), _is_zeros(out)
         if is_zeros and reductions.may_be_in_a_softmax(node):
             waiting = self._wrap(node)
-            return self._replace(out, waiting) if is_in_place else waiting
+            return self._live.replace(out, waiting) if is_in_place else waiting
         for name, kept in list(self._attributes.items()):  # the result must depend on these
-            if type(kept) is Lazy and kept.numbers is None and kept.owner is self:
-                self._settle_kept(kept, f"a tensor of edges by channels is kept as self.{name}")
+            if is_pending(kept) and kept.owner is self:
+                self._live.settle_kept(kept, f"kept as self.{name}")
         if values.op == STORED and values.detail == _ONES and node.detail.kind == "sum":
             result = context.graph.degrees(context.size(), node.detail.side).to(node.dtype)
         else:
             result = evaluate(node, context)
         if not is_zeros:
-            return out.add_(result) if is_in_place else out + result
+            total: Tensor = out.add_(result) if is_in_place else out + result
+            return total
         if not is_in_place:
             return result
-        del self._live[id(out)]
-        return become(out, result)
-
-    def _replace(self, old: Lazy, new: Lazy) -> Lazy:
-        """Make ``old`` what ``new`` is, its tie to the inputs included."""
-        del self._live[id(old)], self._live[id(new)]
-        torch.utils.swap_tensors(old, new)
-        self._live[id(old)] = weakref.ref(old)
-        return old
+        return self._live.fill(out, result)
 
     def _node_of(self, lazy: Lazy) -> Any:
         if lazy.numbers is not None:
@@ -240,10 +212,7 @@ class Trace:
         return lazy.node
 
     def _wrap(self, node: Node) -> Lazy:
-        lazy = Lazy.of(node, self)
-        self._live.pop(id(lazy), None)  # that of a tensor which has gone
-        self._live[id(lazy)] = weakref.ref(lazy)
-        return lazy
+        return self._live.add(Lazy.of(node, self))
 
     def _has_edge_rows(self, argument: Any) -> bool:
         return (
@@ -260,20 +229,20 @@ class Trace:
     def _run(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """Run a function that was not recorded, and follow its result if that is a new tensor."""
         name = getattr(func, "__name__", str(func))
-        cause = "" if self.stopped else describe_call(func)
+        cause = "" if self.context.stopped else describe_call(func)
         edits = name in _IN_PLACE_OPERATORS or (name.endswith("_") and not name.endswith("__"))
         inputs: list[Tensor] = []
 
         def numbers(lazy: Lazy) -> Tensor:
             if type(lazy) is not Lazy:  # settled along with an earlier argument
                 return lazy
-            is_index = lazy.node.op == _EDGE_INDEX or side_of(lazy.node) is not None
+            is_index = lazy.node.op == EDGE_INDEX or side_of(lazy.node) is not None
             if is_index and lazy.numbers is None and not (edits and lazy is args[0]):
                 index: Tensor = replay(lazy.node, lazy.owner.context)
                 inputs.append(index)
                 return index
             if is_index:
-                self._settle_all(cause)
+                self._live.settle_all(cause)
             return lazy.owner.settle(lazy, cause) if type(lazy) is Lazy else lazy
 
         real_args, real_kwargs = replace_lazy((args, kwargs), numbers)
@@ -287,62 +256,12 @@ class Trace:
         if name == "__get__" or any(x.untyped_storage() is memory for x in inputs):
             return result
         if self.context.is_wide(node := existing(STORED, result)):
-            self._stop(cause)
+            self.context.stop(cause)
         return self._wrap(node)
-
-    def _numbers(self, node: Node, compute: Any) -> Tensor:
-        if node.op == _ZEROS:
-            return torch.zeros(node.shape, dtype=node.dtype, device=self.device)
-        value: Tensor = compute(node, self.context)
-        return value
-
-    def _share(self, base: Node, value: Tensor, asking: Lazy) -> Tensor:
-        """Settle ``base`` and its views on the same memory, so that an edit shows in all."""
-        self.context.rewritten.clear()
-        base.value, base.detail = value, None if base.op == STORED else base.detail
-        result = value
-        for lazy in self._pending():
-            if _base(node := lazy.node) is base:
-                del self._live[id(lazy)]
-                real = become(lazy, value if node is base else self._view(node))
-                base.value = real if node is base else base.value
-                result = real if lazy is asking else result
-        return result
-
-    def _view(self, node: Node) -> Tensor:
-        if node.op not in VIEWS:
-            value: Tensor = node.value
-            return value
-        return apply(node, [self._view(node.operands[0])], self.context)
-
-    def _settle_kept(self, lazy: Lazy, cause: str) -> None:
-        """The layer only holds it, so the rest stays fused."""
-        base = _base(lazy.node)
-        if self.context.is_wide(base) and base.op != STORED:
-            self.stopped = self.stopped or cause
-        with self.context.modes.restored():
-            self._share(base, self._numbers(base, evaluate), lazy)
-
-    def _settle_all(self, cause: str) -> None:
-        for lazy in self._pending():
-            if type(lazy) is Lazy:
-                self.settle(lazy, cause)
-
-    def _stop(self, cause: str) -> None:
-        self.stopped, self.context.uses_blocks = self.stopped or cause, False
-
-    def _pending(self) -> list[Lazy]:
-        return [lazy for reference in self._live.values() if (lazy := reference()) is not None]
-
-
-def _base(node: Node) -> Node:
-    while node.op in VIEWS:
-        node = node.operands[0]
-    return node
 
 
 def _is_zeros(tensor: Any) -> bool:
-    return type(tensor) is Lazy and tensor.numbers is None and tensor.node.op == _ZEROS
+    return is_pending(tensor) and tensor.node.op == ZEROS
 
 
 def _stand_in(lazy: Lazy) -> Tensor:

@@ -7,6 +7,7 @@ from torch_geometric.nn import Aggregation, MessagePassing
 from torch_geometric.utils import softmax
 
 from pyg_stc.fusion import steps
+from pyg_stc.fusion.state import fusion_of
 from pyg_stc.nn.drop_in import DropIn
 from pyg_stc.nn.gat_conv import GATConv
 from pyg_stc.nn.gatv2_conv import GATv2Conv
@@ -56,7 +57,7 @@ def accelerate(model: Model, *, backend: str | None = None, min_edges: int | Non
 def restore(model: Model) -> Model:
     """Make an accelerated model PyG's again, in place."""
     for layer in model.modules():
-        if steps.fusion_of(layer) is not None:
+        if fusion_of(layer) is not None:
             steps.remove(layer)
         if isinstance(layer, DropIn) and type(layer) in _REPLACEMENTS.values():
             layer.revert()

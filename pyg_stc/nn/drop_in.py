@@ -10,9 +10,9 @@ from torch_geometric import EdgeIndex
 from torch_geometric.nn import MessagePassing, SumAggregation
 from torch_geometric.utils import add_self_loops, remove_self_loops, scatter
 
-from pyg_stc.fusion.outcome import Outcome
 from pyg_stc.fusion.pyg_internals import is_watched
-from pyg_stc.fusion.steps import Step, fusion_of
+from pyg_stc.fusion.state import Outcome, fusion_of
+from pyg_stc.fusion.steps import own_step
 from pyg_stc.ops import Incidence, attention_weights, spmm
 from pyg_stc.ops.cache import incidence_of
 from pyg_stc.ops.dtypes import cast
@@ -23,6 +23,7 @@ Features = Tensor | tuple[Tensor, Tensor | None]
 Output = Tensor | tuple[Tensor, Any]
 # Before PyG 2.8, GATConv and GATv2Conv return the weights for return_attention_weights=False too.
 FALSE_RETURNS_WEIGHTS = torch_geometric.__version__.startswith("2.7.")
+HAND_WRITTEN = Outcome("", ("hand-written",))
 _STEPS = ("edge_update", "message", "aggregate", "update")
 _GENERATED_STEPS = ("propagate", "edge_updater")
 
@@ -72,20 +73,17 @@ class DropIn(MessagePassing):  # type: ignore[misc]
         twin.__setstate__(dict(vars(self)))
         return twin
 
-    def _can_fuse(self, entries: object, size: tuple[int, int] = (0, 0)) -> bool:
+    def _can_fuse(self, entries: Any, size: tuple[int, int] = (0, 0)) -> bool:
         """Whether the hand-written kernels compute all that PyG's ``propagate`` would, and gain.
 
         If not, an accelerated layer still takes the general route.
         """
-        is_index = isinstance(entries, Tensor) and entries.layout == torch.strided
-        if not (is_index or isinstance(entries, Incidence)) or is_exporting():
+        if is_exporting() or not (_is_index(entries) or isinstance(entries, Incidence)):
             return False
-        fusion = None if torch.compiler.is_compiling() else fusion_of(self)
-        if fusion is not None and isinstance(entries, Tensor) and entries.dim() == 2:  # noqa: SIM102
-            if fusion.is_too_small(
-                entries.shape[1], self.heads * self.out_channels, entries.device
-            ):
-                return False
+        fusion: Any = None if torch.compiler.is_compiling() else fusion_of(self)
+        is_sized = fusion is not None and isinstance(entries, Tensor) and entries.dim() == 2
+        if is_sized and fusion.is_too_small(entries, self.heads * self.out_channels, True):
+            return False
         can_fuse = (
             (self.flow == "source_to_target" or size[0] == size[1])
             and self._runs_pyg_steps()
@@ -93,7 +91,7 @@ class DropIn(MessagePassing):  # type: ignore[misc]
             and not (has_hooks(self.aggr_module) or is_watched(self) or is_transformed())
         )
         if can_fuse and fusion is not None:
-            fusion.note(Outcome("", ("hand-written",)))
+            fusion.outcomes[HAND_WRITTEN] = None
         return can_fuse
 
     def _runs_pyg_steps(self) -> bool:
@@ -103,8 +101,7 @@ class DropIn(MessagePassing):  # type: ignore[misc]
             if name in state or getattr(type(self), name) is not original:
                 return False
         for name in _GENERATED_STEPS:
-            own = state.get(name)
-            own = own.own if isinstance(own, Step) else own
+            own = own_step(self, name)
             if own is not None and getattr(own, "__func__", None) is not getattr(type(self), name):
                 return False
         return self._has_pyg_steps
@@ -132,6 +129,10 @@ class DropIn(MessagePassing):  # type: ignore[misc]
         return out.flatten(1) if self.concat else out.mean(dim=1)
 
 
+def _is_index(entries: object) -> bool:
+    return isinstance(entries, Tensor) and entries.layout == torch.strided
+
+
 def for_pyg(entries: Any) -> Any:
     return entries.edge_index if isinstance(entries, Incidence) else entries
 
@@ -146,10 +147,9 @@ def stated_size(entries: object) -> tuple[int | None, int | None]:
 
 def has_row_per_edge(edge_attr: Tensor | None, entries: Any) -> bool:
     """False for a single row, which PyG may broadcast. Any other wrong number is an error."""
-    is_index = isinstance(entries, Tensor) and entries.layout == torch.strided
-    if edge_attr is None or not (is_index or isinstance(entries, Incidence)):
+    if edge_attr is None or not (_is_index(entries) or isinstance(entries, Incidence)):
         return True
-    count = entries.shape[-1] if is_index else entries.num_entries
+    count = entries.shape[-1] if _is_index(entries) else entries.num_entries
     if edge_attr.shape[0] == 1:
         return bool(count == 1)
     check_rows(edge_attr, "edge_attr", count, "edge")

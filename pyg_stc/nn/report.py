@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import torch
 
-from pyg_stc.fusion.steps import fusion_of
+from pyg_stc.fusion.state import fusion_of
 from pyg_stc.nn.acceleration import ALWAYS_FUSED, check_model, fusable_modules
-from pyg_stc.nn.drop_in import DropIn
+from pyg_stc.nn.drop_in import HAND_WRITTEN, DropIn
 
 
 class LayerReport(NamedTuple):
@@ -55,16 +55,16 @@ def fusion_report(model: torch.nn.Module) -> FusionReport:
 
 
 def _describe(name: str, layer: torch.nn.Module) -> LayerReport:
-    fusion, kernels = fusion_of(layer), ()
+    fusion, kernels = fusion_of(layer), tuple[str, ...]()
     if fusion is None and isinstance(layer, (*ALWAYS_FUSED, DropIn)):
         reason = "fuse is False" if isinstance(layer, ALWAYS_FUSED) and not layer.fuse else ""
-        return LayerReport(name, type(layer).__name__, not reason, reason, ("hand-written",))
+        return LayerReport(name, type(layer).__name__, not reason, reason, HAND_WRITTEN.kernels)
     if fusion is None:
         reason = "accelerate has not been given this layer"
-    elif fusion.outcomes is None:
-        reason = "it has not been called"
     elif not fusion.outcomes:
-        reason = "its forward did not call propagate"
+        reason = (
+            "its forward did not call propagate" if fusion.was_called else "it has not been called"
+        )
     else:
         reason = "; ".join(dict.fromkeys(x.reason for x in fusion.outcomes if x.reason))
         kernels = tuple(dict.fromkeys(kernel for x in fusion.outcomes for kernel in x.kernels))

@@ -53,7 +53,7 @@ def needs_plain_backward(grad: Tensor) -> bool:
 
 
 def has_hooks(module: torch.nn.Module) -> bool:
-    """Whether calling ``module`` does more than its class's ``forward``. A lazy module has a hook."""
+    """Whether calling ``module`` does more than its class's ``forward``, as a lazy one does."""
     return bool(
         MISSING is not None
         or "forward" in vars(module)

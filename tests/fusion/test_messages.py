@@ -9,7 +9,6 @@ from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 from torch_geometric.utils import scatter, softmax
 
-from pyg_stc.fusion import blocks
 from pyg_stc.nn import accelerate, fusion_report
 from tests.fusion.helpers import EDGES, NODES, WIDTH, LargestTensor, Layer, check, graph, leaf
 
@@ -67,8 +66,7 @@ def test_fused_messages(name, aggr):
 
 
 @pytest.mark.parametrize("name", FUSED)
-def test_no_tensor_of_edges_by_channels(name, monkeypatch):
-    monkeypatch.setattr(blocks, "_LEAST_EDGES", 300)
+def test_no_tensor_of_edges_by_channels(name):
     edges = 2000
     x, index, attr = leaf(NODES, WIDTH), graph(edges), torch.randn(edges, WIDTH).double()
     layer = accelerate(Layer(FUSED[name], ["mean", "max"]).double(), min_edges=0)

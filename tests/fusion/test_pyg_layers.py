@@ -67,7 +67,8 @@ CASES = [
     case("GPSConv", PLAIN, C, pyg.GINConv(mlp(C)), 2),
     case("GatedGraphConv", WEIGHTED, C, 2),
     case("GeneralConv", WITH_ATTR, C, 4, 3, heads=2, attention=True),
-    case("GeneralConv", PLAIN, C, 4, None, "max", directed_msg=False, attention=True, attention_type="dot_product"),
+    case("GeneralConv", PLAIN, C, 4, aggr="max", directed_msg=False),
+    case("GeneralConv", PLAIN, C, 4, attention=True, attention_type="dot_product"),
     case("GraphConv", WEIGHTED, C, 4, "min"),
     case("HANConv", (FEATURES, RELATIONS), C, 8, METADATA, 2, dropout=0.3),
     case("HEATConv", (X, INDEX, NODE_TYPES, TYPES, ATTR), C, 4, 2, 3, 2, 3, 2, 2),
@@ -149,4 +150,4 @@ def test_no_class_is_left_out():
 )
 def test_pooling_uses_our_softmax(make):
     (row,) = check(make(), leaf(EDGES, C), INDEX[1].sort().values, dim_size=NODES)
-    assert {"scatter_softmax", "softmax statistics"} & set(row.kernels), row
+    assert {"scatter_softmax", "attend"} & set(row.kernels), row

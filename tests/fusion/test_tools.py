@@ -190,7 +190,8 @@ DERIVATIVES = {
 @pytest.mark.parametrize("how", DERIVATIVES)
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
 def test_other_derivatives_and_tracers(how, models):
-    functions = [lambda x, f=model.double().requires_grad_(False): f(x, INDEX) for model in models]
+    frozen = [model.double().requires_grad_(False) for model in models]
+    functions = [lambda x, model=model: model(x, INDEX) for model in frozen]
     assert_close(*(DERIVATIVES[how](f, X.double()) for f in functions))
 
 

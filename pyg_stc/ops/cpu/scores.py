@@ -64,7 +64,7 @@ def scores_backward(
     if att is not None:  # it is applied afterwards, once for each row and not for each entry
         formula = formula._replace(steps=formula.steps[:-1])
     vectors, dtype = (source, target, edge), grad.dtype
-    wanted, grads = (0, 1) if edge is None else (0, 1, 2), {}
+    wanted, grads = (0, 1) if edge is None else (0, 1, 2), dict[int, Tensor]()
     for program, served in programs.backward(formula, wanted):
         segments = by_source if program.by_source else by_target
         outputs = [(inputs[at].shape, dtype) for at in served]
@@ -74,7 +74,9 @@ def scores_backward(
     if att is not None:  # LeakyReLU is its slope times its input, which these sums hold
         grad_att = torch.stack([_dot_by_column(grads[at], inputs[at]) for at in wanted]).sum(0)
         grads = {at: sums.mul_(att) for at, sums in grads.items()}
-    return *(None if x is None else cast(grads[at], x.dtype) for at, x in enumerate(vectors)), grad_att
+    return *(
+        None if x is None else cast(grads[at], x.dtype) for at, x in enumerate(vectors)
+    ), grad_att
 
 
 def _dot_by_column(a: Tensor, b: Tensor) -> Tensor:

@@ -150,7 +150,7 @@ def maximize_chunks(
 
 @triton.jit
 def raise_maximum(peak: tl.tensor, tile: tl.tensor) -> tl.tensor:
-    """The larger of ``peak`` and the tile's entries. A NaN wins, which in ``tl.max`` it does not."""
+    """The larger of ``peak`` and the tile's entries. Unlike in ``tl.max``, a NaN wins."""
     largest = tl.max(tile, axis=0, keep_dims=True)
     return tl.where(largest > peak, largest, peak) + over_entries(tl.where(tile == tile, 0.0, tile))
 

@@ -1,6 +1,6 @@
 """The elementwise functions that a kernel can hold, each with torch's gradient, kinks included.
 
-A truth value is 0 or 1. To add a function, list it here and in ``fusion/recording.py``.
+A truth value is 0 or 1. To add a function, list it here and in ``fusion/recording/pointwise.py``.
 """
 
 import math

@@ -1,0 +1,99 @@
+"""The lazy tensors of one call, and giving them their numbers when unknown code needs those.
+
+Such code may edit what it gets. So a tensor and its views are settled on the same memory, and what
+depends on them is computed first or, if they are narrow, given a copy.
+"""
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pyg_stc.fusion.context import Context
+from pyg_stc.fusion.evaluation import apply, evaluate, replay
+from pyg_stc.fusion.expression import EDGE_INDEX, INDEX, STORED, VIEWS, ZEROS, Node, walk
+from pyg_stc.fusion.lazy import Lazy, become, is_pending, numbers_of
+
+
+class LiveTensors:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._references: dict[int, weakref.ref[Lazy]] = {}  # in the order of their making
+
+    def add(self, lazy: Lazy) -> Lazy:
+        self._references.pop(id(lazy), None)  # that of a tensor which has gone
+        self._references[id(lazy)] = weakref.ref(lazy)
+        return lazy
+
+    def pending(self) -> list[Lazy]:
+        return [lazy for ref in self._references.values() if (lazy := ref()) is not None]
+
+    def fill(self, lazy: Lazy, value: Tensor) -> Tensor:
+        """Make it plain, with these numbers."""
+        del self._references[id(lazy)]  # torch swaps no tensor that has a weak reference
+        return become(lazy, value)
+
+    def replace(self, old: Lazy, new: Lazy) -> Lazy:
+        """Make ``old`` what ``new`` is, its tie to the inputs included."""
+        del self._references[id(old)], self._references[id(new)]
+        torch.utils.swap_tensors(old, new)
+        return self.add(old)
+
+    def settle(self, lazy: Lazy, cause: str) -> Tensor:
+        """For code that may do anything with it."""
+        if lazy.numbers is not None:
+            return numbers_of(lazy)
+        context, base = self._context, _base(lazy.node)
+        is_wide = context.is_wide(base)
+        if is_wide:
+            context.stop(cause)
+        with context.modes.restored():
+            result = self._share(lazy, replay if is_wide else evaluate)
+            if not is_wide and base.op not in (INDEX, EDGE_INDEX):
+                base.value = base.value.clone()
+        for other in self.pending() if is_wide else []:
+            if is_pending(other) and base in walk(other.node):
+                self.settle(other, cause)
+        return result
+
+    def settle_kept(self, lazy: Lazy, how: str) -> None:
+        """For a layer that only holds it, so that the rest stays fused."""
+        context, base = self._context, _base(lazy.node)
+        if context.is_wide(base) and base.op != STORED:
+            context.stopped = context.stopped or f"a tensor of edges by channels is {how}"
+        with context.modes.restored():
+            self._share(lazy, evaluate)
+
+    def settle_all(self, cause: str) -> None:
+        for lazy in self.pending():
+            if is_pending(lazy):
+                self.settle(lazy, cause)
+
+    def _share(self, asking: Lazy, compute: Callable[[Node, Context], Any]) -> Tensor:
+        """Settle a tensor, its base and that one's other views on the same memory."""
+        context, base = self._context, _base(asking.node)
+        if base.op == ZEROS:
+            base.value = torch.zeros(base.shape, dtype=base.dtype, device=context.graph.device)
+        result: Tensor = compute(base, context)
+        base.value, base.detail = result, None if base.op == STORED else base.detail
+        context.rewritten.clear()
+        for lazy in self.pending():
+            if _base(node := lazy.node) is base:
+                real = self.fill(lazy, self._view(node))
+                base.value = real if node is base else base.value
+                result = real if lazy is asking else result
+        return result
+
+    def _view(self, node: Node) -> Tensor:
+        if node.op in VIEWS:
+            return apply(node, [self._view(node.operands[0])], self._context)
+        value: Tensor = node.value
+        return value
+
+
+def _base(node: Node) -> Node:
+    while node.op in VIEWS:
+        node = node.operands[0]
+    return node
