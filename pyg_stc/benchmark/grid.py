@@ -175,7 +175,7 @@ def _layer_points(
     for edges, layer, variant, channels in product(sizes, names, variants, widths):
         if variant == layers.DROPOUT and layer not in layers.WITH_DROPOUT:
             continue
-        if variant == layers.NEW_GRAPH and layer == "GINEConv":  # its features follow the order
+        if variant == layers.NEW_GRAPH and layer in layers.WITH_EDGE_FEATURES:
             continue
         nodes = options.nodes or max(min(edges // 5, 20_000), edges // 25, 1)
         title = layer if variant == layers.PLAIN else f"{layer}, {variant}"

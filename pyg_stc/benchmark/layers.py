@@ -19,6 +19,8 @@ from pyg_stc.nn import accelerate
 
 PLAIN, DROPOUT, NEW_GRAPH = "plain", "dropout", "new graph"
 VARIANTS = (PLAIN, DROPOUT, NEW_GRAPH)
+_EDGE_DIM = 16
+WITH_EDGE_FEATURES = ("GINEConv", "GINEConv-Linear", "NNConv")
 _EDGE_TYPE = ("node", "to", "node")
 _METADATA = (["node"], [_EDGE_TYPE])
 
@@ -46,6 +48,8 @@ LAYERS: dict[str, Callable[[int, int, float], Any]] = {
     "GINConv": lambda c, *_: pyg.GINConv(Linear(c, c)),
     "GraphConv": lambda c, *_: pyg.GraphConv(c, c),
     "GINEConv": lambda c, *_: pyg.GINEConv(Linear(c, c)),
+    "GINEConv-Linear": lambda c, *_: pyg.GINEConv(Linear(c, c), edge_dim=_EDGE_DIM),
+    "NNConv": lambda c, *_: pyg.NNConv(c, 4, Linear(_EDGE_DIM, 4 * c)),
     "ResGatedGraphConv": lambda c, *_: pyg.ResGatedGraphConv(c, c),
     "EdgeConv": lambda c, *_: pyg.EdgeConv(Sequential(Linear(2 * c, c), ReLU())),
     "EdgeConv-MLP": lambda c, *_: pyg.EdgeConv(Sequential(Linear(2 * c, c), ReLU(), Linear(c, c))),
@@ -71,7 +75,9 @@ def layer(shape: Shape, kernels: dict[str, Kernel]) -> Problem:
     shuffled = torch.randperm(len(merged), generator=torch.Generator().manual_seed(0))
     by_target = torch.stack([merged % nodes, merged // nodes])
     edge_index = by_target[:, shuffled.to(given.device)]
-    sizes = [(nodes, shape.channels), *[(len(merged), shape.channels)] * (name == "GINEConv")]
+    sizes = [(nodes, shape.channels)]
+    if name in WITH_EDGE_FEATURES:
+        sizes.append((len(merged), shape.channels if name == "GINEConv" else _EDGE_DIM))
     x, *attr = shape.leaves(*sizes)
     theirs = shape.cast(LAYERS[name](shape.channels, shape.heads, 0.5 * (variant == DROPOUT)))
     ours, floor = (accelerate(_twin(theirs), min_edges=least) for least in (None, 0))

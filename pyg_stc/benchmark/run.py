@@ -2,13 +2,13 @@
 
 import argparse
 import sys
-import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import product
+from time import monotonic
 
 import psutil
 import torch
@@ -96,14 +96,14 @@ def _rows(point: grid.Point, options: argparse.Namespace) -> list[Row]:
 def _run(options: argparse.Namespace) -> tuple[list[Row], int]:
     """The rows, and the number of shapes that the time did not allow."""
     torch.set_num_threads(options.threads or torch.get_num_threads())
-    deadline = time.monotonic() + (options.seconds or float("inf"))
+    deadline = monotonic() + (options.seconds or float("inf"))
     machine, rows = describe(torch.device(options.device)), list[Row]()
     print("; ".join(f"{key}: {value}" for key, value in machine.items()))
     for name in _OUTPUTS:
         (options.out / name).unlink(missing_ok=True)
     shapes = list(product(options.states, grid.points(options)))
     for done, (state, point) in enumerate(shapes):
-        if time.monotonic() > deadline:
+        if monotonic() > deadline:
             return rows, len(shapes) - done
         with allocator.in_state(state), _memory_limit(options):
             new = [row | {"allocator": state} | machine for row in _rows(point, options)]

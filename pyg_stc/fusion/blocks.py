@@ -26,7 +26,7 @@ from pyg_stc.ops.modes import needs_plain_backward
 from pyg_stc.ops.registry import gradients_of
 
 # Numbers in a block's widest tensor: enough that Python's share of a block is small.
-_CPU_BLOCK, _GPU_BLOCK = 1 << 21, 1 << 25
+_CPU_BLOCK, _GPU_BLOCK = 1 << 22, 1 << 25
 _FEWEST_BLOCKS = 4
 Compute = Callable[[Node, Context], Any]
 
@@ -51,14 +51,14 @@ class _Plan(NamedTuple):
             for leaf in self.leaves
         ]
 
-    def rows_written(self, block: Block) -> Tensor:
+    def rows_written(self, block: Block) -> Any:
         return block.nodes[self.into] if self.is_reduced else block.edges
 
     def run(self, block: Block | None, *inputs: Any) -> Tensor:
         """The same expression on a block's inputs, or without a block on all of them at once."""
         context = replace(self.context, uses_blocks=False, rewritten={}, ran=[])
         if block is not None:
-            context.graph, context.counts = block.graph, [len(nodes) for nodes in block.nodes]
+            context.graph, context.counts = block.graph, [*block.counts]
         new = {leaf: _leaf_on(leaf, x) for leaf, x in zip(self.leaves, inputs, strict=True)}
         for node in self.steps:
             new[node] = replace(node, operands=tuple(new[x] for x in node.operands))
@@ -159,4 +159,4 @@ def _add(total: Tensor | None, part: Tensor, rows: Tensor | None, shape: torch.S
     total = part.new_zeros(shape) if total is None else total
     if rows is None:
         return total.add_(part)
-    return total.index_copy_(0, rows, total.index_select(0, rows).add_(part))
+    return total.index_add_(0, rows, part)

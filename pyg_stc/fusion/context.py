@@ -66,11 +66,12 @@ class Context:
     def stop(self, cause: str) -> None:
         self.stopped, self.uses_blocks = self.stopped or cause, False
 
-    def has_count(self, side: int, count: int) -> bool:
-        """Whether the side has so many nodes. The first to ask settles it."""
-        if self.counts[side] is None:
+    def takes_count(self, side: int, count: int) -> bool:
+        """Whether a tensor of so many rows covers a side. The first one sets the side's count."""
+        own = self.counts[side]
+        if own is None:
             self.counts[side] = count
-        return self.counts[side] == count
+        return own in (None, count) or min(count, own or 0) >= self.graph.least_count(side)
 
     def size(self) -> tuple[int, int]:
         first, second = (

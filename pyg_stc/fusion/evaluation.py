@@ -19,6 +19,7 @@ from pyg_stc.fusion.expression import (
     VIEWS,
     Node,
     walk,
+    with_rows,
 )
 from pyg_stc.fusion.rewrites import rewrite
 from pyg_stc.ops.dtypes import cast
@@ -149,7 +150,7 @@ def _reduction(node: Node, context: Context) -> Tensor:
         negate = FUNCTIONS["neg"].in_torch
         values = Node("neg", values.shape, values.dtype, (values,), negate)
     out = _reduce(rewrite(values, context), SUM if how.kind == SUM else MAX, how.side, context)
-    out = 0 - out if how.kind == "min" else out
+    out = with_rows(0 - out if how.kind == "min" else out, how.count)
     return cast(out + how.offset if how.offset else out, node.dtype)
 
 

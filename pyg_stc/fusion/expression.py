@@ -114,6 +114,13 @@ def walk(root: Node, enters: Callable[[Node], bool] = lambda _: True) -> Iterato
                 stack += [(operand, False) for operand in reversed(node.operands)]
 
 
+def with_rows(tensor: Tensor, count: int) -> Tensor:
+    """Cut to ``count`` rows, or filled up with zeros."""
+    if len(tensor) >= count:
+        return tensor if len(tensor) == count else tensor[:count]
+    return torch.cat([tensor, tensor.new_zeros(count - len(tensor), *tensor.shape[1:])])
+
+
 def side_of(index: Node) -> int | None:
     """Which row of ``edge_index`` this is, reshaped or broadcast."""
     while index.op in ("reshape", "expand", "contiguous"):

@@ -52,9 +52,18 @@ class Graph:
         blocks = []
         for start, stop in pairwise(cuts):
             edges = by_node.entry[start:stop].long()
-            ends = self.edge_index.index_select(1, edges).long()
-            nodes, numbers = zip(*(row.unique(return_inverse=True) for row in ends), strict=True)
-            blocks.append(Block(Graph(torch.stack(numbers)), nodes, edges))
+            ends, nodes = self.edge_index.index_select(1, edges).long(), list[Tensor | None]()
+            for own, row in enumerate(ends):
+                used, numbers = row.unique(return_inverse=True)
+                is_few = (
+                    own == side or 4 * len(used) < counts[own]
+                )  # or copying their rows is waste
+                nodes.append(used if is_few else None)
+                ends[own] = numbers if is_few else row
+            sizes = [
+                n if used is None else len(used) for n, used in zip(counts, nodes, strict=True)
+            ]
+            blocks.append(Block(Graph(ends), sizes, nodes, edges))
         return blocks
 
     def _once(self, key: Hashable, compute: Callable[[], T]) -> T:
@@ -69,7 +78,8 @@ class Block(NamedTuple):
     """A part of a graph, renumbered, with the whole graph's numbers of its nodes and edges."""
 
     graph: Graph
-    nodes: tuple[Tensor, ...]  # of each side
+    counts: list[int]  # of each side's nodes
+    nodes: list[Tensor | None]  # None for a side that keeps all its nodes
     edges: Tensor
 
 

@@ -7,7 +7,17 @@ import torch
 from torch import Tensor
 
 from pyg_stc.fusion.context import Context
-from pyg_stc.fusion.expression import GATHER, REDUCE, SOFTMAX, Node, Reduction, SoftmaxOf, side_of
+from pyg_stc.fusion.expression import (
+    GATHER,
+    REDUCE,
+    SOFTMAX,
+    Node,
+    Reduction,
+    SoftmaxOf,
+    existing,
+    side_of,
+    with_rows,
+)
 from pyg_stc.fusion.recording import require
 
 _KINDS = {"sum": "sum", "amax": "max", "amin": "min"}
@@ -31,7 +41,7 @@ def scatter(
     require(not settings and dim in (0, -len(shape)) and shape[1:] == values.shape)
     require(index.shape == (() if name == "index_add" else values.shape))
     require(out.dtype == values.dtype and out.dtype.is_floating_point and values.width)
-    require(side is not None and context.has_count(side, shape[0]))
+    require(side is not None and context.takes_count(side, shape[0]))
     assert side is not None
     how = Reduction(kind, side, shape[0])
     return Node(
@@ -48,6 +58,16 @@ def may_be_in_a_softmax(node: Node) -> bool:
 def with_offset(node: Node, offset: Any) -> Node:
     require(node.op == REDUCE and type(offset) is float and not node.detail.offset)
     return replace(node, detail=replace(node.detail, offset=offset), value=None)
+
+
+def with_count(table: Node, count: Any) -> Node:
+    """A table with so many rows. Those that it gains or loses belong to no edge."""
+    if table.shape[0] == count:
+        return table
+    if table.op != REDUCE:
+        return existing(table.op, with_rows(table.value, count))
+    detail = replace(table.detail, count=count)
+    return replace(table, shape=(count, *table.shape[1:]), detail=detail, value=None)
 
 
 def as_softmax(node: Node) -> Node:

@@ -5,7 +5,8 @@ depends on them is computed first or, if they are narrow, given a copy.
 """
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -15,12 +16,17 @@ from pyg_stc.fusion.context import Context
 from pyg_stc.fusion.evaluation import apply, evaluate, replay
 from pyg_stc.fusion.expression import EDGE_INDEX, INDEX, STORED, VIEWS, ZEROS, Node, walk
 from pyg_stc.fusion.lazy import Lazy, become, is_pending, numbers_of
+from pyg_stc.ops.modes import saved_tensor_hooks
 
 
 class LiveTensors:
     def __init__(self, context: Context) -> None:
-        self._context = context
+        self._context, self._hooks = context, saved_tensor_hooks()
         self._references: dict[int, weakref.ref[Lazy]] = {}  # in the order of their making
+
+    def is_as_at_the_start(self) -> bool:
+        """False within a ``no_grad``, an autocast or a checkpoint that the message has entered."""
+        return self._context.modes.hold() and saved_tensor_hooks() == self._hooks
 
     def add(self, lazy: Lazy) -> Lazy:
         self._references.pop(id(lazy), None)  # that of a tensor which has gone
@@ -49,7 +55,13 @@ class LiveTensors:
         is_wide = context.is_wide(base)
         if is_wide:
             context.stop(cause)
-        with context.modes.restored():
+            inputs = set(walk(base)) - {base}  # its gradient must pass through those that are held
+            for other in self.pending():
+                if is_pending(other) and other.node in inputs and context.is_wide(other.node):
+                    self.settle(other, cause)
+            if not is_pending(lazy):  # it was among what depends on them
+                return numbers_of(lazy) if type(lazy) is Lazy else lazy
+        with self._as_at_the_start():
             result = self._share(lazy, replay if is_wide else evaluate)
             if not is_wide and base.op not in (INDEX, EDGE_INDEX):
                 base.value = base.value.clone()
@@ -63,13 +75,22 @@ class LiveTensors:
         context, base = self._context, _base(lazy.node)
         if context.is_wide(base) and base.op != STORED:
             context.stopped = context.stopped or f"a tensor of edges by channels is {how}"
-        with context.modes.restored():
+        with self._as_at_the_start():
             self._share(lazy, evaluate)
 
     def settle_all(self, cause: str) -> None:
         for lazy in self.pending():
             if is_pending(lazy):
                 self.settle(lazy, cause)
+
+    @contextmanager
+    def _as_at_the_start(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            stack.enter_context(self._context.modes.restored())
+            if saved_tensor_hooks() != self._hooks:
+                hooks = self._hooks or (Tensor.detach, lambda saved: saved)
+                stack.enter_context(torch.autograd.graph.saved_tensors_hooks(*hooks))
+            yield
 
     def _share(self, asking: Lazy, compute: Callable[[Node, Context], Any]) -> Tensor:
         """Settle a tensor, its base and that one's other views on the same memory."""

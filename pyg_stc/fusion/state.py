@@ -14,7 +14,7 @@ from pyg_stc.fusion.graph import Graph, find_graph
 ATTRIBUTE = "pyg_stc_fusion"
 _LIBRARIES = tuple(str(Path(file).parent / "_")[:-1] for file in (torch.__file__, __file__))
 _KEPT_GRAPHS = 16  # of one call, as of a layer that loops over edge types
-_INDEX_COST = 32  # PyG takes as long for an edge's indices as for this many channels
+_EDGE_COST = 128  # apart from its channels, an edge costs PyG as much as this many more
 
 
 class LeastWork(NamedTuple):
@@ -25,8 +25,8 @@ class LeastWork(NamedTuple):
     in_blocks: int
 
 
-ON_CPU, ON_GPU = LeastWork(1 << 15, 1 << 20, 1 << 24), LeastWork(1 << 22, 1 << 25, 1 << 28)
-FEWEST_EDGES = 256  # below this nothing gains, however wide
+ON_CPU, ON_GPU = LeastWork(1 << 17, 5 << 19, 1 << 24), LeastWork(1 << 23, 1 << 26, 1 << 28)
+_FEWEST_TRACED_EDGES = 8192  # below this, even finding the width would show in the time
 
 
 class Outcome(NamedTuple):
@@ -42,7 +42,7 @@ TOO_SMALL = Outcome("the graph is too small to gain")
 class Fusion:
     def __init__(self, backend: str | None, min_edges: int | None) -> None:
         self.backend, self.min_edges = backend, min_edges
-        self.fewest_edges = FEWEST_EDGES if min_edges is None else max(min_edges, 2)
+        self.fewest_edges = _FEWEST_TRACED_EDGES if min_edges is None else max(min_edges, 2)
         self.outcomes: dict[Outcome, None] = {}  # those of the last call, in order
         self.was_called = False
         self._graphs: deque[Graph] = deque(maxlen=_KEPT_GRAPHS)
@@ -62,12 +62,12 @@ class Fusion:
         return ON_CPU if index.is_cpu else ON_GPU
 
     def is_too_small(self, index: Tensor, width: int, is_hand_written: bool = False) -> bool:
-        if (edges := index.shape[-1]) < self.fewest_edges:
-            return True
-        least = self.least_work(index)
-        return edges * (width + _INDEX_COST) < (
-            least.hand_written if is_hand_written else least.traced
-        )
+        edges, least = index.shape[-1], self.least_work(index)
+        if is_hand_written:
+            return (
+                edges < (self.min_edges or 0) or edges * (width + _EDGE_COST) < least.hand_written
+            )
+        return edges < self.fewest_edges or edges * (width + _EDGE_COST) < least.traced
 
     def graph_of(self, edge_index: Tensor) -> Graph:
         graph = find_graph(edge_index, [*self._graphs.copy(), *self._earlier_graphs.copy()])

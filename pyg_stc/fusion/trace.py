@@ -24,6 +24,7 @@ from pyg_stc.fusion.expression import (
     existing,
     gather,
     side_of,
+    with_rows,
 )
 from pyg_stc.fusion.lazy import Lazy, as_plain, is_pending, numbers_of, replace_lazy
 from pyg_stc.fusion.recording import HANDLERS, functions_named, require
@@ -77,7 +78,7 @@ class Trace:
     # What lazy tensors call.
 
     def call(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        if self.context.modes.hold():
+        if self._live.is_as_at_the_start():
             try:
                 if func in reductions.SCATTERS:
                     node = self._record_scatter(func, *args, **kwargs)
@@ -115,18 +116,20 @@ class Trace:
         return existing(CONSTANT, argument.to(self.device, copy=True))
 
     def gather(self, table: Any, side: int) -> Node:
+        context = self.context
         if isinstance(table, Node) and table.op == REDUCE:
-            require(self.context.has_count(side, table.shape[0]))
-            return gather(table, side)
-        if self._copies_tables or isinstance(table, Node):
+            rows = table
+        elif self._copies_tables or isinstance(table, Node):
             rows = self.constant(table)
         else:
             require(type(table) in _PLAIN_TYPES and table.layout == torch.strided)
+            require(table.device == self.device)
             rows = existing(CONSTANT, table)
-        require(rows.value.device == self.device and rows.width and not rows.dtype.is_complex)
-        require(self.context.has_count(side, rows.shape[0]))
-        node = gather(rows, side)
-        self.context.widest = max(self.context.widest, node.width)
+        require(
+            rows.width and not rows.dtype.is_complex and context.takes_count(side, rows.shape[0])
+        )
+        node = gather(reductions.with_count(rows, context.counts[side]), side)
+        context.widest = max(context.widest, node.width)
         return node
 
     # Recording.
@@ -195,7 +198,8 @@ class Trace:
             if is_pending(kept) and kept.owner is self:
                 self._live.settle_kept(kept, f"kept as self.{name}")
         if values.op == STORED and values.detail == _ONES and node.detail.kind == "sum":
-            result = context.graph.degrees(context.size(), node.detail.side).to(node.dtype)
+            degrees = context.graph.degrees(context.size(), node.detail.side)
+            result = with_rows(degrees.to(node.dtype), node.detail.count)
         else:
             result = evaluate(node, context)
         if not is_zeros:
@@ -249,7 +253,7 @@ class Trace:
         result = func(*real_args, **real_kwargs)
         if args and type(args[0]) is Lazy and result is real_args[0]:  # as after an edit in place
             return args[0]
-        if not self._has_edge_rows(result) or not self.context.modes.hold():
+        if not self._has_edge_rows(result) or not self._live.is_as_at_the_start():
             return result
         inputs += _tensors_in([*real_args, *real_kwargs.values()])
         memory = result.untyped_storage()

@@ -1,10 +1,13 @@
 """Asking torch how the current call is being run. All uses of its private functions are here."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 try:
     from torch._C import _are_functorch_transforms_active, _is_tracing
+    from torch._C._autograd import _top_saved_tensors_default_hooks
     from torch._C._functorch import is_legacy_batchedtensor
     from torch.autograd import forward_ad
     from torch.nn.modules.module import _has_any_global_hook
@@ -45,6 +48,11 @@ def is_symbolic() -> bool:
         torch._C._get_dispatch_mode(key) is not None
         for key in torch._C._TorchDispatchModeKey.__members__.values()
     )
+
+
+def saved_tensor_hooks() -> Any:
+    """The pair that packs and unpacks what autograd saves, as within a checkpoint, or ``None``."""
+    return _top_saved_tensors_default_hooks(False)
 
 
 def needs_plain_backward(grad: Tensor) -> bool:

@@ -1,48 +1,102 @@
 import csv
+import itertools
 import subprocess
 import sys
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 import torch
 
-from pyg_stc.benchmark import cases, grid, measure, report, structures
+from pyg_stc import ops
+from pyg_stc.benchmark import allocator, cases, grid, layers, measure, rows, run, structures, tables
 
 pytestmark = pytest.mark.slow
 
-CPU = torch.device("cpu")
-EXAMPLE = "benchmarks/kernels/example_contender.py:attend"
-# Runs the command where the packages that a GPU machine may lack cannot be imported.
-BARE = """
-import runpy, sys
-sys.modules.update(dict.fromkeys(sys.argv.pop(1).split()))
-runpy.run_module("pyg_stc.benchmark", run_name="__main__")
-"""
+CPU, ROOT = torch.device("cpu"), Path(__file__).parents[2]
+EXAMPLE = "examples/contender.py:attend"
 
 
-def command(*arguments, without="gensim nltk regex rich safetensors stopwordsiso typer chardet"):
-    return subprocess.run(
-        [sys.executable, "-c", BARE, without, *map(str, arguments)], capture_output=True, text=True
-    )
+def command(*arguments):
+    command = [sys.executable, "-m", "pyg_stc", "benchmark", "--device", "cpu"]
+    return subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True)
 
 
 def test_quick_run_checks_and_times_every_case(tmp_path):
-    run = command("--quick", "--out", tmp_path)
-    assert run.returncode == 0, run.stderr
-    rows = report.read(tmp_path / "kernels.csv")
-    assert {row["case"] for row in rows} == set(grid.CASES)
+    result = command("--quick", "--entries", "2k", "--out", tmp_path)
+    assert result.returncode == 0, result.stderr
+    found = rows.read(tmp_path / "kernels.csv")
+    assert {row["case"] for row in found} == set(grid.CASES)
+    assert {row["allocator"] for row in found} == set(allocator.states(CPU))
     absent = {
         name for name in ("torch-scatter", "torch-sparse") if not find_spec(name.replace("-", "_"))
     }
-    for row in rows:
+    for row in found:
         assert row["status"] == ("not installed" if row["contender"] in absent else "ok"), row
         assert f"torch {torch.__version__[:3]}" in row["versions"]
         if row["total_ms"]:
             assert 0 < float(row["forward_ms"]) < float(row["total_ms"])
-    assert {row["contender"] for row in rows} >= {report.BUILD, cases.PUBLISHED, cases.PTR}
-    assert report.summary(rows) in run.stdout
+    names = {row["contender"] for row in found}
+    assert names >= {rows.BUILD, cases.PUBLISHED, cases.PTR, cases.SPARSE}
+    assert tables.markdown(found) in result.stdout
     assert (tmp_path / "kernels.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("name", layers.LAYERS)
+def test_every_layer_agrees_with_pyg_and_with_its_sparse_form(name, tmp_path):
+    flags = "--device cpu --entries 300 --channels 8 --heads 2 --structure power-law --rounds 1"
+    run.main([*flags.split(), "--layer", name, "--allocator", "default", "--out", str(tmp_path)])
+    assert {row["status"] for row in rows.read(tmp_path / "kernels.csv")} == {"ok"}
+
+
+def test_the_report_is_of_this_run_alone_and_has_the_contender(tmp_path):
+    (tmp_path / "report.md").write_text("An earlier run")
+    flags = ["--device", "cpu", "--quick", "--entries", "500", "--out", str(tmp_path)]
+    run.main([*flags, "--contender", EXAMPLE, "--dtype", "float32", "bfloat16"])
+    report = (tmp_path / "report.md").read_text()
+    assert "earlier" not in report
+    for dtype in ("float32", "bfloat16"):
+        assert f"| contender.py:attend | attend, documents, 500, 1 x 64, {dtype} |" in report
+
+
+def test_a_run_that_is_out_of_time_or_wrong_fails(tmp_path, monkeypatch):
+    flags = f"--device cpu --quick --entries 500 --case spmm --out {tmp_path}".split()
+    with monkeypatch.context() as patch:
+        patch.setattr(run, "monotonic", partial(next, itertools.count(0, 10)))
+        with pytest.raises(ValueError, match="were not run within --seconds"):
+            run.main([*flags, "--seconds", "1"])
+    assert "This run is incomplete" in (tmp_path / "report.md").read_text()
+    monkeypatch.setattr(ops, "spmm", lambda *args, right=ops.spmm: 2 * right(*args))
+    with pytest.raises(ValueError, match="failed, disagreed"):
+        run.main(flags)
+    assert "pyg_stc: disagrees" in (tmp_path / "report.md").read_text()
+
+
+def test_a_bad_flag_gives_one_message():
+    result = command("--contender", "nowhere.py:f")
+    assert result.returncode == 1
+    assert result.stderr.splitlines()[-1].startswith("error: --contender 'nowhere.py:f'")
+    assert "Traceback" not in result.stderr
+
+
+@pytest.mark.skipif(allocator.RETAINED not in allocator.states(CPU), reason="needs glibc")
+def test_a_retained_heap_faults_no_pages():
+    code = """
+import ctypes, resource
+from pyg_stc.benchmark import allocator
+def faults():
+    for _ in range(2):
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        ctypes.create_string_buffer(1 << 28)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+with allocator.in_state(allocator.RETAINED):
+    print(faults())
+print(faults())
+"""
+    printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    retained, afterwards = map(int, printed.split())
+    assert retained < 20 < 100 < afterwards
 
 
 def options(*arguments):
@@ -105,12 +159,13 @@ def test_peak_memory_counts_torch_and_numpy():
 
 
 def test_summary_shows_a_baseline_that_wins():
-    shape = dict.fromkeys(report.SHAPE, "") | {"case": "spmm", "size": "1000", "dtype": "float32"}
+    shape = dict.fromkeys(rows.SHAPE, "") | {"case": "spmm", "size": "1000", "dtype": "float32"}
+    shape["allocator"] = allocator.DEFAULT
     times = [("64", cases.EAGER, "4"), ("64", cases.BAG, "0.5"), ("300", cases.EAGER, "8")]
     times += [("300", cases.BAG, "1.5"), ("300", "mine", "0.1"), ("300", cases.SCATTER, "")]
-    rows = [shape | {"channels": c, "contender": name, "times_ours": t} for c, name, t in times]
-    assert report.summary(rows).splitlines()[-1] == (
-        "| `spmm` | 1,000 | 2 | 6.0 (4.0 to 8.0) | 1.0 (0.5 to 1.5) | embedding_bag |  | 1 |"
+    found = [shape | {"channels": c, "contender": name, "times_ours": t} for c, name, t in times]
+    assert tables.kernel_table(found).splitlines()[-1] == (
+        "| `spmm` | 1,000 | 6.0 (4.0 to 8.0) | 1.0 (0.5 to 1.5) | embedding_bag | 1 of 2 |"
     )
 
 
@@ -121,7 +176,7 @@ def test_flags_narrow_the_grid():
     assert {(point.case, point.size, point.dtype) for point in points} == {
         ("attend", 32_000, "float16")
     }
-    assert len(points) == 3 * 3 * 2
+    assert len(points) == 2 * 2  # structures and numbers of heads
 
 
 @pytest.mark.parametrize(
@@ -129,7 +184,8 @@ def test_flags_narrow_the_grid():
     [
         (["--contender", "nowhere.py:f"], "names no file and function"),
         (["--contender", EXAMPLE + "s"], "has no function 'attends'"),
-        (["--contender", "benchmarks/kernels/grid.py:points"], "Pass --case"),
+        (["--contender", "pyg_stc/benchmark/grid.py:points"], "Pass --case"),
+        (["--contender", EXAMPLE, "--case", "layer"], "fits none of the cases"),
         (["--structure", "ohsumed"], "Pass --data"),
         (["--channels", "10", "--heads", "4"], "10 channels cannot be cut into 4 heads"),
     ],
@@ -147,9 +203,9 @@ def test_tile_sweep_checks_each_tile(tmp_path):
 
     flags = f"--device {device} --entries 16 --width 2 4 --rounds 1 --out {tmp_path}"
     sweep.main(flags.split())
-    rows = list(csv.DictReader((tmp_path / "tiles.csv").read_text().splitlines()))
-    assert {row["status"] for row in rows} == {"ok"}
-    assert [row["tile"] for row in rows if row["in_use"] == "True"] == list(tiles.table())
+    trials = list(csv.DictReader((tmp_path / "tiles.csv").read_text().splitlines()))
+    assert {row["status"] for row in trials} == {"ok"}
+    assert [row["tile"] for row in trials if row["in_use"] == "True"] == list(tiles.table())
     assert tiles.read(tmp_path / "tiles.json").keys() == tiles.table().keys()
 
 
@@ -169,18 +225,17 @@ def test_sweep_keeps_a_tile_unless_another_is_clearly_faster_on_all_widths():
 
 
 def test_performance_page_shows_the_committed_rows():
-    root = Path(__file__).parents[2]
-    rows = report.read(root / "benchmarks" / "results" / "kernels-cpu.csv")
-    page = (root / "docs" / "performance.md").read_text(encoding="utf-8")
-    assert report.summary(rows) in page
-    for table in (report.memory_summary, report.layer_summary, report.dense_summary):
-        assert table(rows)
-        assert table(rows) in page
+    page = (ROOT / "docs" / "performance.md").read_text(encoding="utf-8")
+    for path in (ROOT / "benchmarks" / "results").glob("*-cpu.csv"):
+        found = rows.read(path)
+        table = tables.layer_table(found) or tables.kernel_table(found)
+        assert table
+        assert table in page
 
 
 @pytest.mark.parametrize(("column", "value"), [("times_ours", "2,82"), ("size", "500000.0")])
 def test_reformatted_number_in_a_report_is_named(tmp_path, column, value):
-    row = report.read(Path(__file__).parents[2] / "benchmarks" / "results" / "kernels-cpu.csv")[0]
-    report.write(tmp_path / "saved.csv", [row | {column: value}])
+    row = rows.read(ROOT / "benchmarks" / "results" / "kernels-cpu.csv")[0]
+    rows.write(tmp_path / "saved.csv", [row | {column: value}])
     with pytest.raises(ValueError, match=f"'{value}' as {column}"):
-        report.read(tmp_path / "saved.csv")
+        rows.read(tmp_path / "saved.csv")

@@ -60,7 +60,10 @@ def test_each_function_and_its_gradient(name, dtype, backend, device):
 
 @fused_back_ends
 @pytest.mark.parametrize("reduction", ["sum", "max", "edge", "head"])
-@pytest.mark.parametrize(("name", "heads", "channels"), [("hubs", 3, 21), ("mixed", 1, 3)])
+@pytest.mark.parametrize(
+    ("name", "heads", "channels"),
+    [pytest.param("hubs", 3, 21, marks=pytest.mark.slow), ("mixed", 1, 3), ("mixed", 8, 5)],
+)
 def test_every_place_and_reduction(reduction, name, heads, channels, backend, device):
     edge_index, size = structure(name)
     source, target = edge_index

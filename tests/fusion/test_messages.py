@@ -44,6 +44,9 @@ FUSED = {
     "softmax by channel": lambda s, a, b, e, i: softmax(a * b, i, num_nodes=NODES) * e,
     "softmax of a network": lambda s, a, b, e, i: softmax(s.lin(a * b), i, num_nodes=NODES) * b,
     "dropout of weights": lambda s, a, b, e, i: F.dropout((a * b).sum(1, keepdim=True), 0.5) * b,
+    "softmax without a count": lambda s, a, b, e, i: softmax(b[:, :1] + a[:, :1], i) * b,
+    "wide softmax without a count": lambda s, a, b, e, i: softmax(a * b, i) * b,
+    "larger table": lambda s, a, b, e, i: TABLE.repeat(2, 1)[i] * a * b,
     "own gather": lambda s, a, b, e, i: TABLE[i] * b,
     "einsum": lambda s, a, b, e, i: (
         torch.einsum("ec,ec->e", a, b).unsqueeze(1) * (b @ s.lin.weight)
@@ -180,6 +183,10 @@ STOPPED = {
     "mul_ ": lambda s, a, b, e, i: Doubled.apply(a + b).sin(),
     "mul": lambda s, a, b, e, i: Squared.apply(b) + b,
     "linear": lambda s, a, b, e, i: checkpoint(s.lin, a * b, use_reentrant=True).detach() * b,
+    "linear at": lambda s, a, b, e, i: checkpoint(
+        lambda x: F.dropout(s.lin(x)).tanh(), a * b, use_reentrant=False
+    ),
+    "sum": lambda s, a, b, e, i: torch.autograd.grad((a * b).sin().sum(), b, create_graph=True)[0],
     "compiled code": lambda s, a, b, e, i: scripted(a, s.lin(b)) + b,
     "mul_ at": edit_a_view,
     "add_": edit_the_base,
@@ -301,6 +308,17 @@ def test_an_index_out_of_range(bad, side):
     index[side, 5] = bad
     with pytest.raises((IndexError, ValueError), match=f"{bad}|{bad + 1}"):
         accelerate(Layer(FUSED["gated"]).double(), min_edges=0)(x, index, attr)
+
+
+class SourcesOnly(Layer):
+    def message(self, x_j, index):
+        return softmax(self.lin(x_j)[:, :1], index) * x_j
+
+
+def test_a_softmax_that_counts_fewer_nodes_than_the_aggregation():
+    (row,) = check(SourcesOnly(None, "mean"), leaf(NODES, WIDTH), graph())
+    assert row.fused
+    assert row.kernels == ("attend",)
 
 
 class OwnAggregate(Layer):

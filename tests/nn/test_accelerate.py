@@ -33,7 +33,7 @@ class Net(torch.nn.Module):
 
 def both(name, **options):
     theirs = Net(getattr(pyg, name), **options)
-    return accelerate(copy.deepcopy(theirs)), theirs
+    return accelerate(copy.deepcopy(theirs), min_edges=0), theirs
 
 
 def with_gradients(model, *inputs):
@@ -46,7 +46,7 @@ def test_swaps_in_place_and_keeps_the_optimiser(name):
     theirs = Net(getattr(pyg, name))
     model = copy.deepcopy(theirs)
     optimizers = [torch.optim.SGD(net.parameters(), 0.1) for net in (model, theirs)]
-    assert accelerate(model) is model
+    assert accelerate(model, min_edges=0) is model
     assert type(model.first) is getattr(nn, name)
     for net, optimizer in zip((model, theirs), optimizers, strict=True):
         net(X, EDGES).square().sum().backward()
@@ -62,7 +62,7 @@ def test_a_subclass_keeps_its_own_message(base):
         def message(self, x_j, alpha):
             return 0 * x_j
 
-    layer = accelerate(Silent(6, 4))
+    layer = accelerate(Silent(6, 4), min_edges=0)
     assert type(layer) is Silent
     assert layer(X, EDGES).eq(0).all()
 
@@ -72,6 +72,16 @@ def test_bad_arguments_are_named():
         accelerate(Net)
     with pytest.raises(ValueError, match="backend='gpu' is unknown"):
         accelerate(Net(pyg.GATConv), backend="gpu")
+    with pytest.raises(ValueError, match="min_edges=-1 is not a count"):
+        accelerate(Net(pyg.GATConv), min_edges=-1)
+
+
+@every_layer
+def test_a_small_graph_takes_pygs_route(name):
+    model = accelerate(Net(getattr(pyg, name)))
+    for edges, is_fused in ((EDGES, False), (torch.randint(7, (2, 2000)), True)):
+        model(X, edges)
+        assert [row.fused for row in nn.fusion_report(model)] == [is_fused] * 2
 
 
 @every_layer
@@ -88,7 +98,7 @@ def test_lazy_widths_and_copies(name):
 @pytest.mark.parametrize("v2", [False, True])
 def test_pygs_gat_model(v2):
     theirs = pyg.models.GAT(6, 8, 3, 2, v2=v2, heads=2, edge_dim=3, jk="cat")
-    model, attr = accelerate(copy.deepcopy(theirs)), torch.randn(9, 3)
+    model, attr = accelerate(copy.deepcopy(theirs), min_edges=0), torch.randn(9, 3)
     assert_close(*(with_gradients(net, X, EDGES, None, attr) for net in (model, theirs)))
 
 
@@ -107,7 +117,7 @@ def test_heterogeneous_graphs(name, tool):
 
     theirs, built = build(pyg), build(nn)
     built.load_state_dict(theirs.state_dict())
-    for model in (built, accelerate(copy.deepcopy(theirs))):
+    for model in (built, accelerate(copy.deepcopy(theirs), min_edges=0)):
         assert any(type(part) is getattr(nn, name) for part in model.modules())
         assert_close(model(x, edges), theirs(x, edges))
 
@@ -170,7 +180,9 @@ def test_full_graph_compilation(name, compiler):
     device = "cuda" if torch.cuda.is_available() else "cpu"
     theirs = getattr(pyg, name)(6, 4).to(device)
     torch.compiler.reset()
-    model = torch.compile(accelerate(copy.deepcopy(theirs)), fullgraph=True, backend=compiler)
+    model = torch.compile(
+        accelerate(copy.deepcopy(theirs), min_edges=0), fullgraph=True, backend=compiler
+    )
     counts = [None, None, 7] if name == "HypergraphConv" else []
     x, edges = X.to(device), EDGES.to(device, copy=True)
     for _ in range(3):

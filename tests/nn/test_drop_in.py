@@ -67,7 +67,7 @@ def results(layer, leaves, *arguments, **options):
 
 
 def forbid_messages(monkeypatch, layer):
-    monkeypatch.setattr(layer, "propagate", lambda *_, **__: pytest.fail("took PyG's route"))
+    monkeypatch.setattr(layer, "_check_input", lambda *_, **__: pytest.fail("took PyG's route"))
 
 
 @pytest.mark.parametrize("name", ATTENTION)
@@ -235,3 +235,62 @@ def test_other_derivatives(name, how, features):
     heads = 1 if name == "HypergraphConv" and not features else 2
     layers = pair(name, 3, 2, heads=heads, **options)
     assert_close(*(DERIVATIVES[how](lambda x, f=f: f(x, edges, **extra), x) for f in layers))
+
+
+def rectified(layer, step):
+    original = getattr(layer, step)
+    return lambda *args, **kwargs: original(*args, **kwargs).relu()
+
+
+CHANGES = {
+    **{
+        step: lambda layer, step=step: setattr(layer, step, rectified(layer, step))
+        for step in ("propagate", "message", "aggregate", "update")
+    },
+    "aggregation hook": lambda layer: layer.aggr_module.register_forward_hook(
+        lambda _, __, out: out.relu()
+    ),
+    "edge bias": lambda layer: setattr(layer, "lin_edge", pyg.Linear(3, 8).double()),
+    "edge network": lambda layer: setattr(layer, "lin_edge", pyg.MLP([3, 5, 8]).double()),
+    "edge hook": lambda layer: layer.lin_edge.register_forward_hook(lambda _, __, out: out.tanh()),
+}
+
+
+@pytest.mark.parametrize("name", ATTENTION)
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("accelerated", [False, True])
+def test_a_layer_that_the_user_has_changed(name, change, accelerated):
+    layers = pair(name, 5, 4, heads=2, edge_dim=3)
+    for layer in layers:
+        torch.manual_seed(0)
+        CHANGES[change](layer)
+    if accelerated:
+        nn.accelerate(layers[0], min_edges=0)
+    x, edges, attr = leaf(9, 5), graph("few", (9, 9)), leaf(25, 3)
+    assert_close(*(results(layer, [x, attr], x, edges, attr) for layer in layers))
+
+
+def test_a_message_from_a_mixin():
+    class Rectified:
+        def message(self, x_j, alpha):
+            return alpha.unsqueeze(-1) * x_j.relu()
+
+    class Ours(Rectified, nn.GATConv):
+        pass
+
+    class Theirs(Rectified, pyg.GATConv):
+        pass
+
+    ours, theirs, x, edges = Ours(5, 3), Theirs(5, 3), torch.randn(9, 5), graph("few", (9, 9))
+    ours.load_state_dict(theirs.state_dict())
+    assert_close(ours(x, edges), theirs(x, edges))
+
+
+@pytest.mark.parametrize("name", ["GATConv", "GATv2Conv"])
+def test_edge_features_on_loops_with_more_targets_than_sources(name):
+    ours, theirs = pair(name, (4, 4), 3, edge_dim=2)
+    x, attr = (leaf(2, 4), leaf(5, 4)), leaf(4, 2)
+    edges, theirs.add_self_loops = torch.tensor([[1, 1, 0, 1], [0, 0, 3, 4]]), False
+    looped = torch.cat([edges, torch.tensor([[0, 1], [0, 1]])], dim=1)
+    filled = torch.cat([attr, attr[:2].mean(0, keepdim=True), attr.new_zeros(1, 2)])
+    assert_close(ours(x, edges, attr), theirs(x, looped, filled))

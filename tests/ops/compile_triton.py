@@ -16,7 +16,9 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
 from pyg_stc import ops
+from pyg_stc.fusion import generated
 from pyg_stc.ops.cuda import runner, tiles
+from pyg_stc.ops.formulas.programs import Formula
 from pyg_stc.ops.incidence import from_layout, layout
 from pyg_stc.ops.segments import Segments
 
@@ -52,10 +54,24 @@ def call_all(rows, dtype, heads, channels, index=torch.int32, extras=False):
     sum(result.sum() for result in results).backward()
 
 
+def call_generated(rows, dtype, heads, channels):
+    """Every instruction, place and reduction."""
+    inc = ops.Incidence(torch.arange(ENTRIES).expand(2, -1) % rows, (rows, rows)).to("meta")
+    places = ("source", "target", "edge", "head", "shared", "number")
+    steps = [("add", (0, 1)), ("gelu", (6,)), ("mul", (7, 2)), ("softplus", (8, 5, 5))]
+    steps += [("mul", (9, 3)), ("sqrt", (10,)), ("clamp_min", (11, 5)), ("div", (12, 4))]
+    for reduction in ("sum", "max", "edge", "head"):
+        formula = Formula(places, tuple(steps), reduction, heads, channels)
+        call = generated.Call(formula, *layout(inc), dtype, "triton")
+        shapes = [(call.rows(place), call.columns(place)) for place in places[:-1]]
+        inputs = [torch.empty(x, dtype=dtype, device="meta", requires_grad=True) for x in shapes]
+        generated.run(call, *inputs, 0.5).sum().backward()
+
+
 def record_launches(everything):
     launches, chosen, choose = {}, set(), tiles.choose
 
-    def record(kernel, programs, *args, num_warps, **constants):
+    def record(kernel, programs, *args, num_warps, enable_fp_fusion=True, **constants):
         signature, aligned = {}, {}
         for position, (name, arg) in enumerate(zip(kernel.arg_names, args, strict=False)):
             if arg is None:
@@ -65,17 +81,20 @@ def record_launches(everything):
                 aligned[position,] = [["tt.divisibility", 16]]
             else:
                 signature[name] = (
-                    "fp64" if isinstance(arg, float) else "i64" if arg >> 31 else "i32"
+                    "fp64" if isinstance(arg, float) else "i64" if abs(arg) >> 31 else "i32"
                 )
         signature = {name: signature.get(name, "constexpr") for name in kernel.arg_names}
-        key = repr((kernel.__name__, signature, constants))
-        launches[key] = ASTSource(kernel, signature, constants, aligned), num_warps, constants
+        key = repr((id(kernel), signature, constants))
+        options = {"num_warps": num_warps, "enable_fp_fusion": enable_fp_fusion}
+        launches[key] = ASTSource(kernel, signature, constants, aligned), options, constants
 
     runner.run = record
     tiles.choose = lambda *args: chosen.add(choose(*args)) or choose(*args)
     call_all(2, torch.float32, 8, 16, extras=True)  # hubs
     call_all(300, torch.float32, 1, 300)  # short rows
+    call_generated(2, torch.float32, 8, 16)
     if everything:
+        call_generated(300, torch.bfloat16, 1, 300)
         call_all(30, torch.bfloat16, 4, 25)
         call_all(30, torch.float64, 1, 1024, torch.int64, extras=True)
     assert chosen == set(tiles.table().values())
@@ -97,14 +116,14 @@ if __name__ == "__main__":
     name = sys.argv[1]
     is_amd = name.startswith("gfx")
     target = GPUTarget("hip", name, 64) if is_amd else GPUTarget("cuda", int(name), 32)
-    for source, warps, constants in record_launches(everything=name == "90"):
-        options = {"num_warps": warps, **runner.compiler_options(is_amd)}
+    for source, options, constants in record_launches(everything=name == "90"):
+        options |= runner.compiler_options(is_amd)
         compiled = triton.compile(source, target=target, options=options)
         code = compiled.asm["amdgcn" if is_amd else "ptx"]
         facts = {
             "kernel": source.name,
             "constants": constants,
-            "warps": warps,
+            "warps": options["num_warps"],
             "unknown_options": [key for key in options if not hasattr(compiled.metadata, key)],
             "spilled_bytes": spilled_bytes(compiled),
             "atomics": bool(re.search(r"\batom\.|\bred\.global|_atomic_", code)),

@@ -78,3 +78,12 @@ def test_only_the_latest_graphs_are_kept(monkeypatch):
     graphs = torch.randint(8, (3, 2, 30))
     kept = [weakref.ref(cache.incidence_of(edges, (8, 8))) for edges in graphs]
     assert [reference() is not None for reference in kept] == [False, True, True]
+
+
+def test_the_cache_is_bounded_in_bytes_but_keeps_the_latest(monkeypatch):
+    monkeypatch.setattr(cache, "_entries", {})
+    edges = torch.randint(8, (2, 1000))
+    for limit, count in ((300_000, 7), (1, cache._ALWAYS_KEPT)):  # a result holds about 40,000
+        monkeypatch.setattr(cache, "_CAPACITY_BYTES", limit)
+        kept = [weakref.ref(cache.incidence_of(edges[:, cut:], (8, 8))) for cut in range(20)]
+        assert [x() is not None for x in kept] == [False] * (20 - count) + [True] * count

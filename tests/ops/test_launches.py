@@ -5,6 +5,7 @@ import torch
 from torch.profiler import ProfilerActivity, profile
 
 from pyg_stc import ops
+from pyg_stc.ops import dropout
 
 pytest.importorskip("triton")
 TRITON = {"backend": "triton"}
@@ -89,3 +90,13 @@ def test_any_number_of_columns_takes_one_of_three_kernels(launched):
     for columns in (*range(1, 40), 70_000):
         ops.scatter_softmax(torch.empty(5, columns, device="meta"), inc, 0, **TRITON)
     assert len({repr(sizes) for _, sizes in launched}) == 3
+
+
+def test_a_capture_needs_no_kernel_that_its_warm_up_did_not_load(launched, monkeypatch):
+    call, kernels = forward_and_backward(attend, False, "meta"), []
+    for is_capturing in (False, True):
+        monkeypatch.setattr(dropout, "is_capturing", lambda _, answer=is_capturing: answer)
+        launched.clear()
+        call()
+        kernels.append([([getattr(x, "dtype", type(x)) for x in args], n) for args, n in launched])
+    assert kernels[0] == kernels[1]

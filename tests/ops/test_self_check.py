@@ -7,8 +7,18 @@ import warnings
 
 import pytest
 import torch
+from torch.utils._pytree import tree_map_only
 
-from pyg_stc.ops import Incidence, attend, backends, default_backend, modes, spmm
+from pyg_stc.ops import (
+    Incidence,
+    attend,
+    backends,
+    default_backend,
+    dot_scores,
+    modes,
+    scatter_softmax,
+    spmm,
+)
 from pyg_stc.ops.kernels import kernels
 
 EDGES, VALUE = torch.tensor([[0, 1, 2], [1, 1, 0]]), torch.tensor([[1.0], [3.0], [5.0]])
@@ -111,3 +121,41 @@ def test_without_torchs_private_functions_every_module_counts_as_hooked(monkeypa
     monkeypatch.setattr(modes, "MISSING", ImportError("gone"))
     monkeypatch.delattr(modes, "_has_any_global_hook")
     assert modes.has_hooks(torch.nn.Identity())
+
+
+def calls(dtype, device):
+    inc = Incidence(EDGES.to(device), (3, 2))
+    value = VALUE.to(device, dtype, copy=True).requires_grad_()
+    return value, {
+        "attend": lambda: attend(value, value[:, 0], inc),
+        "spmm": lambda: spmm(value, value[:, 0], inc),
+        "softmax": lambda: scatter_softmax(value, inc, 0),
+        "scores": lambda: dot_scores(value[:2], value, inc),
+    }
+
+
+KERNELS = {
+    "attend_backward": "attend", "spmm": "spmm", "spmm_with_dots": "spmm", "softmax": "softmax",
+    "softmax_backward": "softmax", "scores": "scores", "scores_backward": "scores",
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_each_kernel_and_dtype_is_checked_backward_too(kernel, monkeypatch):
+    right = getattr(kernels("numba"), kernel)
+
+    def wrong_in_float64(first, *args):
+        out = right(first, *args)
+        factor = 2 if first.dtype == torch.float64 else 1
+        return tree_map_only(torch.Tensor, lambda x: factor * x, out)
+
+    def results(dtype):
+        value, by_name = calls(dtype, "cpu")
+        out = by_name[KERNELS[kernel]]()
+        return out.float(), torch.autograd.grad(out.square().sum(), value)[0].float()
+
+    monkeypatch.setattr(kernels("numba"), kernel, wrong_in_float64)
+    with warnings.catch_warnings(action="error"):
+        wanted = results(torch.float32)
+    with pytest.warns(RuntimeWarning, match="float64 test .* differ"):
+        torch.testing.assert_close(results(torch.float64), wanted)

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.slow
 
 KERNELS = {
     "attend", "attend_backward_sources", "attend_backward_targets", "scores", "scores_backward",
-    "softmax", "softmax_backward", "spmm",
+    "softmax", "softmax_backward", "spmm", "generated",
 }  # fmt: skip
 
 
