@@ -27,7 +27,8 @@ test-scatter: $(SCATTER)/installed
 test-minimums: $(OLDEST)/installed
 	OMP_NUM_THREADS=1 $(OLDEST)/bin/python $(PYTEST) -m "not slow" tests/cli tests/io tests/text \
 		tests/graphs tests/viz tests/test_atomic.py tests/test_saved_formats.py \
-		tests/classifiers/test_conformance.py tests/ops/test_incidence.py tests/data
+		tests/classifiers/test_conformance.py tests/ops/test_incidence.py tests/data \
+		tests/fusion/test_pyg_layers.py tests/fusion/test_tools.py tests/nn/test_accelerate.py
 
 # Every experiment of both papers at toy size. It downloads two pretrained models.
 test-reproduce: .venv/installed-test .venv/installed-baselines

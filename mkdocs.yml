@@ -35,6 +35,7 @@ nav:
       - hypergat.md
       - few-labels.md
   - Building:
+      - accelerate.md
       - layers.md
       - datasets.md
       - kernels.md
@@ -48,4 +49,5 @@ nav:
       - api/data.md
       - saved-format.md
       - architecture.md
+      - fusion-internals.md
       - cpu-kernels.md

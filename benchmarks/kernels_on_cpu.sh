@@ -1,23 +1,31 @@
 #!/usr/bin/env bash
-# The runs behind docs/performance.md. PYTHON should have torch-scatter and torch-sparse.
+# The runs behind docs/performance.md, which take about 40 minutes on two cores.
+# SCATTER_PYTHON should have torch-scatter and torch-sparse, for the kernels' baselines.
 #
-#   benchmarks/kernels/on_cpu.sh DATA [FOLDER]
+#   benchmarks/kernels_on_cpu.sh DATA [FOLDER]
 set -euo pipefail
 data=${1:?Give the data folder, with corpora and pool.}
 out=${2:-results}
 export NUMBA_THREADING_LAYER=omp
-run() { "${PYTHON:-python}" -m benchmarks.kernels --rounds 3 "$@"; }
+run() { "${PYTHON:-python}" -m pyg_stc benchmark --device cpu --rounds 3 --out "$out/$1" "${@:2}"; }
+join() { (cd "$out" && awk 'NR == 1 || FNR > 1' $(printf '%s/kernels.csv ' "${@:2}") >"$1"); }
 
-run --out "$out/layer" --case layer
-run --out "$out/tiny" --case layer --entries 100 --channels 16 --heads 1 \
-    --variant plain "new graph" --structure uniform --against "PyG eager"
-run --out "$out/attend" --case attend --channels 64 300
-run --out "$out/scatter_softmax" --case scatter_softmax --rounds 5
-run --out "$out/spmm" --case spmm --structure power-law --channels 100
-run --out "$out/word-graph" --case spmm --structure word-graph --data "$data"
-run --out "$out/conv" --case conv --structure documents --entries 1k 32k --channels 100 300 \
-    --rounds 7 --against "PyG eager" "PyG compiled" embedding_bag "torch CSR" torch-sparse padded
-run --out "$out/step" --case step --structure ohsumed --data "$data" --rounds 7
-awk 'NR == 1 || FNR > 1' "$out"/{scatter_softmax,attend,spmm,word-graph,conv,step,layer,tiny}/kernels.csv \
-    >"$out/kernels-cpu.csv"
-run --out "$out" --report "$out/kernels-cpu.csv"
+run layers --case layer
+join layers-cpu.csv layers
+run small --layer GCNConv SAGEConv ResGatedGraphConv GATConv --entries 100 3k 12k 50k \
+    --structure uniform --rounds 15
+run compiled --layer GCNConv GINEConv GATConv --structure uniform --against "PyG eager" "PyG compiled"
+join small-cpu.csv small
+join compiled-cpu.csv compiled
+run general --layer GATConv GATv2Conv TransformerConv HypergraphConv --entries 12k 500k \
+    --structure uniform --against "Our general route"
+join general-cpu.csv general
+
+PYTHON=${SCATTER_PYTHON:-${PYTHON:-python}}
+run ops --case scatter_softmax attend spmm --entries 1k 32k 500k --channels 64 --heads 1 4
+run word-graph --case spmm --structure word-graph --data "$data" \
+    --against embedding_bag "torch CSR" torch-sparse
+run conv --case conv --entries 1k 32k --channels 100 --heads 1 4
+run step --case step --structure ohsumed --data "$data" --entries 1k 16k \
+    --against "PyG eager" embedding_bag "torch CSR" torch-sparse padded
+join kernels-cpu.csv ops word-graph conv step

@@ -6,6 +6,7 @@ pyg-stc benchmark --contender examples/contender.py:attend
 import torch.nn.functional as F
 from torch import Tensor
 
+from pyg_stc.cli import main
 from pyg_stc.ops import Incidence
 
 
@@ -24,3 +25,7 @@ def attend(
     out = value.new_zeros(inc.num_targets, *value.shape[1:])
     out = out.index_add(0, target, value.index_select(0, source) * share.unsqueeze(2))
     return out / total.masked_fill(total == 0, 1.0).unsqueeze(2)
+
+
+if __name__ == "__main__":
+    main(["benchmark", "--quick", "--contender", f"{__file__}:attend"])

@@ -3,6 +3,7 @@
 import re
 import runpy
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -13,10 +14,11 @@ from tests.server import serving
 pytestmark = pytest.mark.slow
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+ACCELERATE = "accelerate_pyg_model.py"
 # The line with each one's result, and the least that it may be.
 RESULTS = {
     "demo.py": (r"Test accuracy on MR: ([\d.]+)%", 77),
-    "accelerate_pyg_model.py": (r"PyG: accuracy ([\d.]+)%.*\nAccelerated: accuracy \1%", 60),
+    "contender.py": (r"\| contender.py:attend \| attend, documents, ([\d]+),000", 10),
     "cora_nodes.py": (r"layers: [78]\d\.\d%\nNodeHyperGAT: ([\d.]+)%", 77),
     "cora_hyperedges.py": (r"held-out authors: ([\d.]+)%", 82),
     "from_no_labels.py": (r"With 10 labels too: ([\d.]+)%", 75),
@@ -29,19 +31,33 @@ RESULTS = {
 }
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.py")))
+@pytest.mark.parametrize(
+    "name", sorted({path.name for path in EXAMPLES.glob("*.py")} - {ACCELERATE})
+)
 def test_example(name, tmp_path, monkeypatch, capsys, request):
     if name.startswith("cora"):
         request.getfixturevalue("cora")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr("sys.argv", [name])
-    runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+    with suppress(SystemExit):  # the command line ends with one
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
     output, (pattern, least) = capsys.readouterr().out, RESULTS[name]
     result = float(re.search(pattern, output)[1])
     assert result >= least, output
     if baseline := re.search(r"features alone: ([\d.]+)%", output):
         assert result > float(baseline[1]) + 20
+
+
+@pytest.mark.usefixtures("cora")
+def test_accelerated_models_learn_as_pygs_do(capsys):
+    runpy.run_path(str(EXAMPLES / ACCELERATE), run_name="__main__")
+    output = capsys.readouterr().out
+    pairs = re.findall(r"PyG: accuracy ([\d.]+)%.*\nAccelerated: accuracy ([\d.]+)%", output)
+    assert len(pairs) == 6
+    for theirs, ours in pairs:
+        assert 65 < float(ours) == pytest.approx(float(theirs), abs=1)
+    assert re.search(r"GatedConv +yes +generated kernel", output)
 
 
 @pytest.mark.parametrize("name", ["cora_nodes.py", "cora_hyperedges.py"])

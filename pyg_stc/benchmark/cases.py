@@ -34,9 +34,9 @@ _SPARSE: dict[str, type[PyG]] = {
     SCATTER: baselines.TorchScatter,
     "torch-sparse": baselines.TorchSparse,
 }
-SPARSE = "PyG sparse"
+SPARSE, GENERAL = "PyG sparse", "Our general route"
 DENSE, NO_EDGES = "dense layers alone", "Without edges"  # limits, and no contenders
-BASELINES = (*_SPARSE, PTR, PADDED, PUBLISHED, SPARSE)
+BASELINES = (*_SPARSE, PTR, PADDED, PUBLISHED, SPARSE, GENERAL)
 Kernel = Callable[..., Tensor]
 Layer = Callable[[HyperGATConv, Tensor], Tensor]
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 
 from pyg_stc.benchmark import allocator, cases, contender, layers, structures
-from pyg_stc.benchmark.cases import BASELINES, COMPILED
+from pyg_stc.benchmark.cases import BASELINES, COMPILED, GENERAL
 
 CASES = {
     case.__name__: case
@@ -70,7 +70,7 @@ def make_parser() -> argparse.ArgumentParser:
     add_many("--variant", choices=layers.VARIANTS, help="for the layer case")
     add("--nodes", type=_count, help="for the layer case; by default from the entries")
     add_many("--dtype", choices=["float16", "bfloat16", "float32", "float64"])
-    add_many("--against", choices=BASELINES, help=f"by default all but {COMPILED!r}")
+    add_many("--against", choices=BASELINES, help=f"by default not {COMPILED} or {GENERAL}")
     add("--contender", action="append", default=[], metavar="FILE.py:FUNCTION")
     add("--allocator", choices=list(_ALLOCATORS), help="on CPU; by default both")
     add("--data", type=Path, help="a data folder, for Ohsumed and the pool's word graph")
@@ -115,7 +115,7 @@ def complete(options: argparse.Namespace) -> None:
     defaults = {
         "case": list(dict.fromkeys(own_cases)) or usual,
         "dtype": _DTYPES[options.device],
-        "against": [name for name in BASELINES if name != COMPILED],
+        "against": [name for name in BASELINES if name not in (COMPILED, GENERAL)],
         "rounds": 5,
     }
     if options.quick:

@@ -13,8 +13,9 @@ from torch.nn import Linear, ReLU, Sequential
 from torch_geometric import nn as pyg
 from torch_geometric.utils import softmax
 
-from pyg_stc.benchmark.cases import COMPILED, EAGER, NO_EDGES, OURS, SPARSE, Kernel, Shape
+from pyg_stc.benchmark.cases import COMPILED, EAGER, GENERAL, NO_EDGES, OURS, SPARSE, Kernel, Shape
 from pyg_stc.benchmark.measure import Forward, Problem
+from pyg_stc.fusion import steps
 from pyg_stc.nn import accelerate
 
 PLAIN, DROPOUT, NEW_GRAPH = "plain", "dropout", "new graph"
@@ -81,7 +82,7 @@ def layer(shape: Shape, kernels: dict[str, Kernel]) -> Problem:
     x, *attr = shape.leaves(*sizes)
     theirs = shape.cast(LAYERS[name](shape.channels, shape.heads, 0.5 * (variant == DROPOUT)))
     ours, floor = (accelerate(_twin(theirs), min_edges=least) for least in (None, 0))
-    graph, shifts = edge_index, count(1)
+    general, graph, shifts = _twin(theirs), edge_index, count(1)
 
     def call(conv: Any, edges: Tensor | None = None, features: list[Tensor] = attr) -> Any:
         if edges is None:
@@ -94,8 +95,8 @@ def layer(shape: Shape, kernels: dict[str, Kernel]) -> Problem:
         """The edges in a new order also make the peak memory count our sorted copy."""
         nonlocal graph
         graph = edge_index.roll(next(shifts), 1) if mode else edge_index
-        theirs.train(mode)
-        ours.train(mode)
+        for conv in (theirs, ours, general):
+            conv.train(mode)
 
     def compiled() -> Forward:
         torch.compiler.reset()  # or PyG's shared code would reach the limit on compilations
@@ -105,6 +106,10 @@ def layer(shape: Shape, kernels: dict[str, Kernel]) -> Problem:
         ones = torch.ones(len(merged), dtype=x.dtype, device=x.device)
         matrix = torch.sparse_coo_tensor(by_target.flip(0), ones, (nodes, nodes)).to_sparse_csr()
         return partial(call, theirs, matrix)
+
+    def without_replacing() -> Forward:
+        steps.install(general, None, None)
+        return partial(call, general)
 
     def without_edges() -> Forward:
         two = [rows[:2].detach() for rows in attr]
@@ -116,6 +121,8 @@ def layer(shape: Shape, kernels: dict[str, Kernel]) -> Problem:
         COMPILED: compiled,
         NO_EDGES: without_edges,
     }
+    if type(ours) is not type(theirs):  # it has a hand-written replacement
+        contenders[GENERAL] = without_replacing
     if name not in _WITHOUT_MATRIX and not attr and variant != NEW_GRAPH:
         contenders[SPARSE] = with_matrix
     return Problem(

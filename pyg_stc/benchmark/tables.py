@@ -7,7 +7,16 @@ from typing import Any
 import numpy as np
 
 from pyg_stc.benchmark.allocator import DEFAULT, RETAINED
-from pyg_stc.benchmark.cases import BASELINES, COMPILED, DENSE, EAGER, NO_EDGES, OURS, SPARSE
+from pyg_stc.benchmark.cases import (
+    BASELINES,
+    COMPILED,
+    DENSE,
+    EAGER,
+    GENERAL,
+    NO_EDGES,
+    OURS,
+    SPARSE,
+)
 from pyg_stc.benchmark.measure import OK
 from pyg_stc.benchmark.rows import BUILD, REFERENCE, SHAPE, Row, grouped
 
@@ -41,7 +50,7 @@ def layer_table(rows: list[Row]) -> str:
     rows = [row for row in rows if row["case"] == "layer"]
     timed = {(row["contender"], row["allocator"]) for row in rows if row["times_ours"]}
     states, graphs = _states(rows), list(dict.fromkeys(row["structure"] for row in rows))
-    columns = [(name, state) for state in states for name in (EAGER, SPARSE, COMPILED)]
+    columns = [(name, state) for state in states for name in (EAGER, SPARSE, COMPILED, GENERAL)]
     columns = [
         column for column in [*columns, *((NO_EDGES, x) for x in states[:1])] if column in timed
     ]

@@ -66,7 +66,7 @@ LAYERS = {
     ),
     "WordGraphConv": ([(E,)], lambda w: nn.WordGraphConv(3, 4)(X, EDGES, w)),
     "TextGraphConv": ([(E,)], lambda w: nn.TextGraphConv(3, 4)((X, TARGETS), EDGES, w)),
-    "TfidfPooling": ([(E,)], lambda w: nn.TfidfPooling()(X, EDGES, w, T)),
+    "TfidfPooling": ([(E,)], lambda w: nn.TfidfPooling()((X, None), EDGES, w, (S, T))),
 }
 
 
