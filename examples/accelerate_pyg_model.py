@@ -34,7 +34,7 @@ WIDTH, STEPS = 128, 15
 
 
 class GatedConv(MessagePassing):  # type: ignore[misc]
-    """A layer of your own, written as for PyG: both ends of an edge decide how much gets through."""
+    """A layer of your own, in plain PyG: both ends of an edge decide how much gets through."""
 
     def __init__(self, channels: int) -> None:
         super().__init__(aggr="mean")

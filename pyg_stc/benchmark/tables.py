@@ -1,6 +1,6 @@
 """The benchmark's rows as a report in Markdown."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -57,14 +57,11 @@ def layer_table(rows: list[Row]) -> str:
     lines = []
     for group in grouped(rows, "dtype", "size", "index", "channels", "heads").values():
         figures = partial(_by_graph, group, graphs)
-        times = [
-            _each(figures(name, state, "times_ours"), ".2f" if name == NO_EDGES else ".1f")
-            for name, state in columns
-        ]
+        times = [_each(figures(*column, "times_ours"), _multiple) for column in columns]
         shares = figures(OURS, states[0], "peak_mb") / figures(EAGER, states[0], "peak_mb")
         title, size = _title(group[0], group[0]["index"]), f"{int(group[0]['size']):,}"
-        ours = _each(figures(OURS, states[0], "total_ms"), ".3g")
-        lines.append([title, size, ours, *times, _each(shares, ".0%")])
+        ours = _each(figures(OURS, states[0], "total_ms"), "{:,g}".format)
+        lines.append([title, size, ours, *times, _each(shares, "{:.0%}".format)])
     titles = [_under(name, state, states) for name, state in columns]
     return _table(["Layer", "Edges", "Our ms", *titles, "Our memory"], lines)
 
@@ -157,13 +154,17 @@ def _ratio(row: Row) -> float:
     return float(row["times_ours"])
 
 
-def _each(numbers: Iterable[float], form: str) -> str:
-    texts = ["-" if np.isnan(number) else format(number, form) for number in numbers]
+def _multiple(ratio: float) -> str:
+    return f"{ratio:.2f}" if ratio < 2 else f"{ratio:.1f}"
+
+
+def _each(numbers: Iterable[float], form: Callable[[float], str]) -> str:
+    texts = ["-" if np.isnan(number) else form(number) for number in numbers]
     return " / ".join(texts) if set(texts) != {"-"} else "-"
 
 
 def _range(rows: list[Row]) -> str:
     ratios = [_ratio(row) for row in rows]
     if len(ratios) < 2:
-        return _each(ratios or [np.nan], ".1f")
+        return _each(ratios or [np.nan], "{:.1f}".format)
     return f"{np.median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})"

@@ -40,8 +40,11 @@ OPERATORS = {
     "spmm": ([VALUE, (E, 2)], lambda *x: spmm.spmm(*x, *SIDES, "numba")),
     "scores": ([*PAIR, (2, 3)], lambda *x: scores.scores(*x, *SIDES, Scoring("numba"))),
     "softmax": ([(E, 2)], lambda x: softmax.softmax(x, SIDES[0], Softmax("numba"))),
-    "unsorted": ([(E, 2)], lambda x: softmax.unsorted_softmax(x, Unsorted(EDGES[1], T), Softmax("numba"))),
-}  # fmt: skip
+    "unsorted": (
+        [(E, 2)],
+        lambda x: softmax.unsorted_softmax(x, Unsorted(EDGES[1], T), Softmax("numba")),
+    ),
+}
 NO_LOOPS = {"edge_dim": 2, "add_self_loops": False}
 X, TARGETS = torch.ones(S, 3), torch.ones(T, 3)
 LAYERS = {
