@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The runs behind docs/performance.md, which take about 40 minutes on two cores.
+# The runs behind docs/performance.md, which take about half an hour on two cores.
 # SCATTER_PYTHON should have torch-scatter and torch-sparse, for the kernels' baselines.
 #
 #   benchmarks/kernels_on_cpu.sh DATA [FOLDER]
