@@ -277,6 +277,14 @@ def test_ties_share_the_gradient_as_in_pyg(aggr):
     check(Layer(lambda s, a, b, e, i: b * a, aggr), x, graph())
 
 
+def test_a_dot_product_with_zeros_has_the_sign_of_torchs():
+    layer = Layer(
+        lambda s, a, b, e, i: torch.atan2(e[:, :1], (a * (b - b)).sum(1, True)) + b, width=16
+    )
+    x = -leaf(NODES, 16).detach().abs()
+    check(layer, x, graph(), torch.zeros(EDGES, 1).double())
+
+
 def test_a_small_difference_far_from_the_origin():
     x = 1e5 + torch.randn(NODES, WIDTH)
     layer = Layer(lambda s, a, b, e, i: s.lin(b - a).tanh())

@@ -9,6 +9,7 @@ from torch_geometric import nn as pyg
 
 from tests.fusion.helpers import EDGES, NODES, check, graph, leaf
 
+torch.manual_seed(0)  # the inputs and some submodules are made on import
 C = 6
 X, INDEX, ATTR, WIDE, POS = leaf(NODES, C), graph(), leaf(EDGES, 3), leaf(EDGES, C), leaf(NODES, 3)
 WEIGHT = (torch.rand(EDGES, dtype=torch.float64) + 0.1).requires_grad_()

@@ -35,6 +35,7 @@ def large_attention():
     logit = gatv2_scores(x, y, y[0], inc) + dot_scores(x, y, inc, scale=0.1)
     scores = {"target_score": y[..., 0], "edge_score": scatter_softmax(logit, inc, 0)}
     out = attend(x, x[..., 0], inc, **scores, negative_slope=0.2, dropout=0.1)
+    out = product(out, logit, inc)
     return out.detach(), *torch.autograd.grad(out, leaves, torch.randn_like(out))
 
 

@@ -170,7 +170,7 @@ class _Pass:
         partial = ir.VectorType(self.number, _PARTIAL_SUMS)
         dots = [total for _, kind, _, total in self.outputs if kind == HEAD]
         for total in dots:
-            self._store(partial([-0.0] * partial.count), total, _LONG(0))  # adding to -0 is free
+            self._store(partial(None), total, _LONG(0))  # as in torch, a sum of -0s is then +0
         for offset, vector in self._vectors(channels):
             channel = b.add(b.mul(head, _LONG(channels)), offset)
             values = self._compute(vector, starts, channel, scalars)
@@ -185,7 +185,7 @@ class _Pass:
 
     def _folded(self, value: Any) -> Any:
         """A vector of any length as a few partial sums."""
-        count, zeros = value.type.count, value.type([-0.0] * value.type.count)
+        count, zeros = value.type.count, value.type(None)
         masks = [
             [min(lane, count) for lane in range(at, at + _PARTIAL_SUMS)]
             for at in range(0, count, _PARTIAL_SUMS)
