@@ -3,13 +3,14 @@
 import csv
 import platform
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from pyg_stc.benchmark.allocator import DEFAULT, RETAINED
 from pyg_stc.benchmark.measure import OK, Outcome, bandwidth
 
 Row = dict[str, str]
@@ -20,7 +21,11 @@ _FIGURES = {
     "total_spread_ms": "±", "times_ours": "x ours", "peak_mb": "peak MB", "extra_mb": "extra MB",
     "bandwidth_share": "bandwidth", "error": "error",
 }  # fmt: skip
-_NUMBERS = dict.fromkeys(_FIGURES, float) | dict.fromkeys(("size", "channels", "heads"), int)
+_PARSERS: dict[str, Callable[[str], object]] = {  # each raises ValueError for another text
+    **dict.fromkeys(_FIGURES, float),
+    **dict.fromkeys(("size", "channels", "heads"), int),
+    "allocator": (RETAINED, DEFAULT).index,
+}
 _PACKAGES = ("torch", "torch-geometric", "numba", "triton", "torch-scatter", "torch-sparse")
 
 
@@ -104,13 +109,13 @@ def read(path: Path) -> list[Row]:
     if not rows:
         raise ValueError(f"{path} has no rows. Pass the CSV file of a run that timed something.")
     for row in rows:
-        for column, parse in _NUMBERS.items():
+        for column, parse in _PARSERS.items():
             try:
-                parse(row[column] or "0")
+                parse(row[column] or ("0" if column in (*_FIGURES, "channels") else ""))
             except ValueError:
                 raise ValueError(
                     f"{path} has {row[column]!r} as {column}, which a run would not write. A "
-                    "spreadsheet may have reformatted the numbers: pass the original file."
+                    "spreadsheet may have changed it: pass the original file."
                 ) from None
     return rows
 

@@ -233,7 +233,10 @@ def test_performance_page_shows_the_committed_rows():
         assert table in page
 
 
-@pytest.mark.parametrize(("column", "value"), [("times_ours", "2,82"), ("size", "500000.0")])
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [("times_ours", "2,82"), ("size", "500000.0"), ("size", ""), ("allocator", "Heap")],
+)
 def test_reformatted_number_in_a_report_is_named(tmp_path, column, value):
     row = rows.read(ROOT / "benchmarks" / "results" / "kernels-cpu.csv")[0]
     rows.write(tmp_path / "saved.csv", [row | {column: value}])
