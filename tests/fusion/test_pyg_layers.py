@@ -17,6 +17,7 @@ TYPES, NODE_TYPES = torch.arange(EDGES) % 3, torch.arange(NODES) % 2
 RELATIONS = {("a", "to", "b"): INDEX, ("b", "to", "a"): INDEX.flip(0), ("a", "in", "a"): INDEX}
 METADATA, FEATURES = (["a", "b"], list(RELATIONS)), {"a": X, "b": leaf(NODES, C)}
 PLAIN, WEIGHTED, WITH_ATTR = (X, INDEX), (X, INDEX, WEIGHT), (X, INDEX, ATTR)
+NO_LOOPS = INDEX[:, INDEX[0] != INDEX[1]]  # on a loop, an angle has no gradient
 DEGREES = torch.tensor([1, 2, 3, 4])
 
 
@@ -87,7 +88,7 @@ CASES = [
     case("PDNConv", WITH_ATTR, C, 4, 3, 5),
     case("PNAConv", PLAIN, C, C, ["mean", "min", "max", "std"], ["linear"], DEGREES, towers=2),
     case("PNAConv", WITH_ATTR, C, C, ["sum", "var"], ["identity"], DEGREES, 3, pre_layers=2),
-    case("PPFConv", (X, POS, leaf(NODES, 3), INDEX), mlp(C + 4)),
+    case("PPFConv", (X, POS, leaf(NODES, 3), NO_LOOPS), mlp(C + 4), add_self_loops=False),
     case("PointGNNConv", (X, POS, INDEX), mlp(C, 3), mlp(C + 3), mlp(C)),
     case("PointNetConv", (X, POS, INDEX), mlp(C + 3)),
     case("PointTransformerConv", (X, POS, INDEX), C, C, mlp(3), mlp(C)),
