@@ -20,7 +20,7 @@ def is_watched(layer: MessagePassing) -> str:
         return "an explainer is at work"
     if layer.decomposed_layers != 1:
         return "decomposed_layers is set"
-    state = vars(layer)
+    state = layer.__dict__  # torch.compile on torch 2.8 cannot trace vars()
     for name in _HOOKS:
         if name not in state:
             _warn_once()
@@ -33,7 +33,9 @@ def is_watched(layer: MessagePassing) -> str:
 def is_pyg_code(layer: Any) -> bool:
     """Whether all of a layer's steps are PyG's own, none of which edits the nodes' features."""
     steps = [getattr(layer, name, None) for name in _STEPS[2:]]
-    return all(getattr(step, "__module__", "").startswith("torch_geometric.") for step in steps)
+    return all(
+        str(getattr(step, "__module__", "")).startswith("torch_geometric.") for step in steps
+    )
 
 
 @cache

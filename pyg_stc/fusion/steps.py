@@ -41,7 +41,7 @@ def remove(layer: Module) -> None:
 
 def own_step(layer: Module, name: str) -> Any:
     """What was set on the layer itself in place of its class's method, or ``None``."""
-    step = vars(layer).get(name)
+    step = layer.__dict__.get(name)
     return step.own if isinstance(step, Step) else step
 
 

@@ -96,7 +96,7 @@ class DropIn(MessagePassing):  # type: ignore[misc]
 
     def _runs_pyg_steps(self) -> bool:
         """Whether no step was replaced: by a subclass or mixin, on a class, or on this layer."""
-        state = vars(self)
+        state = self.__dict__
         for name, original in self._pyg_steps.items():
             if name in state or getattr(type(self), name) is not original:
                 return False

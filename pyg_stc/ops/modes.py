@@ -64,7 +64,7 @@ def has_hooks(module: torch.nn.Module) -> bool:
     """Whether calling ``module`` does more than its class's ``forward``, as a lazy one does."""
     return bool(
         MISSING is not None
-        or "forward" in vars(module)
+        or "forward" in module.__dict__
         or module._forward_hooks
         or module._forward_pre_hooks
         or module._backward_hooks

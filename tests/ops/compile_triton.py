@@ -94,7 +94,8 @@ def record_launches(everything):
     call_all(300, torch.float32, 1, 300)  # short rows
     call_generated(2, torch.float32, 8, 16)
     if everything:
-        call_generated(300, torch.bfloat16, 1, 300)
+        call_generated(300, torch.bfloat16, 1, 128)
+        call_generated(300, torch.float32, 1, 300)
         call_all(30, torch.bfloat16, 4, 25)
         call_all(30, torch.float64, 1, 1024, torch.int64, extras=True)
     assert chosen == set(tiles.table().values())

@@ -20,6 +20,7 @@ from pyg_stc.ops.cuda.launch import per_chunk, reduce_rows
 from pyg_stc.ops.formulas.programs import MAX, SUM, Program
 from pyg_stc.ops.segments import Segments
 
+_LONG_PROGRAM = 48  # instructions; with more, several entries at once would spill registers
 _INSTRUCTIONS = {
     "add": "{} + {}", "sub": "{} - {}", "mul": "{} * {}", "div": "{} / {}",
     "gt": "{} > {}", "ge": "{} >= {}", "eq": "{} == {}", "where": "tl.where({}, {}, {})",
@@ -111,7 +112,9 @@ def run_program(
         by_row = kind in (SUM, MAX)
         arguments += [result, per_chunk(segments, like, *like.shape[1:]) if by_row else None]
     # Without fused multiply-adds, every pass computes a message to the same bits.
-    options = {"enable_fp_fusion": False}
+    options: dict[str, Any] = {"enable_fp_fusion": False}
+    if len(program.instructions) > _LONG_PROGRAM:
+        options["ENTRIES"] = 1
     reduce_rows(_define(program, dtype), "spmm", segments, like, tuple(arguments), options)
     return results
 

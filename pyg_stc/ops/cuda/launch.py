@@ -209,8 +209,7 @@ def reduce_rows(
             _programs(items, heads, sizes),
             *(segments.ptr, segments.table, entries, items, heads, *arguments),
             CHUNKS=on_chunks,
-            **constants,
-            **sizes,
+            **(sizes | constants),
         )
 
 
