@@ -42,14 +42,14 @@ class _Plan(NamedTuple):
 
     def rows_read(self, block: Block) -> list[Tensor | None]:
         """For each leaf, which of its rows the block has, or ``None`` for all."""
-        return [
-            block.nodes[leaf.detail]
-            if leaf.op == GATHER
-            else block.edges
-            if leaf.per_edge
-            else None
-            for leaf in self.leaves
-        ]
+
+        def rows(leaf: Node) -> Tensor | None:
+            if leaf.op == GATHER:
+                side: int = leaf.detail
+                return block.nodes[side]
+            return block.edges if leaf.per_edge else None
+
+        return [rows(leaf) for leaf in self.leaves]
 
     def rows_written(self, block: Block) -> Any:
         return block.nodes[self.into] if self.is_reduced else block.edges

@@ -100,11 +100,7 @@ def _input(
     if not node.per_edge:
         return SHARED, _matrix(evaluate(node).expand(1, *shape))
     is_smaller = node.width < math.prod(shape)
-    if (
-        node.op == GATHER
-        and node.value is None
-        and not (is_smaller and is_per_head(node.shape, shape))
-    ):
+    if node.is_lazy_gather and not (is_smaller and is_per_head(node.shape, shape)):
         table = evaluate(node.operands[0])
         place = TARGET if node.detail == into else SOURCE
         return place, _matrix(table.expand(-1, *shape) if is_smaller else table)

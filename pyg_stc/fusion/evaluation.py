@@ -106,7 +106,7 @@ def _reads_a_gather(root: Node) -> bool:
     def is_step(node: Node) -> bool:
         return node.value is None and (node.op in ELEMENTWISE or node.op in RESHAPES)
 
-    return any(node.op == GATHER and node.value is None for node in walk(root, is_step))
+    return any(node.is_lazy_gather for node in walk(root, is_step))
 
 
 def _generated(
@@ -220,7 +220,7 @@ def _weighted_sum(node: Node, into: int, context: Context) -> Tensor | None:
     if node.op != "mul":
         return None
     for weight, value in (node.operands, node.operands[::-1]):
-        is_gather = value.op == GATHER and value.value is None and value.detail != into
+        is_gather = value.is_lazy_gather and value.detail != into
         if not (is_gather and value.shape == node.shape and value.dtype.is_floating_point):
             continue
         if not weight.per_edge or context.is_wide(weight) or not weight.dtype.is_floating_point:
@@ -248,7 +248,7 @@ def _scores(logit: Node, into: int, heads: int, context: Context) -> dict[str, A
     if logit.op == "leaky_relu" and logit.value is None:
         pair, slope = logit.operands[0], logit.operands[1].value
     terms = pair.operands if pair.op == "add" and pair.value is None else (pair,)
-    gathers = [x for x in terms if x.op == GATHER and x.value is None and x.shape == logit.shape]
+    gathers = [x for x in terms if x.is_lazy_gather and x.shape == logit.shape]
     if len({x.detail for x in gathers if x.dtype.is_floating_point}) < len(terms):
         return {"source_score": None, "edge_score": evaluate(logit, context).reshape(-1, heads)}
     tables = {x.detail: evaluate(x.operands[0], context).reshape(-1, heads) for x in terms}

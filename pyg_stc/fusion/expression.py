@@ -45,6 +45,11 @@ class Node:
     def width(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def is_lazy_gather(self) -> bool:
+        """Whether it is a gather whose rows have not been copied onto the edges."""
+        return self.op == GATHER and self.value is None
+
     def on(self, *operands: "Node") -> "Node":
         """The same operation on operands that have the same values."""
         return self if operands == self.operands else replace(self, operands=operands)

@@ -11,7 +11,7 @@ _HOOKS = [
     for step in ("propagate", "edge_update", "message", "aggregate")
     for when in ("pre_", "")
 ]
-_STEPS = ("propagate", "edge_updater", "message", "edge_update", "aggregate", "update")
+STEPS = ("edge_update", "message", "aggregate", "update")  # the methods that a layer defines
 
 
 def is_watched(layer: MessagePassing) -> str:
@@ -32,7 +32,7 @@ def is_watched(layer: MessagePassing) -> str:
 
 def is_pyg_code(layer: Any) -> bool:
     """Whether all of a layer's steps are PyG's own, none of which edits the nodes' features."""
-    steps = [getattr(layer, name, None) for name in _STEPS[2:]]
+    steps = [getattr(layer, name, None) for name in STEPS]
     return all(
         str(getattr(step, "__module__", "")).startswith("torch_geometric.") for step in steps
     )

@@ -78,7 +78,7 @@ def _elementwise(context: Context, name: str, *operands: Node) -> Node:
 
 
 def _is_gather(node: Node) -> bool:
-    return node.op == GATHER and node.value is None and node.operands[0].op == CONSTANT
+    return node.is_lazy_gather and node.operands[0].op == CONSTANT
 
 
 def _on_nodes(node: Node, context: Context) -> Node:

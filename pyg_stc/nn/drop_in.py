@@ -10,7 +10,7 @@ from torch_geometric import EdgeIndex
 from torch_geometric.nn import MessagePassing, SumAggregation
 from torch_geometric.utils import add_self_loops, remove_self_loops, scatter
 
-from pyg_stc.fusion.pyg_internals import is_watched
+from pyg_stc.fusion.pyg_internals import STEPS, is_watched
 from pyg_stc.fusion.state import Outcome, fusion_of
 from pyg_stc.fusion.steps import own_step
 from pyg_stc.ops import Incidence, attention_weights, spmm
@@ -24,7 +24,6 @@ Output = Tensor | tuple[Tensor, Any]
 # Before PyG 2.8, GATConv and GATv2Conv return the weights for return_attention_weights=False too.
 FALSE_RETURNS_WEIGHTS = torch_geometric.__version__.startswith("2.7.")
 HAND_WRITTEN = Outcome("", ("hand-written",))
-_STEPS = ("edge_update", "message", "aggregate", "update")
 _GENERATED_STEPS = ("propagate", "edge_updater")
 
 
@@ -44,7 +43,7 @@ class DropIn(MessagePassing):  # type: ignore[misc]
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        cls._pyg_steps = {name: getattr(cls.pyg_class, name) for name in _STEPS}
+        cls._pyg_steps = {name: getattr(cls.pyg_class, name) for name in STEPS}
         others = [base for base in cls.__bases__ if not issubclass(base, DropIn)]
         added = {cls, *(x for base in others for x in base.__mro__)} - {*cls.pyg_class.__mro__}
         cls._has_pyg_steps &= not any(name in vars(x) for x in added for name in _GENERATED_STEPS)
