@@ -8,7 +8,7 @@ from torch_geometric.nn import HypergraphConv, Linear
 from pyg_stc.models import NodeHyperGAT
 from pyg_stc.nn import AllSetConv, EDHNNConv, UniGCNIIConv, accelerate
 from pyg_stc.ops import spmm
-from pyg_stc.ops.cache import incidence_of
+from pyg_stc.ops.stored_incidence import incidence_of
 
 _INPUT_DROPOUT, _DROPOUT = 0.75, 0.5
 

@@ -23,6 +23,7 @@ from pyg_stc.models import HyperGAT
 from pyg_stc.nn import HyperGATConv
 from pyg_stc.nn.attention_hop import AttentionHop
 from pyg_stc.nn.optimizer import RowSGD, adam
+from pyg_stc.ops.torch_internals import compile_for_any_rows
 
 OURS, EAGER, COMPILED, BAG = "pyg_stc", "PyG eager", "PyG compiled", "embedding_bag"
 SCATTER, PTR, PADDED, PUBLISHED = "torch-scatter", "PyG with ptr", "padded", "padded as published"
@@ -82,7 +83,6 @@ def _incidence(structure: Structure) -> ops.Incidence:
 
 @cache
 def _compile(function: Kernel) -> Kernel:
-    torch._dynamo.config.recompile_limit = 256
     return torch.compile(function, dynamic=False, fullgraph=True)
 
 
@@ -91,9 +91,8 @@ def _bind(name: str, function: Kernel, *arguments: Any) -> Forward:
     if name != COMPILED:
         return partial(function, *arguments)
     for argument in arguments:
-        for tensor in (argument.source, argument.target) if type(argument) is PyG else [argument]:
-            if isinstance(tensor, Tensor):
-                torch._dynamo.maybe_mark_dynamic(tensor, 0)
+        parts = (argument.source, argument.target) if type(argument) is PyG else [argument]
+        compile_for_any_rows(*[x for x in parts if isinstance(x, Tensor)])
     return partial(_compile(function), *arguments)
 
 

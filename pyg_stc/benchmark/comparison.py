@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.nn import Module
-from torch.utils._pytree import tree_leaves
 
 from pyg_stc.benchmark import allocator, measure
-from pyg_stc.fusion.state import fusion_of
+from pyg_stc.fusion.state import is_wrapped
 from pyg_stc.nn import FusionReport, accelerate, fusion_report
 from pyg_stc.nn.acceleration import check_model, restore
 
@@ -80,7 +79,7 @@ def compare(model: Module, *inputs: Any, rounds: int = 5, **named: Any) -> Compa
     check_model(model)
     if rounds < 1:
         raise ValueError(f"rounds={rounds} leaves nothing to time. Pass 1 or more.")
-    tensors = [x for x in tree_leaves((inputs, named)) if isinstance(x, Tensor)]
+    tensors = _tensors_in((inputs, named))
     device = next((x.device for x in (*tensors, *model.parameters())), torch.device("cpu"))
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         plain = restore(_copy(model))
@@ -88,7 +87,7 @@ def compare(model: Module, *inputs: Any, rounds: int = 5, **named: Any) -> Compa
             plain(*inputs, **named)  # so that both sides get the same new weights
             model = plain
         fast = _copy(model)
-        if not any(map(fusion_of, fast.modules())):
+        if not any(map(is_wrapped, fast.modules())):
             accelerate(fast)
 
         def step(side: Module) -> tuple[list[Tensor], list[Tensor]]:
@@ -104,6 +103,13 @@ def compare(model: Module, *inputs: Any, rounds: int = 5, **named: Any) -> Compa
     return Comparison(timings[::-1], pyg_peak, peak, difference, gradient_difference, report)
 
 
+def _tensors_in(item: Any) -> list[Tensor]:
+    parts = item.values() if isinstance(item, dict) else item
+    if isinstance(item, (dict, tuple, list)):
+        return [x for part in parts for x in _tensors_in(part)]
+    return [item] if isinstance(item, Tensor) else []
+
+
 def _copy(model: Module) -> Module:
     """A layer may hold a tensor of its last call, which torch refuses to copy."""
     held = [x for part in model.modules() for x in vars(part).values() if isinstance(x, Tensor)]
@@ -111,7 +117,7 @@ def _copy(model: Module) -> Module:
 
 
 def _with_gradients(result: Any, inputs: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-    outs = [x for x in tree_leaves(result) if isinstance(x, Tensor) and x.is_floating_point()]
+    outs = [x for x in _tensors_in(result) if x.is_floating_point()]
     if not outs:
         raise ValueError(
             f"The model returned {result!r:.60}, which holds no float tensor to compare. Pass a "

@@ -15,7 +15,7 @@ from torch_geometric.utils import softmax
 
 from pyg_stc.benchmark.cases import COMPILED, EAGER, GENERAL, NO_EDGES, OURS, SPARSE, Kernel, Shape
 from pyg_stc.benchmark.measure import Forward, Problem
-from pyg_stc.fusion import steps
+from pyg_stc.fusion import wrapping
 from pyg_stc.nn import accelerate
 
 PLAIN, DROPOUT, NEW_GRAPH = "plain", "dropout", "new graph"
@@ -108,7 +108,7 @@ def layer(shape: Shape, kernels: dict[str, Kernel]) -> Problem:
         return partial(call, theirs, matrix)
 
     def without_replacing() -> Forward:
-        steps.install(general, None, None)
+        wrapping.wrap(general)
         return partial(call, general)
 
     def without_edges() -> Forward:

@@ -17,6 +17,8 @@ import torch
 from torch import Tensor
 from torch.profiler import ProfilerActivity, profile
 
+from pyg_stc.ops.torch_internals import sparse_parts
+
 Forward = Callable[[], Any]  # gives a tensor, or several if it is not checked
 OK = "ok"
 _SAMPLE_SECONDS = 0.03  # short calls repeat for this long in each round
@@ -68,7 +70,7 @@ class Problem:
 
 
 @dataclass
-class Outcome:
+class Measurement:
     status: str = OK
     forward: list[float] = field(default_factory=list)  # seconds
     total: list[float] = field(default_factory=list)
@@ -78,7 +80,7 @@ class Outcome:
 
 
 @contextmanager
-def recording_failure(outcome: Outcome) -> Iterator[None]:
+def recording_failure(outcome: Measurement) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError:
@@ -169,9 +171,9 @@ def bandwidth(device: torch.device) -> float:
 
 def race(
     problem: Problem, expected: list[Tensor], device: torch.device, rounds: int
-) -> dict[str, Outcome]:
+) -> dict[str, Measurement]:
     """Check and warm up each contender, and then time the survivors in turn."""
-    outcomes = {name: Outcome() for name in problem.contenders}
+    outcomes = {name: Measurement() for name in problem.contenders}
     is_half = problem.inputs[0].dtype.itemsize == 2
     usual, with_ties = (1e-1, 5e-1) if is_half else (1e-3, 2e-2)
     tolerance, ready = with_ties if problem.has_near_ties else usual, {}
@@ -197,11 +199,15 @@ def race(
 
 
 def _verify(
-    problem: Problem, forward: Forward, expected: list[Tensor], tolerance: float, outcome: Outcome
+    problem: Problem,
+    forward: Forward,
+    expected: list[Tensor],
+    tolerance: float,
+    outcome: Measurement,
 ) -> None:
     results = problem.results(forward)
     outcome.error = check(results, expected, tolerance)
-    outcome.result_bytes = sum((x._values() if x.is_sparse else x).nbytes for x in results)
+    outcome.result_bytes = sum((sparse_parts(x)[1] if x.is_sparse else x).nbytes for x in results)
 
 
 def _weigh(problem: Problem, forward: Forward, device: torch.device) -> int:
@@ -211,7 +217,7 @@ def _weigh(problem: Problem, forward: Forward, device: torch.device) -> int:
     return peak_bytes(lambda: problem.backward(forward()), device)
 
 
-def _sample(problem: Problem, forward: Forward, outcome: Outcome, device: torch.device) -> None:
+def _sample(problem: Problem, forward: Forward, outcome: Measurement, device: torch.device) -> None:
     times = [_time_once(problem, forward, device)]
     while sum(total for _, total in times) < _SAMPLE_SECONDS:
         times.append(_time_once(problem, forward, device))

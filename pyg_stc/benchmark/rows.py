@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from pyg_stc.benchmark.allocator import DEFAULT, RETAINED
-from pyg_stc.benchmark.measure import OK, Outcome, bandwidth
+from pyg_stc.benchmark.measure import OK, Measurement, bandwidth
 
 Row = dict[str, str]
 BUILD, REFERENCE = "building the Incidence", "reference"
@@ -54,7 +54,7 @@ def _rounded(number: float) -> str:
     return f"{float(f'{number:.3g}'):g}"
 
 
-def figures(outcome: Outcome, ours: Outcome, floor_seconds: float | None) -> Row:
+def figures(outcome: Measurement, ours: Measurement, floor_seconds: float | None) -> Row:
     """Medians and half the interquartile range. ``floor_seconds`` is at full bandwidth."""
     row = dict.fromkeys(_FIGURES, "")
     if outcome.status != OK:

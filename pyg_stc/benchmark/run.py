@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
+from importlib.util import find_spec
 from itertools import product
 from time import monotonic
 
@@ -15,8 +16,7 @@ import torch
 
 from pyg_stc.benchmark import allocator, grid, measure, structures, tables
 from pyg_stc.benchmark.cases import BASELINES, OURS, Shape
-from pyg_stc.benchmark.measure import OK, Outcome
-from pyg_stc.benchmark.plots import plot
+from pyg_stc.benchmark.measure import OK, Measurement
 from pyg_stc.benchmark.rows import (
     BUILD,
     REFERENCE,
@@ -62,7 +62,7 @@ def _race(point: grid.Point, shape: Shape, options: argparse.Namespace) -> dict[
         problem.contenders.pop(name, None)
     outcomes = measure.race(problem, expected, device, options.rounds)
     if problem.build is not None and outcomes[OURS].status == OK:
-        outcomes[BUILD] = Outcome(
+        outcomes[BUILD] = Measurement(
             forward=[measure.seconds(problem.build, device) for _ in range(options.rounds)],
             peak_bytes=measure.peak_bytes(problem.build, device),
         )
@@ -78,7 +78,7 @@ def _rows(point: grid.Point, options: argparse.Namespace) -> list[Row]:
     else:
         structure = _structure(point.structure, point.size, device, options.data)
     shape = Shape(structure, point.channels, point.heads, getattr(torch, point.dtype), point.order)
-    entries, failure, results = structure.edge_index.size(1), Outcome(), {}
+    entries, failure, results = structure.edge_index.size(1), Measurement(), {}
     with measure.recording_failure(failure):
         results = _race(point, shape, options)
     if failure.status != OK:
@@ -126,7 +126,10 @@ def main(arguments: list[str]) -> None:
     rows, not_run = (read(options.report), 0) if options.report else _run(options)
     report = tables.markdown(rows, not_run)
     (options.out / _REPORT).write_text(report, encoding="utf-8")
-    plot(rows, options.out / _PLOT)
+    if find_spec("matplotlib"):  # a machine that only runs the kernels may lack it
+        from pyg_stc.benchmark.plots import plot
+
+        plot(rows, options.out / _PLOT)
     print(f"\n{report}\nThe report is {options.out / _REPORT}.")
     if any(row["contender"] in (OURS, REFERENCE) and row["status"] != OK for row in rows):
         raise ValueError(

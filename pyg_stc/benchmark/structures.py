@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+from collections import Counter
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -11,8 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from sklearn.decomposition import LatentDirichletAllocation
-from sklearn.feature_extraction.text import CountVectorizer
 from torch import Tensor
 from torch_geometric.data import Batch
 
@@ -23,7 +22,7 @@ FROM_DATA = ("ohsumed", "word-graph")
 _WORD = re.compile(r"\w+")
 
 
-class Documents(NamedTuple):
+class DocumentBatch(NamedTuple):
     word: Tensor  # of each node
     of_node: Tensor
     of_hyperedge: Tensor
@@ -37,7 +36,7 @@ class Structure:
 
     edge_index: Tensor
     size: tuple[int, int]
-    documents: Documents | None = None
+    documents: DocumentBatch | None = None
 
     def t(self) -> "Structure":
         documents = self.documents
@@ -85,19 +84,18 @@ def _batch(
     batch = Batch.from_data_list(chosen).to(device)
     counts = torch.tensor([graph.num_hyperedges for graph in chosen], device=device)
     of_hyperedge = torch.repeat_interleave(counts)
-    documents = Documents(batch.x, batch.batch, of_hyperedge, len(chosen), num_words)
+    documents = DocumentBatch(batch.x, batch.batch, of_hyperedge, len(chosen), num_words)
     return Structure(batch.hyperedge_index, (len(batch.x), batch.num_hyperedges), documents)
 
 
 @cache
 def _embedded_documents() -> tuple[list[Hypergraph], int]:
-    """MR with sentence and topic hyperedges, built without the text package's dependencies."""
+    """MR with sentence hyperedges. Ten sets of ten common words stand for topics."""
     packed = files("pyg_stc").joinpath("datasets/embedded/mr.jsonl.gz").read_bytes()
     texts = [row["text"] for row in _read_rows(packed)]
-    counter = CountVectorizer(stop_words="english", min_df=5)
-    lda = LatentDirichletAllocation(10, max_iter=2, random_state=0)
-    top = lda.fit(counter.fit_transform(texts[::4])).components_.argsort(axis=1)[:, -10:]
-    topics = [set(words) for words in counter.get_feature_names_out()[top]]
+    counts = Counter(word for text in texts for word in _WORD.findall(text) if len(word) > 3)
+    common = [word for word, _ in counts.most_common(100)]
+    topics = [set(common[first::10]) for first in range(10)]
     ids: dict[str, int] = {}
     graphs = []
     for text in texts:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from pyg_stc.fusion.context import Context
+from pyg_stc.fusion.context import TraceContext
 from pyg_stc.fusion.expression import (
     CONSTANT,
     GATHER,
@@ -18,17 +18,18 @@ from pyg_stc.fusion.expression import (
     SoftmaxOf,
     existing,
     gather,
+    reader,
     walk,
 )
-from pyg_stc.fusion.graph import Block
-from pyg_stc.ops.dtypes import cast, wide
-from pyg_stc.ops.modes import needs_plain_backward
-from pyg_stc.ops.registry import gradients_of
+from pyg_stc.fusion.graph import Block, TracedGraph
+from pyg_stc.ops.custom_ops import gradients_of
+from pyg_stc.ops.dtypes import cast, sum_type
+from pyg_stc.ops.torch_internals import needs_plain_backward
 
 # Numbers in a block's widest tensor: enough that Python's share of a block is small.
 _CPU_BLOCK, _GPU_BLOCK = 1 << 22, 1 << 25
 _FEWEST_BLOCKS = 4
-Compute = Callable[[Node, Context], Any]
+Compute = Callable[[Node, TraceContext], Any]
 
 
 class _Plan(NamedTuple):
@@ -37,7 +38,7 @@ class _Plan(NamedTuple):
     into: int
     is_reduced: bool  # or else the result has a row for each edge
     compute: Compute
-    context: Context
+    context: TraceContext
     blocks: list[Block]
 
     def rows_read(self, block: Block) -> list[Tensor | None]:
@@ -58,7 +59,7 @@ class _Plan(NamedTuple):
         """The same expression on a block's inputs, or without a block on all of them at once."""
         context = replace(self.context, uses_blocks=False, rewritten={}, ran=[])
         if block is not None:
-            context.graph, context.counts = block.graph, [*block.counts]
+            context.graph, context.counts = TracedGraph(block.graph), [*block.counts]
         new = {leaf: _leaf_on(leaf, x) for leaf, x in zip(self.leaves, inputs, strict=True)}
         for node in self.steps:
             new[node] = replace(node, operands=tuple(new[x] for x in node.operands))
@@ -68,14 +69,14 @@ class _Plan(NamedTuple):
         return out
 
 
-def numbers_in(root: Node, context: Context) -> int:
+def numbers_in(root: Node, context: TraceContext) -> int:
     """The size of the largest tensor that the expression needs, were it computed at once."""
     nodes = walk(root, lambda node: node.per_edge and node.value is None)
     return context.graph.num_edges * max(node.width for node in nodes if node.per_edge)
 
 
 def in_blocks(
-    root: Node, into: int, context: Context, evaluate: Compute, reduce: Compute | None = None
+    root: Node, into: int, context: TraceContext, evaluate: Compute, reduce: Compute | None = None
 ) -> Tensor:
     """``reduce(root)`` into a side's nodes, or else ``evaluate(root)``."""
 
@@ -86,7 +87,8 @@ def in_blocks(
 
     nodes = list(walk(root, is_step))
     steps, leaves = [x for x in nodes if is_step(x)], [x for x in nodes if not is_step(x)]
-    inputs = [evaluate(leaf.operands[0] if leaf.op == GATHER else leaf, context) for leaf in leaves]
+    read = reader(root, partial(evaluate, context=context))
+    inputs = [read(leaf.operands[0] if leaf.op == GATHER else leaf) for leaf in leaves]
     size = _CPU_BLOCK if context.graph.device.type == "cpu" else _GPU_BLOCK
     count = max(numbers_in(root, context) // size, _FEWEST_BLOCKS)
     blocks = context.graph.blocks(context.size(), into, 1 << (count - 1).bit_length())
@@ -100,12 +102,15 @@ def in_blocks(
 
 def _without_values(steps: list[Node], leaves: list[Node]) -> tuple[list[Node], list[Node]]:
     """Copies that hold no tensor, so that backward keeps only what it has saved."""
-    new = {x: x if x.dtype is None else replace(x, operands=(), value=None) for x in leaves}
+    new = {
+        x: x if x.dtype is None else replace(x, operands=(), value=None, copy=None) for x in leaves
+    }
     for leaf in leaves:
         new[leaf].detail = leaf.detail if leaf.op == GATHER else None
     for node in steps:
         detail = SoftmaxOf(node.detail.side, None) if node.op == SOFTMAX else node.detail
-        new[node] = replace(node, operands=tuple(new[x] for x in node.operands), detail=detail)
+        operands = tuple(new[x] for x in node.operands)
+        new[node] = replace(node, operands=operands, detail=detail, value=None)
     return [new[x] for x in steps], [new[x] for x in leaves]
 
 
@@ -123,12 +128,13 @@ def _read(inputs: Sequence[Any], rows: Sequence[Tensor | None]) -> list[Any]:
 class _Recomputed(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, plan: _Plan, *inputs: Any) -> Tensor:
-        root, graph = plan.steps[-1], plan.context.graph
+        graph, out = plan.context.graph, None
         rows = plan.context.size()[plan.into] if plan.is_reduced else graph.num_edges
-        out = torch.zeros((rows, *root.shape), dtype=root.dtype, device=graph.device)
         for block in plan.blocks:
             part = plan.run(block, *_read(inputs, plan.rows_read(block)))
-            out.index_copy_(0, plan.rows_written(block), cast(part, root.dtype))
+            out = part.new_zeros(rows, *part.shape[1:]) if out is None else out
+            out.index_copy_(0, plan.rows_written(block), part)
+        assert out is not None
         ctx.plan, ctx.numbers = plan, [None if isinstance(x, Tensor) else x for x in inputs]
         ctx.save_for_backward(*[x if isinstance(x, Tensor) else None for x in inputs])
         return out
@@ -155,7 +161,7 @@ class _Recomputed(torch.autograd.Function):
 
 def _add(total: Tensor | None, part: Tensor, rows: Tensor | None, shape: torch.Size) -> Tensor:
     """A block names each row once, so the sum is the same on every run."""
-    part = cast(part, wide(part.dtype))
+    part = cast(part, sum_type(part.dtype))
     total = part.new_zeros(shape) if total is None else total
     if rows is None:
         return total.add_(part)

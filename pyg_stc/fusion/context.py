@@ -1,15 +1,17 @@
 """What one call of ``propagate`` knows while its expressions are recorded and evaluated."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
 from pyg_stc.fusion.expression import Node
-from pyg_stc.fusion.graph import Graph
+from pyg_stc.fusion.graph import TracedGraph
 from pyg_stc.ops import Incidence
+from pyg_stc.ops.dtypes import cast
 
 _MOST_HEADS = 32
 
@@ -46,13 +48,14 @@ class Modes(NamedTuple):
 
 
 @dataclass(eq=False)
-class Context:
-    graph: Graph
+class TraceContext:
+    graph: TracedGraph
     backend: str | None
     modes: Modes
     least_in_blocks: int  # numbers; a smaller tensor is stored
     widest: int = 1  # the widest input; more than half of that is taken for channels, not heads
     uses_blocks: bool = True  # pointless once there is a tensor of edges by channels anyway
+    saves_memory: bool = True  # or else such a tensor is no loss, and is not reported
     stopped: str = ""  # what first needed a tensor of edges by channels
     counts: list[int | None] = field(default_factory=lambda: [None, None])  # nodes of each side
     rewritten: dict[Node, Node] = field(default_factory=dict)
@@ -66,9 +69,23 @@ class Context:
     def stop(self, cause: str) -> None:
         self.stopped, self.uses_blocks = self.stopped or cause, False
 
+    def unrounded(
+        self, function: Callable[..., Tensor], dtype: torch.dtype
+    ) -> Callable[..., Tensor]:
+        """``function`` on arguments cast to ``dtype``, which autocast does not override."""
+        modes = self.modes._replace(autocast=None)
+
+        def in_dtype(*tensors: Tensor) -> Tensor:
+            with modes.restored(torch.is_grad_enabled()):
+                return function(*[cast(x, dtype) for x in tensors])
+
+        return in_dtype
+
     def takes_count(self, side: int, count: int) -> bool:
         """Whether a tensor of so many rows covers a side. The first one sets the side's count."""
         own = self.counts[side]
+        if not self.graph.fits(side, count):
+            return False
         if own is None:
             self.counts[side] = count
         return own in (None, count) or min(count, own or 0) >= self.graph.least_count(side)

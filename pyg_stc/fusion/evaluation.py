@@ -1,15 +1,17 @@
 """Choosing the kernels that compute an expression."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_stc import ops
-from pyg_stc.fusion import elementwise, generated
+from pyg_stc.fusion import to_formula
 from pyg_stc.fusion.blocks import in_blocks, numbers_in
-from pyg_stc.fusion.context import Context
+from pyg_stc.fusion.context import TraceContext
 from pyg_stc.fusion.expression import (
     ELEMENTWISE,
     GATHER,
@@ -18,34 +20,38 @@ from pyg_stc.fusion.expression import (
     SOFTMAX,
     VIEWS,
     Node,
+    reader,
     walk,
     with_rows,
 )
 from pyg_stc.fusion.rewrites import rewrite
-from pyg_stc.ops.dtypes import cast
+from pyg_stc.ops import generated, plain
+from pyg_stc.ops.dtypes import cast, sum_type
 from pyg_stc.ops.formulas.functions import FUNCTIONS
 from pyg_stc.ops.formulas.programs import EDGE, HEAD, MAX, SUM, Formula
 from pyg_stc.ops.incidence import layout
 
 
-def evaluate(node: Node, context: Context) -> Any:
+def evaluate(node: Node, context: TraceContext) -> Any:
     """The value, by way of no tensor of edges by channels unless it is one itself."""
     if node.value is not None:
-        return node.value
+        return node.to_keep(context.modes.grad)
     if node.op == REDUCE:
         node.value = _reduction(node, context)
         return node.value
     better = rewrite(node, context)
-    value = better.value if better.value is not None else _per_edge(better, context)
+    value = _per_edge(better, context) if better.value is None else evaluate(better, context)
     value = cast(value, node.dtype)
     if node.op not in VIEWS and node.op != GATHER:  # a view follows its base, and a gather is cheap
         node.value = value
     return value
 
 
-def replay(node: Node, context: Context) -> Any:
+def replay(node: Node, context: TraceContext) -> Any:
     """The value as PyG computes it, but for the softmax."""
-    if node.value is not None or node.op in (REDUCE, SOFTMAX):
+    if node.value is not None:
+        return node.value
+    if node.op in (REDUCE, SOFTMAX):
         return evaluate(node, context)
     value = apply(node, [replay(x, context) for x in node.operands], context)
     if node.op not in VIEWS:
@@ -53,7 +59,7 @@ def replay(node: Node, context: Context) -> Any:
     return value
 
 
-def apply(node: Node, operands: list[Any], context: Context) -> Tensor:
+def apply(node: Node, operands: list[Any], context: TraceContext) -> Tensor:
     """One operation in plain torch."""
     if node.op == GATHER:
         table: Tensor = operands[0]
@@ -65,14 +71,18 @@ def apply(node: Node, operands: list[Any], context: Context) -> Tensor:
         how = node.detail
         sign, index = -1 if how.kind == "min" else 1, context.graph.edge_index[how.side]
         kind = SUM if how.kind == SUM else MAX
-        reduced = generated.scatter(sign * operands[0], index, how.count, kind)
+        reduced = plain.reduce(sign * operands[0], index, how.count, kind)
         return sign * reduced + float(how.offset)
     result: Tensor = node.function(*operands)
     return result
 
 
-def _per_edge(node: Node, context: Context) -> Tensor:
+def _per_edge(node: Node, context: TraceContext) -> Tensor:
     operand = node.operands[0]
+    if context.is_wide(node) and context.saves_memory and node.op not in VIEWS:
+        context.stopped = context.stopped or f"{node.op} gives a tensor of edges by channels"
+    if node.op == GATHER:  # it copies the rows anyway
+        return apply(node, [_peek(operand, context)], context)
     if node.op == SOFTMAX:
         context.ran.append("scatter_softmax")
     elif node.op == "sum" and _sums_last_dimensions(node) and operand.value is None:
@@ -88,7 +98,12 @@ def _per_edge(node: Node, context: Context) -> Tensor:
     return apply(node, [evaluate(x, context) for x in node.operands], context)
 
 
-def _needs_blocks(node: Node, context: Context) -> bool:
+def _peek(node: Node, context: TraceContext) -> Any:
+    """The value, for code that does not save it for backward."""
+    return evaluate(node, context) if node.value is None else node.value
+
+
+def _needs_blocks(node: Node, context: TraceContext) -> bool:
     """If not, the context uses none from now on, and tensors of edges by channels are stored."""
     if numbers_in(node, context) < context.least_in_blocks:
         context.stop("the graph is so small that storing the messages is faster than recomputing")
@@ -110,30 +125,36 @@ def _reads_a_gather(root: Node) -> bool:
 
 
 def _generated(
-    node: Node, reduction: str, into: int, context: Context, heads: int = 1, dtype: Any = None
+    node: Node, reduction: str, into: int, context: TraceContext, heads: int = 1, dtype: Any = None
 ) -> Tensor | None:
     """A matrix from a generated kernel, unless the expression or the back end allows none."""
     node = _with_softmax_spelled_out(node, context) if context.uses_blocks else node
-    if not node.dtype.is_floating_point or not elementwise.fits_a_kernel(node, context):
+    if not node.dtype.is_floating_point or not to_formula.fits_a_kernel(node, context):
         return None
-    if not elementwise.has_steps(node) and node.op != GATHER:
+    if not to_formula.has_steps(node) and node.op != GATHER:
         return None
-    formula, inputs = elementwise.build(
-        node, reduction, into, heads, partial(evaluate, context=context)
-    )
-    dtype, device = dtype or node.dtype, context.graph.device
-    backend = generated.backend_for(formula, inputs, dtype, context.backend, device)
-    if backend is None:
+    is_saved = node.requires_grad and (reduction == MAX or to_formula.has_steps(node))
+    read = reader(node, partial(evaluate if is_saved else _peek, context=context))
+    formula, inputs = to_formula.build(node, reduction, into, heads, read)
+    dtype = dtype or node.dtype
+    if (out := _launch(formula, inputs, into, dtype, context)) is None:
         return None
     context.ran.append("dot products" if reduction == HEAD else "generated kernel")
-    call = generated.Call(formula, *layout(context.incidence(into)), dtype, backend)
-    out = generated.run(call, *inputs)
     if reduction == HEAD and formula.heads > heads:
         return out.view(len(out), heads, -1).sum(2, dtype=dtype)
     return out
 
 
-def _with_softmax_spelled_out(root: Node, context: Context) -> Node:
+def _launch(
+    formula: Formula, inputs: list[Any], into: int, dtype: torch.dtype, context: TraceContext
+) -> Tensor | None:
+    launch = generated.Launch(formula, *layout(context.incidence(into)), dtype, "")
+    backend = generated.backend_for(launch, inputs, context.backend)
+    launch = launch._replace(backend=backend or "", may_fall_back=context.backend is None)
+    return None if backend is None else generated.run(launch, *inputs)
+
+
+def _with_softmax_spelled_out(root: Node, context: TraceContext) -> Node:
     """A softmax for each channel is too large to store, but its two statistics are by node."""
     new: dict[Node, Node] = {}
     for node in walk(root, lambda x: x.value is None and context.is_wide(x) and x.op != GATHER):
@@ -144,78 +165,98 @@ def _with_softmax_spelled_out(root: Node, context: Context) -> Node:
     return new.get(root, root)
 
 
-def _reduction(node: Node, context: Context) -> Tensor:
+def _reduction(node: Node, context: TraceContext) -> Tensor:
     how, (values,) = node.detail, node.operands
     if how.kind == "min":
-        negate = FUNCTIONS["neg"].in_torch
-        values = Node("neg", values.shape, values.dtype, (values,), negate)
-    out = _reduce(rewrite(values, context), SUM if how.kind == SUM else MAX, how.side, context)
+        values = replace(values, op="neg", operands=(values,), function=torch.neg, value=None)
+    reduce = _Reducer(SUM if how.kind == SUM else MAX, how.side, context)
+    out = reduce(rewrite(values, context), node.dtype)
     out = with_rows(0 - out if how.kind == "min" else out, how.count)
-    return cast(out + how.offset if how.offset else out, node.dtype)
+    return out + how.offset if how.offset else out
 
 
-def _reduce(node: Node, kind: str, into: int, context: Context) -> Tensor:
-    def reduced(part: Node) -> Tensor:
-        return _reduce(part, kind, into, context)
+class _Reducer:
+    """Sums or maximises expressions into one side's nodes, each of them once."""
 
-    inc = context.incidence(into)
-    shape = (inc.num_targets, *node.shape)
-    if node.value is not None:
-        return _reduce_stored(node.value, kind, into, context)
-    if node.op in RESHAPES:
-        return reduced(node.operands[0]).reshape(shape)
-    if node.op in ("cat", "stack") and all(x.dtype == node.dtype for x in node.operands):
-        joined: Tensor = node.function(*map(reduced, node.operands))
-        return joined
-    out = _weighted_sum(node, into, context) if kind == SUM else None
-    if out is None:
-        out = _generated(node, kind, into, context)
-    if out is not None:
-        return out if out.shape == shape else out.view(shape)
-    if kind == SUM and _commutes_with_a_sum(node):
-        sums = [reduced(x) for x in node.operands if x.per_edge]
-        return _after_the_sum(node, sums, into, context)
-    if not (context.uses_blocks and context.is_wide(node)) or _is_beyond_blocks(node, into):
-        return _reduce_stored(evaluate(node, context), kind, into, context)
-    if _needs_blocks(node, context):
-        return in_blocks(node, into, context, evaluate, lambda x, own: _reduce(x, kind, into, own))
-    return reduced(node)
+    def __init__(self, kind: str, into: int, context: TraceContext) -> None:
+        self.kind, self.into, self.context = kind, into, context
+        self._done: dict[tuple[Node, torch.dtype], Tensor] = {}
+
+    def __call__(self, node: Node, dtype: torch.dtype) -> Tensor:
+        if (node, dtype) not in self._done:
+            out, shape = self._reduce(node, dtype), (self.context.size()[self.into], *node.shape)
+            self._done[node, dtype] = cast(out if out.shape == shape else out.reshape(shape), dtype)
+        return self._done[node, dtype]
+
+    def _reduce(self, node: Node, dtype: torch.dtype) -> Tensor:
+        kind, into, context = self.kind, self.into, self.context
+        if node.value is not None:
+            return self._stored(node, dtype)
+        if node.op in RESHAPES:
+            return self(node.operands[0], dtype)
+        if node.op in ("cat", "stack") and all(x.dtype == node.dtype for x in node.operands):
+            return apply(node, [self(x, dtype) for x in node.operands], context)
+        out = _weighted_sum(node, into, dtype, context) if kind == SUM else None
+        if out is None:
+            out = _generated(node, kind, into, context, dtype=dtype)
+        if out is not None:
+            return out
+        if kind == SUM and node.op == GATHER and node.detail != into:  # without generated kernels
+            context.ran.append("spmm")
+            table = cast(_peek(node.operands[0], context), dtype).reshape(-1, node.width)
+            return ops.spmm(table, None, context.incidence(into), backend=context.backend)
+        if kind == SUM and _commutes_with_a_sum(node):
+            return self._after_the_sum(node, dtype)
+        if not (context.uses_blocks and context.is_wide(node)) or _is_beyond_blocks(node, into):
+            return self._stored(node, dtype)
+        if _needs_blocks(node, context):
+            return in_blocks(
+                node, into, context, evaluate, lambda x, own: _Reducer(kind, into, own)(x, dtype)
+            )
+        return self._reduce(node, dtype)
+
+    def _stored(self, node: Node, dtype: torch.dtype) -> Tensor:
+        context = self.context
+        values = (_peek if self.kind == SUM else evaluate)(node, context)
+        rows = values.reshape(len(values), node.width)
+        formula = Formula((EDGE,), (), self.kind, 1, node.width)
+        if (out := _launch(formula, [rows], self.into, dtype, context)) is not None:
+            return out
+        index, count = context.graph.edge_index[self.into], context.size()[self.into]
+        return plain.reduce(cast(rows, sum_type(dtype)), index, count, self.kind)
+
+    def _after_the_sum(self, node: Node, dtype: torch.dtype) -> Tensor:
+        """Nothing is rounded in between. Each edge would have added a linear layer's bias."""
+        edgewise, exact = [x for x in node.operands if x.per_edge], sum_type(dtype)
+        exact = torch.float64 if any(x.dtype == torch.float64 for x in edgewise) else exact
+        sums, context = [self(x, exact) for x in edgewise], self.context
+        if node.op != "linear":
+            function = FUNCTIONS[node.op].in_torch if node.op in FUNCTIONS else node.function
+            return context.unrounded(function, exact)(*sums)
+        weight, *bias = (x.value for x in node.operands[1:])
+        out = context.unrounded(F.linear, exact)(*sums, weight)
+        degrees = context.graph.degrees(context.size(), self.into).view(-1, *[1] * len(node.shape))
+        out = torch.addcmul(out, degrees.to(exact), cast(bias[0], exact)) if bias else out
+        return out.masked_fill(degrees == 0, 0)  # zero times an infinite weight is NaN
 
 
 def _is_beyond_blocks(node: Node, into: int) -> bool:
     return node.op == GATHER or (node.op == SOFTMAX and node.detail.side != into)
 
 
-def _reduce_stored(values: Tensor, kind: str, into: int, context: Context) -> Tensor:
-    rows, inc = values.reshape(len(values), values.shape[1:].numel()), context.incidence(into)
-    formula = Formula((EDGE,), (), kind, 1, rows.shape[1])
-    backend = generated.backend_for(formula, [rows], rows.dtype, context.backend, rows.device)
-    if backend is None:
-        return generated.scatter(values, context.graph.edge_index[into], inc.num_targets, kind)
-    out = generated.run(generated.Call(formula, *layout(inc), rows.dtype, backend), rows)
-    return out.view(len(out), *values.shape[1:])
-
-
 def _commutes_with_a_sum(node: Node) -> bool:
+    """Terms may cancel, so they are summed apart only if PyG too rounds one of them by itself."""
     if node.op in ("add", "sub"):
-        return all(x.per_edge and x.dtype.is_floating_point for x in node.operands)
+        are_floats = all(x.per_edge and x.dtype.is_floating_point for x in node.operands)
+        terms = walk(node, lambda x: x.value is None and x.op in VIEWS | {"add", "sub"})
+        return are_floats and any(x.op == "linear" and x.value is None for x in terms)
     is_additive = node.op in ("linear", "sum", "mean", "getitem", "permute")
     return is_additive and node.operands[0].dtype.is_floating_point
 
 
-def _after_the_sum(node: Node, sums: list[Tensor], into: int, context: Context) -> Tensor:
-    """Each edge would have added a linear layer's bias, so a node without edges gets none."""
-    if node.op != "linear":
-        return apply(node, sums, context)
-    weight, *bias = (x.value for x in node.operands[1:])
-    out = apply(node, [*sums, weight], context)
-    if not bias:
-        return out
-    degrees = context.graph.degrees(context.size(), into).view(-1, *[1] * len(node.shape))
-    return torch.addcmul(out, degrees.to(out.dtype), cast(bias[0], out.dtype))
-
-
-def _weighted_sum(node: Node, into: int, context: Context) -> Tensor | None:
+def _weighted_sum(
+    node: Node, into: int, dtype: torch.dtype, context: TraceContext
+) -> Tensor | None:
     """A weight for each edge and head, times a gather from the sources."""
     if node.op != "mul":
         return None
@@ -225,10 +266,11 @@ def _weighted_sum(node: Node, into: int, context: Context) -> Tensor | None:
             continue
         if not weight.per_edge or context.is_wide(weight) or not weight.dtype.is_floating_point:
             continue
-        if not elementwise.is_per_head(weight.shape, node.shape):
+        if not to_formula.is_per_head(weight.shape, node.shape):
             continue
-        table, heads = evaluate(value.operands[0], context), weight.width
-        table = cast(table, node.dtype).reshape(len(table), heads, node.width // heads)
+        table = (evaluate if weight.requires_grad else _peek)(value.operands[0], context)
+        heads = weight.width
+        table = cast(table, dtype).reshape(len(table), heads, node.width // heads)
         while weight.op in RESHAPES and weight.value is None:
             weight = weight.operands[0]
         inc = context.incidence(into)
@@ -242,7 +284,7 @@ def _weighted_sum(node: Node, into: int, context: Context) -> Tensor | None:
     return None
 
 
-def _scores(logit: Node, into: int, heads: int, context: Context) -> dict[str, Any]:
+def _scores(logit: Node, into: int, heads: int, context: TraceContext) -> dict[str, Any]:
     """The arguments of ``attend``, which computes GAT's logits by itself."""
     pair, slope = logit, 1.0
     if logit.op == "leaky_relu" and logit.value is None:

@@ -25,6 +25,24 @@ REDUCE = "reduce"  # a row for each node, from its edges; ``detail`` is a ``Redu
 RESHAPES = frozenset({"reshape", "contiguous"})
 VIEWS = RESHAPES | {"getitem", "permute", "expand", "detach"}
 ELEMENTWISE = frozenset({*FUNCTIONS, "copy", "expand"})
+_DEEPEST = 200  # operations in a chain; evaluating a longer one would exhaust Python's stack
+
+
+class UnsupportedError(Exception):
+    """A call mixes edges, is not known to be safe to record, or is one that torch refuses."""
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise UnsupportedError
+
+
+def ask_torch(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Run a call on stand-ins. If torch refuses it, the real call will show why."""
+    try:
+        return function(*args, **kwargs)
+    except Exception as error:
+        raise UnsupportedError from error
 
 
 @dataclass(eq=False, slots=True)
@@ -40,6 +58,9 @@ class Node:
     value: Any = None  # once it exists
     per_edge: bool = True
     requires_grad: bool = field(default=False, kw_only=True)
+    depth: int = field(default=0, kw_only=True)
+    is_borrowed: bool = field(default=False, kw_only=True)  # its value is the caller's own tensor
+    copy: Tensor | None = field(default=None, kw_only=True)  # of such a value
 
     @property
     def width(self) -> int:
@@ -49,6 +70,13 @@ class Node:
     def is_lazy_gather(self) -> bool:
         """Whether it is a gather whose rows have not been copied onto the edges."""
         return self.op == GATHER and self.value is None
+
+    def to_keep(self, for_backward: bool) -> Any:
+        """The value, or for backward a copy of one that its owner may edit, as in ``x += out``."""
+        if self.is_borrowed and for_backward and self.copy is None:
+            with torch.enable_grad():
+                self.copy = self.value.clone()
+        return self.value if self.copy is None else self.copy
 
     def on(self, *operands: "Node") -> "Node":
         """The same operation on operands that have the same values."""
@@ -78,13 +106,21 @@ def existing(op: str, tensor: Tensor, detail: Any = None) -> Node:
     )  # fmt: skip
 
 
+def borrowed(op: str, tensor: Tensor) -> Node:
+    """For a tensor that is not copied yet. Torch lets nobody edit a leaf that needs a gradient."""
+    node = existing(op, tensor)
+    node.is_borrowed = not (tensor.requires_grad and tensor.is_leaf)
+    return node
+
+
 def number(value: float) -> Node:
     return Node(CONSTANT, (), None, value=value, per_edge=False)
 
 
 def gather(table: Node, side: int) -> Node:
     shape = table.shape[1:]
-    return Node(GATHER, shape, table.dtype, (table,), None, side, requires_grad=table.requires_grad)
+    facts = {"requires_grad": table.requires_grad, "depth": table.depth}
+    return Node(GATHER, shape, table.dtype, (table,), None, side, **facts)  # type: ignore[arg-type]
 
 
 def row_wise(
@@ -92,16 +128,17 @@ def row_wise(
 ) -> Node:
     """A run on no edges gives the shape and the dtype, under autocast too, and torch's errors."""
     samples = [
-        torch.empty((0, *x.shape), dtype=x.dtype, device=device) if x.per_edge else x.value
+        torch.empty((0, *x.shape), dtype=x.dtype, device=device, requires_grad=x.requires_grad)
+        if x.per_edge
+        else x.value
         for x in operands
     ]
-    result = function(*samples)
-    if result.shape[0] != 0 or result.is_complex():
-        raise ValueError(f"{op} does not give a row of real numbers for each edge")
-    has_grad = op not in ("detach", "full_like") and result.is_floating_point()
+    result, depth = ask_torch(function, *samples), 1 + max(x.depth for x in operands)
+    require(isinstance(result, Tensor) and not result.is_complex() and depth <= _DEEPEST)
+    require(result.shape[:1] == (0,) and result.shape[1:].numel())
     return Node(
         op, tuple(result.shape[1:]), result.dtype, operands, function, detail,
-        requires_grad=has_grad and any(x.requires_grad for x in operands),
+        requires_grad=result.requires_grad, depth=depth,
     )  # fmt: skip
 
 
@@ -117,6 +154,17 @@ def walk(root: Node, enters: Callable[[Node], bool] = lambda _: True) -> Iterato
             stack.append((node, True))
             if enters(node):
                 stack += [(operand, False) for operand in reversed(node.operands)]
+
+
+def reader(root: Node, value_of: Callable[[Node], Any]) -> Callable[[Node], Any]:
+    """``value_of``, detached for an input that gets no gradient from ``root``, as in a mask."""
+    learned = set(walk(root, lambda node: node.requires_grad))
+
+    def read(node: Node) -> Any:
+        value, is_learned = value_of(node), node.requires_grad and node in learned
+        return value.detach() if isinstance(value, Tensor) and not is_learned else value
+
+    return read
 
 
 def with_rows(tensor: Tensor, count: int) -> Tensor:

@@ -1,97 +1,95 @@
-"""The graph of a call, and what is worked out once for as long as layers keep getting it."""
+"""What a trace asks of its graph. Each answer is worked out once, and kept in the store."""
 
-from collections.abc import Callable, Hashable, Iterable
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
-from weakref import WeakValueDictionary
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from pyg_stc.ops import Incidence
-from pyg_stc.ops.cache import is_equal
+from pyg_stc.ops.graph_store import StoredGraph
 from pyg_stc.ops.incidence import layout
+from pyg_stc.ops.waits import can_read
 
-T = TypeVar("T")
-_latest: "WeakValueDictionary[Hashable, Graph]" = WeakValueDictionary()  # shared between layers
-
-
-class Graph:
-    """A copy of an ``edge_index``. Its two rows are the sides 0 and 1."""
-
-    def __init__(self, edge_index: Tensor) -> None:
-        with torch.inference_mode(False):  # training may use it later
-            self.edge_index = edge_index.clone()
-        self.key, self.device = _key(edge_index), edge_index.device
-        self.num_edges = edge_index.shape[1]
-        self._known: dict[Hashable, Any] = {}
-
-    def incidence(self, counts: tuple[int, int], into: int) -> Incidence:
-        """With the side ``into`` as the targets."""
-        inc = self._once(counts, lambda: Incidence(self.edge_index, counts))
-        return inc if into == 1 else inc.t()
-
-    def least_count(self, side: int) -> int:
-        return self._once(("count", side), lambda: int(self.edge_index[side].max()) + 1)
-
-    def degrees(self, counts: tuple[int, int], side: int) -> Tensor:
-        by_node = layout(self.incidence(counts, side))[0]
-        return self._once(("degrees", counts, side), by_node.ptr.diff)
-
-    def unused_nodes(self, counts: tuple[int, int], side: int) -> Tensor:
-        degrees = self.degrees(counts, side)
-        return self._once(("unused", counts, side), lambda: (degrees == 0).nonzero()[:, 0])
-
-    def blocks(self, counts: tuple[int, int], side: int, count: int) -> list["Block"]:
-        """About ``count`` parts of equal size. All of a node's edges on ``side`` are in one."""
-        return self._once(("blocks", counts, side, count), lambda: self._cut(counts, side, count))
-
-    def _cut(self, counts: tuple[int, int], side: int, count: int) -> list["Block"]:
-        by_node, step = layout(self.incidence(counts, side))[0], -(-self.num_edges // count)
-        cuts = sorted({0, self.num_edges, *by_node.ptr[by_node.row[::step].long()].tolist()})
-        blocks = []
-        for start, stop in pairwise(cuts):
-            edges = by_node.entry[start:stop].long()
-            ends, nodes = self.edge_index.index_select(1, edges).long(), list[Tensor | None]()
-            for own, row in enumerate(ends):
-                used, numbers = row.unique(return_inverse=True)
-                is_few = (
-                    own == side or 4 * len(used) < counts[own]
-                )  # or copying their rows is waste
-                nodes.append(used if is_few else None)
-                ends[own] = numbers if is_few else row
-            sizes = [
-                n if used is None else len(used) for n, used in zip(counts, nodes, strict=True)
-            ]
-            blocks.append(Block(Graph(ends), sizes, nodes, edges))
-        return blocks
-
-    def _once(self, key: Hashable, compute: Callable[[], T]) -> T:
-        if key not in self._known:
-            with torch.inference_mode(False):
-                self._known[key] = compute()
-        known: T = self._known[key]
-        return known
+Counts = tuple[int, int]  # of each side's nodes
 
 
 class Block(NamedTuple):
     """A part of a graph, renumbered, with the whole graph's numbers of its nodes and edges."""
 
-    graph: Graph
-    counts: list[int]  # of each side's nodes
+    graph: StoredGraph
+    counts: list[int]
     nodes: list[Tensor | None]  # None for a side that keeps all its nodes
     edges: Tensor
 
 
-def find_graph(edge_index: Tensor, recent: Iterable[Graph]) -> Graph:
-    """By content, since a layer that adds self-loops makes a new tensor on every call."""
-    key = _key(edge_index)
-    for graph in dict.fromkeys([*recent, _latest.get(key)]):
-        if graph is not None and graph.key == key and is_equal(graph.edge_index, edge_index):
-            return graph
-    _latest[key] = new = Graph(edge_index)
-    return new
+class TracedGraph:
+    """The two rows of its ``edge_index`` are the sides 0 and 1."""
 
+    def __init__(self, stored: StoredGraph) -> None:
+        self._stored, self.edge_index = stored, stored.index
+        self.device, self.num_edges = self.edge_index.device, self.edge_index.shape[1]
+        self.can_read = can_read(self.edge_index)
 
-def _key(edge_index: Tensor) -> Hashable:
-    return edge_index.shape, edge_index.dtype, edge_index.device
+    def incidence(self, counts: Counts, into: int) -> Incidence:
+        """With the side ``into`` as the targets."""
+        inc = self._stored.incidence(counts)
+        return inc if into == 1 else inc.t()
+
+    def least_count(self, side: int) -> int:
+        return self._extremes()[1][side] + 1
+
+    def fits(self, side: int, count: int) -> bool:
+        """Whether so many nodes cover a side, and no index is negative. A GPU checks by itself."""
+        return not self.can_read or (
+            min(self._extremes()[0]) >= 0 and count >= self.least_count(side)
+        )
+
+    def degrees(self, counts: Counts, side: int) -> Tensor:
+        by_node = layout(self.incidence(counts, side))[0]
+        return self._stored.once(("degrees", counts, side), by_node.ptr.diff)
+
+    def unused_nodes(self, counts: Counts, side: int) -> Tensor:
+        """Their numbers, or a mask where counting them would wait for a GPU."""
+
+        def find() -> Tensor:
+            is_unused = self.degrees(counts, side) == 0
+            return is_unused.nonzero()[:, 0] if self.can_read else is_unused
+
+        return self._stored.once(("unused", counts, side), find)
+
+    def blocks(self, counts: Counts, side: int, count: int) -> list[Block]:
+        """About ``count`` parts of equal size. All of a node's edges on ``side`` are in one."""
+        key = ("blocks", counts, side, count)
+        return self._stored.once(key, lambda: self._cut(counts, side, count))
+
+    def _extremes(self) -> list[list[int]]:
+        """The lowest index of each side, and then the highest."""
+        index = self.edge_index
+        return self._stored.once(
+            "extremes", lambda: torch.stack([index.amin(1), index.amax(1)]).tolist()
+        )
+
+    def _cut(self, counts: Counts, side: int, count: int) -> list[Block]:
+        by_node, blocks = layout(self.incidence(counts, side))[0], []
+        rows = by_node.row[:: -(-self.num_edges // count)]
+        cuts = dict(torch.stack([by_node.ptr[rows], rows], 1).tolist())  # a first slot and its node
+        for (start, first), (stop, last) in pairwise(
+            [*cuts.items(), (self.num_edges, counts[side])]
+        ):
+            edges = by_node.entry[start:stop].long()
+            ends, nodes = (
+                self.edge_index.index_select(1, edges).long(),
+                list[Tensor | None]([None] * 2),
+            )
+            ends[side] -= first
+            nodes[side] = torch.arange(first, last, device=self.device)
+            if self.can_read:
+                used, numbers = ends[1 - side].unique(return_inverse=True)
+                if 4 * len(used) < counts[1 - side]:  # or copying their rows is waste
+                    nodes[1 - side], ends[1 - side] = used, numbers
+            sizes = [
+                n if used is None else len(used) for n, used in zip(counts, nodes, strict=True)
+            ]
+            blocks.append(Block(StoredGraph(ends), sizes, nodes, edges))
+        return blocks

@@ -1,17 +1,19 @@
 """A tensor that holds an expression in place of its numbers."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
+from torch_geometric.utils import scatter
 
-from pyg_stc.fusion.context import Context
+from pyg_stc.fusion.context import TraceContext
 from pyg_stc.fusion.evaluation import apply
 from pyg_stc.fusion.expression import Node, walk
-from pyg_stc.ops.registry import gradients_of
+from pyg_stc.ops.custom_ops import gradients_of
+from pyg_stc.ops.torch_internals import as_plain, with_autograd, without_data
 
 _PROPERTIES = "shape ndim dtype device layout is_cuda is_cpu is_meta is_mps is_sparse itemsize"
 _METHODS = "size dim ndimension numel nelement __len__ is_floating_point is_complex element_size"
@@ -21,11 +23,11 @@ _METADATA = frozenset(
     + [getattr(Tensor, name) for name in _METHODS.split()]
     + [torch.numel, torch.is_floating_point, torch.is_complex]
 )
-as_plain = torch._C.DisableTorchFunctionSubclass
+_REQUIRES_GRAD = Tensor.requires_grad.__get__  # type: ignore[attr-defined]
 
 
 class Owner(Protocol):
-    context: Context
+    context: TraceContext
 
     def call(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """Record or run a torch function that was given a lazy tensor."""
@@ -46,8 +48,7 @@ class Lazy(Tensor):
     def of(node: Node, owner: Owner) -> "Lazy":
         context = owner.context
         shape = (context.graph.num_edges, *node.shape) if node.per_edge else node.shape
-        make: Any = Tensor._make_wrapper_subclass
-        empty = partial(make, Lazy, shape, dtype=node.dtype, device=context.graph.device)
+        empty = partial(without_data, Lazy, shape, node.dtype, context.graph.device)
         link, leaves = None, _leaves(node) if node.requires_grad and context.modes.grad else []
         with as_plain():
             if leaves:
@@ -62,6 +63,8 @@ class Lazy(Tensor):
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         with as_plain():
+            if func == _REQUIRES_GRAD and _is_asked_by_scatter():
+                return False
             if func in _METADATA:
                 return func(*args, **(kwargs or {}))
             return _first_lazy(args, kwargs).owner.call(func, args, kwargs or {})
@@ -73,15 +76,22 @@ class Lazy(Tensor):
         """TorchScript and C++ extensions come this way, and autograd has already seen the call."""
 
         def numbers(lazy: Lazy) -> Tensor:
-            with torch._C._SetExcludeDispatchKeyGuard(_AUTOGRAD, False):
+            with with_autograd():
                 return lazy.owner.settle(lazy, f"{func.__name__}, called from compiled code")
 
         with as_plain():
-            args, kwargs = tree_map_only(Lazy, numbers, (args, kwargs or {}))
+            args, kwargs = replace_lazy((args, kwargs or {}), numbers)
         return func(*args, **kwargs)
 
 
-_AUTOGRAD = torch._C.DispatchKey.AutogradFunctionality
+def _is_asked_by_scatter() -> bool:
+    """On CUDA, PyG hands a maximum that needs a gradient to torch-scatter, or warns of its lack.
+
+    Told that it needs none, PyG makes the torch call that we know. The gradient is not affected.
+    """
+    caller: Any = inspect.currentframe()
+    caller = caller.f_back.f_back
+    return caller.f_code is scatter.__code__
 
 
 def is_pending(tensor: object) -> bool:
@@ -152,6 +162,9 @@ class _Link(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
         root, leaves, context, values = ctx.arguments
+        values = [
+            x if leaf.copy is None else leaf.copy for leaf, x in zip(leaves, values, strict=True)
+        ]
 
         def formula(*inputs: Tensor) -> Tensor:
             known = dict(zip(leaves, inputs, strict=True))
@@ -159,7 +172,7 @@ class _Link(torch.autograd.Function):
                 for node in walk(root):
                     if node.operands:
                         known[node] = apply(node, [known[x] for x in node.operands], context)
-                    known.setdefault(node, node.value)
+                    known.setdefault(node, node.to_keep(False))
             return known[root]
 
         return None, None, None, None, *gradients_of(formula, values, grad)

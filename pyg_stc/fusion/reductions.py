@@ -3,10 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-import torch
-from torch import Tensor
-
-from pyg_stc.fusion.context import Context
+from pyg_stc.fusion.context import TraceContext
 from pyg_stc.fusion.expression import (
     GATHER,
     REDUCE,
@@ -15,30 +12,32 @@ from pyg_stc.fusion.expression import (
     Reduction,
     SoftmaxOf,
     existing,
+    require,
     side_of,
     with_rows,
 )
-from pyg_stc.fusion.recording import require
+from pyg_stc.fusion.recording import functions_named
 
 _KINDS = {"sum": "sum", "amax": "max", "amin": "min"}
 SCATTERS = {
-    getattr(space, name): name.rstrip("_")
-    for base in ("scatter_add", "scatter_reduce", "index_add")
-    for space, name in ((torch, base), (Tensor, base), (Tensor, f"{base}_"))
+    function: name
+    for name in ("scatter_add", "scatter_reduce", "index_add")
+    for function in functions_named(f"{name} {name}_")
 }
 _LARGEST_OFFSET = 1e-15  # PyG adds 1e-16 to a softmax's total, which is at least 1
 
 
 def scatter(
-    name: str, out: Any, dim: int, index: Any, values: Node, context: Context, **settings: Any
+    name: str, out: Any, dim: int, index: Any, values: Node, context: TraceContext, settings: Any
 ) -> Node:
     """What a scatter of this name adds to ``out``, or for a maximum or minimum puts there."""
     kind = "sum"
     if name == "scatter_reduce":
-        kind = _KINDS[settings.pop("reduce")]
-        require(settings.pop("include_self", True) == (kind == "sum"))
+        kind = _KINDS.get(str(settings.pop("reduce", None)), "")
+        require(kind and settings.pop("include_self", True) is (kind == "sum"))
     side, shape = side_of(index), tuple(out.shape)
-    require(not settings and dim in (0, -len(shape)) and shape[1:] == values.shape)
+    require(not settings and type(dim) is int and dim in (0, -len(shape)))
+    require(shape and shape[1:] == values.shape)
     require(index.shape == (() if name == "index_add" else values.shape))
     require(out.dtype == values.dtype and out.dtype.is_floating_point and values.width)
     require(side is not None and context.takes_count(side, shape[0]))
@@ -46,7 +45,7 @@ def scatter(
     how = Reduction(kind, side, shape[0])
     return Node(
         REDUCE, shape, values.dtype, (values,), None, how, per_edge=False,
-        requires_grad=values.requires_grad,
+        requires_grad=values.requires_grad, depth=values.depth,
     )  # fmt: skip
 
 
@@ -65,7 +64,9 @@ def with_count(table: Node, count: Any) -> Node:
     if table.shape[0] == count:
         return table
     if table.op != REDUCE:
-        return existing(table.op, with_rows(table.value, count))
+        return replace(
+            existing(table.op, with_rows(table.value, count)), is_borrowed=table.is_borrowed
+        )
     detail = replace(table.detail, count=count)
     return replace(table, shape=(count, *table.shape[1:]), detail=detail, value=None)
 

@@ -1,4 +1,4 @@
-"""Moving work from the edges to the nodes, which are fewer."""
+"""Moving work from the edges to the nodes, which are fewer, without losing precision."""
 
 from itertools import accumulate
 from typing import Any
@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pyg_stc.fusion.context import Context
+from pyg_stc.fusion.context import TraceContext
 from pyg_stc.fusion.expression import (
     CONSTANT,
     GATHER,
@@ -20,14 +20,15 @@ from pyg_stc.fusion.expression import (
     row_wise,
     walk,
 )
-from pyg_stc.ops.formulas.functions import FUNCTIONS
+from pyg_stc.fusion.precision import type_for_splitting
+from pyg_stc.ops.dtypes import cast, sum_type
 
 _SAFE = "safe"  # marks a table whose rows without an edge are copies of a row with one
 # These map a sum to the sum of their results. A linear layer's bias is added once.
 _ADDITIVE = frozenset({"linear", "sum", "mean"})
 
 
-def rewrite(root: Node, context: Context) -> Node:
+def rewrite(root: Node, context: TraceContext) -> Node:
     """An expression with the same value, in which as much as possible is a gather."""
     done = context.rewritten
 
@@ -41,7 +42,7 @@ def rewrite(root: Node, context: Context) -> Node:
     return done.get(root, root)
 
 
-def _apply_rules(node: Node, context: Context) -> Node:
+def _apply_rules(node: Node, context: TraceContext) -> Node:
     edgewise = [x for x in node.operands if x.per_edge]
     if node.op == SOFTMAX or not edgewise:
         return node
@@ -49,22 +50,26 @@ def _apply_rules(node: Node, context: Context) -> Node:
         return _on_nodes(node, context)
     first = node.operands[0]
     if first.op == "cat" and first.value is None and first.detail == len(first.shape):
-        if node.op == "linear" and any(_is_sum_of_gathers(x) for x in first.operands):
+        if node.op == "linear" and node.dtype.is_floating_point:
             return _linear_by_part(node, context)
         if node.op == "getitem" and node.detail:  # it leaves the last dimension whole
             parts = [_new(context, node.op, node.function, x) for x in first.operands]
             return _new(context, "cat", _cat, *parts, detail=len(node.shape))
-    if node.op in ("getitem", "permute", "reshape") and _is_sum_of_gathers(first):
-        views = [_apply_rules(node.on(x), context) for x in first.operands]
-        return _elementwise(context, first.op, *views)
-    if node.op in _ADDITIVE and _is_sum_of_gathers(first):
-        return _by_side(node, context)
-    if node.op in ("cat", "stack") and all(x.op == "add" for x in node.operands):
-        return _by_side(node, context) if all(map(_is_sum_of_gathers, node.operands)) else node
+    if node.op in ("getitem", "permute", "reshape") and _is_pair(first):
+        views = [_new(context, node.op, node.function, x) for x in first.operands]
+        return _new(context, first.op, first.function, *views)
+    if node.op in _ADDITIVE and _is_pair(first) and (dtype := _splits(first, node, context)):
+        moved = [(term, *node.operands[1:2]) for term in _terms(first, context)]
+        return _total(_on_terms(node, moved, dtype, context), node, context)
+    if node.op in ("cat", "stack") and all(_is_pair(x) and x.dtype == node.dtype for x in edgewise):
+        sides = zip(*(_terms(x, context) for x in edgewise), strict=True)
+        return _total([_new(context, node.op, node.function, *x) for x in sides], node, context)
     return node
 
 
-def _new(context: Context, op: str, function: Any, *operands: Node, detail: Any = None) -> Node:
+def _new(
+    context: TraceContext, op: str, function: Any, *operands: Node, detail: Any = None
+) -> Node:
     node = row_wise(op, function, *operands, device=context.graph.device, detail=detail)
     return _apply_rules(node, context)
 
@@ -73,112 +78,126 @@ def _cat(*parts: Tensor) -> Tensor:
     return torch.cat(parts, -1)
 
 
-def _elementwise(context: Context, name: str, *operands: Node) -> Node:
-    return _new(context, name, FUNCTIONS[name].in_torch, *operands)
-
-
 def _is_gather(node: Node) -> bool:
     return node.is_lazy_gather and node.operands[0].op == CONSTANT
 
 
-def _on_nodes(node: Node, context: Context) -> Node:
-    """A row-wise operation on one side's gathers runs on their tables."""
-    gathers = [x for x in node.operands if x.per_edge]
-    is_view = node.op in VIEWS
-    values = [
-        x.value if not x.per_edge else x.operands[0].value if is_view else _safe_table(x, context)
-        for x in node.operands
-    ]
-    mark = gathers[0].operands[0].detail if is_view else _SAFE
-    return gather(existing(CONSTANT, node.function(*values), mark), gathers[0].detail)
-
-
-def _safe_table(node: Node, context: Context) -> Tensor:
-    """A row that no edge gathers may hold anything, and zero times an infinite slope is NaN."""
-    (table,), side = node.operands, node.detail
-    rows: Tensor = table.value
-    if table.detail == _SAFE or (not context.modes.grad and rows.is_floating_point()):
-        return rows
-    unused = context.graph.unused_nodes(context.size(), side)
-    return rows.index_put((unused,), _a_used_row(node, context)) if len(unused) else rows
-
-
-def _a_used_row(node: Node, context: Context) -> Tensor:
-    table: Tensor = node.operands[0].value
-    return table.detach().index_select(0, context.graph.edge_index[node.detail, :1])
-
-
-def _is_sum_of_gathers(node: Node) -> bool:
-    if node.op not in ("add", "sub", "neg") or node.value is not None:
-        return _is_gather(node) and node.dtype.is_floating_point
-    return all(
-        x.per_edge and (x.shape, x.dtype) == (node.shape, node.dtype) and _is_sum_of_gathers(x)
-        for x in node.operands
+def _is_pair(node: Node) -> bool:
+    """Whether it is the sum or difference of a gather from each side."""
+    return (
+        node.op in ("add", "sub")
+        and node.value is None
+        and all(_is_gather(x) and x.shape == node.shape for x in node.operands)
+        and all(x.dtype.is_floating_point for x in node.operands)
     )
 
 
-def _terms(node: Node, context: Context) -> list[Node]:
-    """Gathers that add up to a sum of gathers."""
-    if node.op == GATHER:
-        return [node]
-    parts = [_terms(x, context) for x in node.operands]
-    if node.op == "sub" and all(x.op == GATHER for x in node.operands):
-        # Far from the origin, rounding in W x_j - W x_i would swallow a small difference.
-        centre = _a_used_row(node.operands[0], context).nan_to_num(0.0, 0.0, 0.0)
-        parts = [[_elementwise(context, "sub", x, existing(CONSTANT, centre))] for (x,) in parts]
-    if node.op != "add":
-        parts[-1] = [_elementwise(context, "neg", x) for x in parts[-1]]
-    return _merged([term for part in parts for term in part], context)
+def _on_nodes(node: Node, context: TraceContext) -> Node:
+    """A row-wise operation on one side's gathers runs on their tables."""
+    first = next(x for x in node.operands if x.per_edge)
+    if node.op in VIEWS:
+        (table,) = first.operands
+        view = existing(CONSTANT, node.function(table.value), table.detail)
+        view.is_borrowed = table.is_borrowed
+        return gather(view, first.detail)
+    # Without gradients, a function of floats can give a row that no edge reads any value.
+    is_safe = context.modes.grad or not all(
+        x.dtype.is_floating_point for x in node.operands if x.per_edge
+    )
+    table_of = _safe_table if is_safe else lambda x, _: x.operands[0].value
+    values = [table_of(x, context) if x.per_edge else x.value for x in node.operands]
+    return gather(
+        existing(CONSTANT, node.function(*values), _SAFE if is_safe else None), first.detail
+    )
 
 
-def _merged(terms: list[Node], context: Context) -> list[Node]:
-    """Those that are gathers become one for each side, and come first in the sides' order."""
-    by_side: dict[int, Node] = {}
+def _safe_table(node: Node, context: TraceContext) -> Tensor:
+    """A row that no edge gathers may hold anything, and zero times an infinite slope is NaN."""
+    (table,), side, graph = node.operands, node.detail, context.graph
+    unused = () if table.detail == _SAFE else graph.unused_nodes(context.size(), side)
+    if not len(unused):
+        return table.to_keep(context.modes.grad)
+    rows: Tensor = table.value
+    used = rows.detach().index_select(0, graph.edge_index[side, :1])
+    if unused.dtype == torch.bool:
+        return torch.where(unused.view(-1, *[1] * len(node.shape)), used, rows)
+    return rows.index_put((unused,), used)
+
+
+def _terms(pair: Node, context: TraceContext) -> list[Node]:
+    """The gathers that add up to a pair, in the order of their sides."""
+    first, second = pair.operands
+    second = _new(context, "neg", torch.neg, second) if pair.op == "sub" else second
+    return sorted([first, second], key=lambda x: x.detail)
+
+
+def _splits(pair: Node, user: Node, context: TraceContext) -> torch.dtype | None:
+    """The type in which ``user`` can run on a pair's two tables, if there is one."""
+    if not context.graph.can_read:
+        return None
+    with torch.no_grad():
+        tables = [_safe_table(x, context) for x in pair.operands]
+    indices = [context.graph.edge_index[x.detail] for x in pair.operands]
+    return type_for_splitting(pair.function, tables, indices, user.dtype)
+
+
+def _on_terms(
+    node: Node, moved: list[tuple[Node, ...]], dtype: torch.dtype, context: TraceContext
+) -> list[Node]:
+    """An additive operation on each gather, with its weight if it has one, and one bias in all."""
+    # A weight is cast once, since its terms' gradients cancel as the terms do.
+    weights = {x: existing(CONSTANT, cast(x.value, dtype)) for _, *own in moved for x in own}
+    function = context.unrounded(F.linear if weights else node.function, dtype)
+    bias = node.operands[2:]
+    return [
+        _new(
+            context, node.op, function, term, *map(weights.__getitem__, own), *(() if at else bias)
+        )
+        for at, (term, *own) in enumerate(moved)
+    ]
+
+
+def _total(terms: list[Node], whole: Node, context: TraceContext) -> Node:
+    """Their sum, which only at the end is rounded to the type of ``whole``."""
+    dtype, by_side = whole.dtype, dict[int, Node]()
     for term in filter(_is_gather, terms):
         other = by_side.get(term.detail)
-        by_side[term.detail] = term if other is None else _elementwise(context, "add", other, term)
-    return [by_side[side] for side in sorted(by_side)] + [x for x in terms if not _is_gather(x)]
-
-
-def _total(terms: list[Node], context: Context) -> Node:
-    total, *rest = _merged(terms, context)
+        by_side[term.detail] = (
+            term if other is None else _new(context, "add", torch.add, other, term)
+        )
+    total, *rest = [
+        *(by_side[x] for x in sorted(by_side)),
+        *(x for x in terms if not _is_gather(x)),
+    ]
+    if not rest:
+        return _new(context, "cast", lambda rows: cast(rows, dtype), total)
     for term in rest:
-        operands = (total, term)
-        total = row_wise("add", FUNCTIONS["add"].in_torch, *operands, device=context.graph.device)
+        add = (lambda a, b: cast(a + b, dtype)) if term is rest[-1] else torch.add
+        total = row_wise("add", add, total, term, device=context.graph.device)
     return total
 
 
-def _by_side(node: Node, context: Context) -> Node:
-    """An additive operation on sums of gathers runs on each side's table."""
-    sums = [_terms(x, context) for x in node.operands if x.per_edge]
-    shared = [x for x in node.operands if not x.per_edge]
-    results = []
-    for position, terms in enumerate(zip(*sums, strict=True)):
-        without_bias = shared[:1] if position and node.op == "linear" else shared
-        results.append(_on_nodes(node.on(*terms, *without_bias), context))
-    return _total(results, context)
-
-
-def _linear_by_part(node: Node, context: Context) -> Node:
+def _linear_by_part(node: Node, context: TraceContext) -> Node:
     """A linear layer on a concatenation is the sum of one on each part, with its own columns."""
-    joined, weight, *bias = node.operands
-    if any(part.dtype != joined.dtype for part in joined.operands) and not context.modes.autocast:
-        return node
+    joined, weight = node.operands[:2]
     ends = list(accumulate(part.shape[-1] for part in joined.operands))
-    terms: list[Node] = []
-    rest = []
-    for part, columns in zip(
-        joined.operands, weight.value.tensor_split(ends[:-1], -1), strict=True
-    ):
-        if not _is_sum_of_gathers(part):
-            rest.append((part, columns))
-            continue
-        for term in _terms(part, context):
-            operands = (term, existing(CONSTANT, columns), *([] if terms else bias))
-            terms.append(_new(context, "linear", F.linear, *operands))
+    columns = [existing(CONSTANT, x) for x in weight.value.tensor_split(ends[:-1], -1)]
+    dtype, moved, rest = sum_type(node.dtype), list[tuple[Node, ...]](), []
+    for part, own in zip(joined.operands, columns, strict=True):
+        if _is_gather(part):
+            moved.append((part, own))
+        elif _is_pair(part) and (needed := _splits(part, node, context)):
+            moved += [(term, own) for term in _terms(part, context)]
+            dtype = torch.promote_types(dtype, needed)
+        else:
+            rest.append((part, own.value))
+    if not moved:
+        return node
+    terms = _on_terms(node, moved, dtype, context)
     if rest:
         parts, weights = zip(*rest, strict=True)
         rows = _new(context, "cat", _cat, *parts, detail=joined.detail) if rest[1:] else parts[0]
-        columns = existing(CONSTANT, _cat(*weights))
-        terms.append(row_wise("linear", F.linear, rows, columns, device=context.graph.device))
-    return _total(terms, context)
+        linear = context.unrounded(F.linear, sum_type(node.dtype))
+        operands = rows, existing(CONSTANT, _cat(*weights))
+        terms.append(row_wise("linear", linear, *operands, device=context.graph.device))
+    return _total(terms, node, context)

@@ -12,15 +12,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pyg_stc.fusion.context import Context
+from pyg_stc.fusion.context import TraceContext
 from pyg_stc.fusion.evaluation import apply, evaluate, replay
 from pyg_stc.fusion.expression import EDGE_INDEX, INDEX, STORED, VIEWS, ZEROS, Node, walk
 from pyg_stc.fusion.lazy import Lazy, become, is_pending, numbers_of
-from pyg_stc.ops.modes import saved_tensor_hooks
+from pyg_stc.ops.torch_internals import saved_tensor_hooks
 
 
 class LiveTensors:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: TraceContext) -> None:
         self._context, self._hooks = context, saved_tensor_hooks()
         self._references: dict[int, weakref.ref[Lazy]] = {}  # in the order of their making
 
@@ -53,6 +53,9 @@ class LiveTensors:
             return numbers_of(lazy)
         context, base = self._context, _base(lazy.node)
         is_wide = context.is_wide(base)
+        if context.modes.grad and not torch.is_grad_enabled():  # its link may be needed in backward
+            for node in walk(base):
+                node.to_keep(True)
         if is_wide:
             context.stop(cause)
             inputs = set(walk(base)) - {base}  # its gradient must pass through those that are held
@@ -64,7 +67,7 @@ class LiveTensors:
         with self._as_at_the_start():
             result = self._share(lazy, replay if is_wide else evaluate)
             if not is_wide and base.op not in (INDEX, EDGE_INDEX):
-                base.value = base.value.clone()
+                base.value, base.is_borrowed = base.value.clone(), False
         for other in self.pending() if is_wide else []:
             if is_pending(other) and base in walk(other.node):
                 self.settle(other, cause)
@@ -92,12 +95,12 @@ class LiveTensors:
                 stack.enter_context(torch.autograd.graph.saved_tensors_hooks(*hooks))
             yield
 
-    def _share(self, asking: Lazy, compute: Callable[[Node, Context], Any]) -> Tensor:
+    def _share(self, asking: Lazy, compute: Callable[[Node, TraceContext], Any]) -> Tensor:
         """Settle a tensor, its base and that one's other views on the same memory."""
         context, base = self._context, _base(asking.node)
         if base.op == ZEROS:
             base.value = torch.zeros(base.shape, dtype=base.dtype, device=context.graph.device)
-        result: Tensor = compute(base, context)
+        result: Tensor = compute(base, context) if base.value is None else base.value
         base.value, base.detail = result, None if base.op == STORED else base.detail
         context.rewritten.clear()
         for lazy in self.pending():

@@ -4,14 +4,18 @@ An operation that is recorded runs later, so nothing that it reads may change me
 tensor is therefore copied as it enters an expression.
 """
 
+import inspect
+import linecache
+import warnings
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from pyg_stc.fusion import reductions
-from pyg_stc.fusion.context import Context
+from pyg_stc.fusion.context import TraceContext
 from pyg_stc.fusion.evaluation import evaluate, replay
 from pyg_stc.fusion.expression import (
     CONSTANT,
@@ -21,34 +25,43 @@ from pyg_stc.fusion.expression import (
     STORED,
     ZEROS,
     Node,
+    UnsupportedError,
+    ask_torch,
+    borrowed,
     existing,
     gather,
+    require,
     side_of,
     with_rows,
 )
-from pyg_stc.fusion.lazy import Lazy, as_plain, is_pending, numbers_of, replace_lazy
-from pyg_stc.fusion.recording import HANDLERS, functions_named, require
+from pyg_stc.fusion.lazy import Lazy, is_pending, numbers_of, replace_lazy
+from pyg_stc.fusion.recording import HANDLERS, functions_named, if_it_binds
 from pyg_stc.fusion.settling import LiveTensors
-from pyg_stc.fusion.state import describe_call
+from pyg_stc.ops.torch_internals import as_plain
 
 _ONES = "ones"  # marks a stored tensor of ones
 _ADDITIONS = frozenset(functions_named("add __add__"))
 _LOOK_UPS = frozenset(functions_named("index_select __getitem__"))
 # These need only the shape, dtype or device of a lazy argument: the first, or else the second.
 _FACTORIES = frozenset(functions_named("new_zeros new_ones new_full new_empty new_tensor"))
-_IMITATIONS = frozenset(functions_named("to type_as expand_as view_as reshape_as"))
+_IMITATIONS = frozenset(functions_named("to type_as expand_as view_as reshape_as", [Tensor]))
 _IN_PLACE_OPERATORS = frozenset(
     f"__{name}__" for name in ["setitem", "ior", "iand", "ixor", "imod"]
 )
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+_LIBRARIES = tuple(str(Path(file).parent / "_")[:-1] for file in (torch.__file__, __file__))
+
+
+class HandlerWarning(RuntimeWarning):
+    """A handler has a fault. The call still ran, on real tensors."""
 
 
 class Trace:
-    def __init__(self, context: Context, layer: torch.nn.Module, copies_tables: bool) -> None:
+    def __init__(self, context: TraceContext, layer: torch.nn.Module, copies_tables: bool) -> None:
         self.context, self.num_edges = context, context.graph.num_edges
         self.device = context.graph.device
         self._attributes, self._copies_tables = vars(layer), copies_tables
-        self._live = LiveTensors(context)
+        self._live, self._tables = LiveTensors(context), dict[int, Node]()
 
     def follow_index(self, index: Tensor) -> Tensor:
         """``edge_index``, or an aggregation's ``index``, whose use is then recognised."""
@@ -60,7 +73,7 @@ class Trace:
         """A lazy tensor in place of one that has a row for each edge."""
         if not self._has_edge_rows(argument):
             return argument
-        node = existing(STORED, argument)
+        node = borrowed(STORED, argument)
         self.context.widest = max(self.context.widest, node.width)
         return self._wrap(node)
 
@@ -74,18 +87,21 @@ class Trace:
                     if is_pending(lazy) and lazy.owner is self:
                         self._live.settle_kept(lazy, how)
         self.context.rewritten.clear()
+        self._tables.clear()
 
     # What lazy tensors call.
 
     def call(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if self._live.is_as_at_the_start():
             try:
-                if func in reductions.SCATTERS:
-                    node = self._record_scatter(func, *args, **kwargs)
-                else:
+                if func not in reductions.SCATTERS:
                     return self._record(func, args, kwargs)
-            except Exception:  # real tensors then give torch's own values, or its own error
+                node = if_it_binds(self._record_scatter, func, *args, **kwargs)
+            except UnsupportedError:  # real tensors then give torch's own values, or its own error
                 pass
+            except Exception as error:
+                message = f"pyg_stc could not record {_describe_call(func)}, so it runs unfused"
+                warnings.warn(f"{message}: {error!r}", HandlerWarning, stacklevel=1)
             else:
                 return self._scatter(func, args[0], node)
         return self._run(func, args, kwargs)
@@ -104,7 +120,7 @@ class Trace:
         is_wide = self.context.is_wide(node)
         require(not (is_wide and self.context.stopped))
         if is_wide and isinstance(argument, torch.nn.Parameter):
-            return node
+            return borrowed(STORED, argument)
         return existing(STORED, argument.clone())
 
     def constant(self, argument: Any) -> Node:
@@ -124,10 +140,9 @@ class Trace:
         else:
             require(type(table) in _PLAIN_TYPES and table.layout == torch.strided)
             require(table.device == self.device)
-            rows = existing(CONSTANT, table)
-        require(
-            rows.width and not rows.dtype.is_complex and context.takes_count(side, rows.shape[0])
-        )
+            rows = self._tables.setdefault(id(table), borrowed(CONSTANT, table))
+        require(rows.shape and rows.width and not rows.dtype.is_complex)
+        require(context.takes_count(side, rows.shape[0]))
         node = gather(reductions.with_count(rows, context.counts[side]), side)
         context.widest = max(context.widest, node.width)
         return node
@@ -139,17 +154,21 @@ class Trace:
         if func in _FACTORIES:
             return self._new_tensor(func, first, args[1:], kwargs)
         if func in _IMITATIONS and type(first) is not Lazy:
-            return func(first, *replace_lazy(args[1:], _stand_in), **kwargs)
+            return ask_torch(
+                func, *replace_lazy(args, _stand_in), **replace_lazy(kwargs, _stand_in)
+            )
+        require(func in HANDLERS and args)
         is_lazy = is_pending(first) and first.owner is self
         if (
             is_lazy
             and not first.node.per_edge
             and not (func in _LOOK_UPS and first.node.op == REDUCE)
         ):
-            return self._record_by_node(func, first.node, *args[1:], **kwargs)
+            return if_it_binds(self._record_by_node, func, first.node, *args[1:], **kwargs)
         nodes = replace_lazy(args[1:], self._node_of)
         head = first.node if is_lazy else replace_lazy(first, self._node_of)
-        result = HANDLERS[func](self, func, head, *nodes, **replace_lazy(kwargs, self._node_of))
+        named = replace_lazy(kwargs, self._node_of)
+        result = if_it_binds(HANDLERS[func], self, func, head, *nodes, **named)
         if isinstance(result, tuple):
             return type(result)([self._wrap(node) for node in result])
         return first if result is head else self._wrap(reductions.as_softmax(result))
@@ -169,6 +188,9 @@ class Trace:
 
     def _new_tensor(self, func: Any, like: Lazy, args: Any, kwargs: dict[str, Any]) -> Any:
         """PyG scatters into new zeros, and counts edges by scattering new ones."""
+        rest: list[Lazy] = []
+        replace_lazy((args, kwargs), rest.append)
+        require(type(like) is Lazy and not rest)
         size = args[0] if len(args) == 1 and isinstance(args[0], (tuple, list)) else args
         if not kwargs and like.is_floating_point() and size and all(type(n) is int for n in size):
             if func is Tensor.new_zeros and min(size) >= 0:
@@ -176,16 +198,18 @@ class Trace:
             if func is Tensor.new_ones and tuple(size) == (self.num_edges,):
                 ones = torch.ones(size, dtype=like.dtype, device=self.device)
                 return self._wrap(existing(STORED, ones, _ONES))
-        return func(_stand_in(like), *args, **kwargs)
+        return ask_torch(func, _stand_in(like), *args, **kwargs)
 
     def _record_scatter(
         self, func: Any, out: Any, dim: int, index: Lazy, src: Any, *args: Any, **kwargs: Any
     ) -> Node:
+        require(is_pending(index) and len(args) <= 1)
+        require(_is_zeros(out) or (type(out) in _PLAIN_TYPES and out.device == self.device))
         settings = dict(zip(("reduce",), args, strict=False)) | kwargs
         values = self.edges(replace_lazy(src, self._node_of))
         name, side = reductions.SCATTERS[func], self._node_of(index)
-        node = reductions.scatter(name, out, dim, side, values, self.context, **settings)
-        require(_is_zeros(out) or (node.detail.kind == "sum" and type(out) in _PLAIN_TYPES))
+        node = reductions.scatter(name, out, dim, side, values, self.context, settings)
+        require(_is_zeros(out) or node.detail.kind == "sum")
         return node
 
     def _scatter(self, func: Any, out: Any, node: Node) -> Tensor:
@@ -233,7 +257,7 @@ class Trace:
     def _run(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """Run a function that was not recorded, and follow its result if that is a new tensor."""
         name = getattr(func, "__name__", str(func))
-        cause = "" if self.context.stopped else describe_call(func)
+        cause = "" if self.context.stopped else _describe_call(func)
         edits = name in _IN_PLACE_OPERATORS or (name.endswith("_") and not name.endswith("__"))
         inputs: list[Tensor] = []
 
@@ -262,6 +286,20 @@ class Trace:
         if self.context.is_wide(node := existing(STORED, result)):
             self.context.stop(cause)
         return self._wrap(node)
+
+
+def _describe_call(func: Any) -> str:
+    """A function's name, and the innermost line outside torch and this package that led to it."""
+    name = getattr(func, "__name__", str(func))
+    name = func.__self__.__name__ if name in ("__get__", "__set__") else name
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_code.co_filename.startswith(_LIBRARIES):
+        frame = frame.f_back
+    if frame is None:
+        return name
+    file, line = frame.f_code.co_filename, frame.f_lineno
+    source = linecache.getline(file, line, frame.f_globals).strip()
+    return f"{name} at {Path(file).name}:{line}" + (f": {source}" if source else "")
 
 
 def _is_zeros(tensor: Any) -> bool:

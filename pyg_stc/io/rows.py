@@ -14,7 +14,7 @@ HEADER_SEARCH_ROWS = 20
 Record = tuple[int, list[Any]]  # the line at which a row starts, and its cells
 
 
-class Formula(str):
+class FormulaCell(str):
     """A workbook's formula that has no stored value."""
 
 
@@ -74,10 +74,10 @@ def as_string(cell: Any) -> str:
 def string_at(rows: Rows, record: Record, place: int) -> str:
     """A cell that must hold one value."""
     line, cell = record[0], record[1][place]
-    if not isinstance(cell, (list, dict, Formula)):
+    if not isinstance(cell, (list, dict, FormulaCell)):
         return as_string(cell)
     remedy = "Give one string or number there."
-    if isinstance(cell, Formula):
+    if isinstance(cell, FormulaCell):
         remedy = (
             "That is a formula with no stored value. Open the workbook in a spreadsheet, have it "
             "calculated, and save it. If it is meant as text, write the table as CSV."

@@ -13,7 +13,7 @@ from typing import IO, Any, NamedTuple
 from pyg_stc.io.binary import check_unpacked, reading
 from pyg_stc.io.columns import fold
 from pyg_stc.io.hints import likely_flags
-from pyg_stc.io.rows import Formula, Layout, PaddedNumber, Record, Rows, filled, under_header
+from pyg_stc.io.rows import FormulaCell, Layout, PaddedNumber, Record, Rows, filled, under_header
 
 _KIND = "xlsx workbook"
 _TAG = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
@@ -23,7 +23,7 @@ class _Marks(NamedTuple):
     """What openpyxl leaves out when it streams a sheet's values. Both are keyed by line."""
 
     merges: dict[int, list[tuple[int, int]]]  # the place and last line of each that starts there
-    formulas: dict[int, dict[int, Formula]]  # those without a value, by place
+    formulas: dict[int, dict[int, FormulaCell]]  # those without a value, by place
 
 
 @contextmanager
@@ -112,7 +112,7 @@ def _read_marks(xml: IO[bytes], is_stale: bool) -> _Marks:
                 has_value = value or is_blank_text or cell.get("t") == "inlineStr"
                 if not has_value or (is_stale and value == "0"):
                     line, column = coordinate_to_tuple(cell.get("r"))
-                    marks.formulas[line][column - 1] = Formula(f"={cell.findtext(f'{_TAG}f')}")
+                    marks.formulas[line][column - 1] = FormulaCell(f"={cell.findtext(f'{_TAG}f')}")
             element.clear()
     return marks
 

@@ -8,9 +8,10 @@ from torch import Tensor, nn
 from torch_geometric.nn.inits import reset
 from torch_geometric.nn.resolver import activation_resolver
 
+from pyg_stc.fusion.state import HasBackend
 from pyg_stc.models.word_embedding import WordEmbedding
 from pyg_stc.nn import HyperGATConv
-from pyg_stc.nn.weighted_sum import WeightedSum, widen
+from pyg_stc.nn.weighted_sum import WeightedSum, upcast
 from pyg_stc.ops import Incidence, spmm
 from pyg_stc.ops.incidence import layout, of_groups, without_waiting
 from pyg_stc.ops.segments import check_range
@@ -23,7 +24,7 @@ _RESIDUAL_SCALE = 0.2  # context adjusts a word without drowning it
 _GATE_SCALE = 3.0  # embeddings are short, so the gate would otherwise learn slowly
 
 
-class HyperGAT(nn.Module):
+class HyperGAT(HasBackend, nn.Module):
     """Embeds words, passes them through ``HyperGATConv``, pools, and classifies.
 
     From "Be More with Less: Hypergraph Attention Networks for Inductive Text Classification" (Ding
@@ -312,11 +313,11 @@ class HyperGAT(nn.Module):
 
     def _pool(self, h: Tensor, weight: Tensor | None, documents: Incidence) -> Tensor:
         def total(values: Tensor, weight: Tensor | None = None) -> Tensor:
-            return spmm(widen(values), weight, documents, backend=self.backend)
+            return spmm(upcast(values), weight, documents, backend=self.backend)
 
         if weight is None:
             return (total(h) / layout(documents)[0].ptr.diff().clamp(min=1)[:, None]).to(h.dtype)
-        squares = total(widen(weight).square().unsqueeze(1))
+        squares = total(upcast(weight).square().unsqueeze(1))
         return (total(h, weight) * (squares + 1e-12).rsqrt()).to(h.dtype)
 
 

@@ -4,14 +4,15 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.nn import Linear
 
+from pyg_stc.fusion.state import HasBackend
 from pyg_stc.nn import HyperGATConv
 from pyg_stc.nn.hypergraph_inputs import check_arguments, check_weights
 from pyg_stc.ops import Incidence, spmm
-from pyg_stc.ops.cache import incidence_of
 from pyg_stc.ops.sparse import is_matrix
+from pyg_stc.ops.stored_incidence import incidence_of
 
 
-class NodeHyperGAT(nn.Module):
+class NodeHyperGAT(HasBackend, nn.Module):
     """Gives each node an output from its own features, and then smooths it over the hypergraph.
 
         z[0]     = W2 ReLU(W1 x + b1) + b2

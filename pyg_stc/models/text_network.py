@@ -4,15 +4,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from pyg_stc.fusion.state import HasBackend
 from pyg_stc.nn import TextGraphConv, cosine_graph
-from pyg_stc.nn.weighted_sum import widen
+from pyg_stc.nn.weighted_sum import upcast
 from pyg_stc.ops import spmm
 from pyg_stc.ops.incidence import without_waiting
 
 EDGE_WEIGHTS = ("cosine", "margin", "cubed")
 
 
-class TextNetwork(nn.Module):
+class TextNetwork(HasBackend, nn.Module):
     """From text features to logits. ``SimpleSTC`` describes the arguments."""
 
     def __init__(
@@ -84,7 +85,7 @@ class TextNetwork(nn.Module):
         edge_index, weight = edges
         graph = without_waiting(edge_index, (len(embedding), len(new)))
         own: Tensor = self.second.lin(self.act(self.first.lin(self._drop(new))))
-        out = spmm(widen(embedding), weight, graph, backend=self.backend) + own
+        out = spmm(upcast(embedding), weight, graph, backend=self.backend) + own
         if self.normalize:
             ones = torch.ones_like(embedding[:, :1], dtype=out.dtype)
             out = out / (spmm(ones, weight, graph, backend=self.backend) + 1)

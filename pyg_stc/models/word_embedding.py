@@ -3,11 +3,12 @@
 import torch
 from torch import Tensor, nn
 
+from pyg_stc.fusion.state import HasBackend
 from pyg_stc.ops import spmm
 from pyg_stc.ops.incidence import of_groups
 
 
-class WordEmbedding(nn.Embedding):
+class WordEmbedding(HasBackend, nn.Embedding):
     """On CUDA, torch may sum the dense gradient of a repeated word with atomics, in any order."""
 
     def __init__(self, num_words: int, channels: int, sparse: bool, backend: str | None) -> None:

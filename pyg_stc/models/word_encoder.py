@@ -1,5 +1,6 @@
 """SimpleSTC's two word layers (equation 2)."""
 
+import weakref
 from typing import Any
 
 import torch
@@ -7,9 +8,10 @@ from torch import Tensor, nn
 
 from pyg_stc.nn import WordGraphConv
 from pyg_stc.ops import Incidence
-from pyg_stc.ops.cache import is_equal
+from pyg_stc.ops.graph_store import StoredGraph, find, hold
 from pyg_stc.ops.incidence import from_layout, layout
-from pyg_stc.ops.modes import is_transformed
+from pyg_stc.ops.torch_internals import is_traced
+from pyg_stc.ops.waits import can_read
 
 
 class WordEncoder(nn.Module):
@@ -21,65 +23,38 @@ class WordEncoder(nn.Module):
         self.first = WordGraphConv(num_words, channels, backend)
         self.second = WordGraphConv(channels, channels, backend)
         self.has_fixed_graph = False  # a promise of the caller, which saves comparing it each time
-        self._sorted: _SortedGraph | None = None
+        self._recent: list[tuple[weakref.ref[Incidence], Tensor, Incidence, Tensor]] = []
 
     def forward(self, edge_index: Tensor, edge_weight: Tensor, words: Tensor | None) -> Tensor:
         """Embeddings for ascending ``words``, or for all. Ids from ``num_words`` on get zeros."""
         graph = self._sort(edge_index, edge_weight)
-        hidden = self.first(None, graph.whole, edge_weight).relu_()
+        hidden = self.first(None, graph, edge_weight).relu_()
         if words is None:
-            table: Tensor = self.second(hidden, graph.whole, edge_weight)
+            table: Tensor = self.second(hidden, graph, edge_weight)
             return table
         inside = words[words < self.num_words]
-        into_words, entries = graph.edges_into(inside)
+        into_words, entries = self._edges_into(inside, graph)
         out = self.second(hidden, into_words, edge_weight.index_select(0, entries), inside)
         return nn.functional.pad(out, (0, 0, 0, len(words) - len(inside)))
 
-    def _sort(self, edge_index: Tensor, edge_weight: Tensor) -> "_SortedGraph":
-        if is_transformed():  # its tensors must not outlive the call
-            return _SortedGraph(edge_index, edge_weight, self.num_words)
-        graph = self._sorted  # read once, since another thread may replace it
-        if graph is None or not (self.has_fixed_graph or graph.describes(edge_index, edge_weight)):
-            graph = self._sorted = _SortedGraph(edge_index, edge_weight, self.num_words)
-        return graph
+    def _sort(self, edge_index: Tensor, edge_weight: Tensor) -> Incidence:
+        size = (self.num_words, self.num_words)
+        if is_traced():  # its tensors must not outlive the call
+            return Incidence(edge_index, size)
+        stored = find(edge_index, is_unchanged=self.has_fixed_graph)
+        hold(stored, self, None)
+        if edge_weight.requires_grad or not (self.has_fixed_graph or can_read(edge_weight)):
+            return stored.incidence(size)
+        graph, weight = stored.once(("words", size), lambda: _sort_once(stored, edge_weight, size))
+        is_valid = weight is None or weight.equal(edge_weight)
+        return graph if is_valid else stored.incidence(size)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_sorted": None}
-
-
-class _SortedGraph:
-    """A word graph sorted once, since it is large and the same in every step.
-
-    A write through NumPy or ``.data`` leaves no trace on a tensor, so it is known by its contents.
-    """
-
-    def __init__(self, edge_index: Tensor, edge_weight: Tensor, num_words: int) -> None:
-        with torch.inference_mode(False):  # training may use it later
-            self._index = edge_index.clone()
-            self.whole = Incidence(edge_index, (num_words, num_words))
-        rows, columns = layout(self.whole)
-        self._symmetric_weight: Tensor | None = None
-        if (
-            not (edge_weight.requires_grad or is_transformed())
-            and rows.table[:2].equal(columns.table[:2])
-            and edge_weight[rows.entry].equal(edge_weight[columns.entry])
-        ):
-            # A symmetric graph is its own transpose, so backward too reads the weights in order.
-            self.whole, self._symmetric_weight = from_layout(rows, rows), edge_weight.clone()
-        self._recent: list[tuple[Tensor, Incidence, Tensor]] = []
-
-    def describes(self, edge_index: Tensor, edge_weight: Tensor) -> bool:
-        if edge_index.device != self._index.device or not is_equal(self._index, edge_index):
-            return False
-        weight = self._symmetric_weight
-        return weight is None or (not edge_weight.requires_grad and weight.equal(edge_weight))
-
-    def edges_into(self, words: Tensor) -> tuple[Incidence, Tensor]:
+    def _edges_into(self, words: Tensor, graph: Incidence) -> tuple[Incidence, Tensor]:
         """The edges into ``words``, with places in it as targets, and their places in the graph."""
-        for seen, part, entries in self._recent:
-            if seen.equal(words):
+        for whole, seen, part, entries in self._recent:
+            if whole() is graph and seen.equal(words):
                 return part, entries
-        ptr, table, _ = layout(self.whole)[0]
+        ptr, table, _ = layout(graph)[0]
         with torch.inference_mode(False):
             lengths = (ptr[words + 1] - ptr[words]).long()
             target = torch.repeat_interleave(lengths)
@@ -87,5 +62,23 @@ class _SortedGraph:
             slots = torch.arange(len(target), device=words.device) + shift[target]
             edges = torch.stack([table[0][slots].long(), target])
             part, entries = Incidence(edges, (len(ptr) - 1, len(words))), table[2][slots]
-        self._recent = [*self._recent[-1:], (words, part, entries)]  # training and validation
+        if not is_traced():  # the words of training and of validation
+            self._recent = [*self._recent[-1:], (weakref.ref(graph), words, part, entries)]
         return part, entries
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_recent": []}
+
+
+def _sort_once(
+    stored: StoredGraph, weight: Tensor, size: tuple[int, int]
+) -> tuple[Incidence, Tensor | None]:
+    """A symmetric graph is its own transpose, so backward too reads the weights in order.
+
+    That holds only for these weights, which are then returned beside it.
+    """
+    graph = Incidence(stored.index, size)
+    rows, columns = layout(graph)
+    if rows.table[:2].equal(columns.table[:2]) and weight[rows.entry].equal(weight[columns.entry]):
+        return from_layout(rows, rows), weight.clone()
+    return graph, None

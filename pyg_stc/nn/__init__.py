@@ -1,6 +1,5 @@
 """Message passing layers."""
 
-from pyg_stc.nn import explainers
 from pyg_stc.nn.acceleration import accelerate
 from pyg_stc.nn.allset_conv import AllSetConv
 from pyg_stc.nn.cosine import cosine_graph
@@ -18,8 +17,6 @@ from pyg_stc.nn.tfidf_pooling import TfidfPooling
 from pyg_stc.nn.transformer_conv import TransformerConv
 from pyg_stc.nn.unigcnii_conv import UniGCNIIConv
 from pyg_stc.nn.word_graph_conv import WordGraphConv
-
-explainers.install()
 
 __all__ = [
     "AllSetConv",

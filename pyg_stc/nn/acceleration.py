@@ -6,19 +6,17 @@ import torch
 from torch_geometric.nn import Aggregation, MessagePassing
 from torch_geometric.utils import softmax
 
-from pyg_stc.fusion import steps
-from pyg_stc.fusion.state import fusion_of
-from pyg_stc.nn.drop_in import DropIn
+from pyg_stc.fusion import pyg_internals, wrapping
+from pyg_stc.fusion.state import ATTRIBUTE, HasBackend, is_wrapped, state_of
 from pyg_stc.nn.gat_conv import GATConv
 from pyg_stc.nn.gatv2_conv import GATv2Conv
-from pyg_stc.nn.hypergat_conv import HyperGATConv
 from pyg_stc.nn.hypergraph_conv import HypergraphConv
 from pyg_stc.nn.transformer_conv import TransformerConv
+from pyg_stc.nn.two_hops import TwoHops
 from pyg_stc.nn.weighted_sum import WeightedSum
 from pyg_stc.ops.backends import check_backend
 
 Model = TypeVar("Model", bound=torch.nn.Module)
-ALWAYS_FUSED = (WeightedSum, HyperGATConv)  # the layers of this package that are not PyG's
 _REPLACEMENTS = {
     layer.pyg_class: layer for layer in (GATConv, GATv2Conv, TransformerConv, HypergraphConv)
 }
@@ -33,7 +31,8 @@ def accelerate(model: Model, *, backend: str | None = None, min_edges: int | Non
 
     Args:
         model: Any module, or one layer.
-        backend: See ``pyg_stc.ops.attend``.
+        backend: For every layer, this package's included; see ``pyg_stc.ops.attend``. By default
+            each layer keeps its own, which unless it was named goes by the device.
         min_edges: A graph with fewer edges takes PyG's route. By default that depends on the
             device and the number of channels. Pass 0 to fuse on small graphs too, as in tests.
 
@@ -46,21 +45,25 @@ def accelerate(model: Model, *, backend: str | None = None, min_edges: int | Non
         raise ValueError(f"min_edges={min_edges!r} is not a count. Pass None, or 0 or more.")
     for layer in fusable_modules(model).values():
         if type(layer) in _REPLACEMENTS:
-            _REPLACEMENTS[type(layer)].adopt(layer)
-        if backend is not None and isinstance(layer, DropIn):
-            layer.backend = backend
-        if not isinstance(layer, ALWAYS_FUSED):
-            steps.install(layer, backend, min_edges)
+            pyg_internals.change_class(layer, _REPLACEMENTS[type(layer)])
+        state = state_of(layer)
+        state.backend, state.min_edges = backend or state.backend, min_edges
+        if not isinstance(layer, (WeightedSum, TwoHops)):  # these call the kernels themselves
+            wrapping.wrap(layer)
+    for module in model.modules():
+        if isinstance(module, HasBackend) and backend is not None:
+            module.backend = backend
     return model
 
 
 def restore(model: Model) -> Model:
     """Make an accelerated model PyG's again, in place."""
     for layer in model.modules():
-        if fusion_of(layer) is not None:
-            steps.remove(layer)
-        if isinstance(layer, DropIn) and type(layer) in _REPLACEMENTS.values():
-            layer.revert()
+        if is_wrapped(layer):
+            wrapping.unwrap(layer)
+        vars(layer).pop(ATTRIBUTE, None)
+        if type(layer) in _REPLACEMENTS.values():
+            pyg_internals.change_class(layer, layer.pyg_class)  # type: ignore[arg-type]
     return model
 
 

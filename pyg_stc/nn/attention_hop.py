@@ -1,7 +1,7 @@
 """The softmax and the weighted sum of HyperGAT's two hops. Each hop's file has its scores."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -10,18 +10,26 @@ from torch.nn import Parameter
 from torch_geometric.nn import Linear
 from torch_geometric.nn.inits import glorot, reset
 
+from pyg_stc.fusion.route import reporting
+from pyg_stc.nn.explainers import ExplainedOnHypergraph
+from pyg_stc.nn.row_scores import Scorer
 from pyg_stc.nn.weighted_sum import Entries, WeightedSum
-from pyg_stc.ops import Incidence, attend, attention_weights
-from pyg_stc.ops.modes import has_hooks
-from pyg_stc.ops.plain import logits as plain_logits
-from pyg_stc.ops.plain import softmax as plain_softmax
+from pyg_stc.ops import Incidence, attend, attention_weights, plain
+from pyg_stc.ops.checks import check_rows
 from pyg_stc.ops.scores import additive_scores
-from pyg_stc.ops.shapes import check_rows
 
 SCORINGS = ("paper", "gat")
 
 
-class AttentionHop(WeightedSum):
+class Logits(NamedTuple):
+    """An entry's logit is ``LeakyReLU(source + target)``, each with a number for each head."""
+
+    source: Tensor
+    target: Tensor | None  # a vector stands for all targets
+    negative_slope: float  # 1 turns the LeakyReLU off
+
+
+class AttentionHop(WeightedSum, ExplainedOnHypergraph):
     """One bipartite hop: project the sources, score them, and sum them under a softmax.
 
     Args:
@@ -75,7 +83,7 @@ class AttentionHop(WeightedSum):
         self.lin = Linear(source_channels, width, False, "glorot") if project else None
         self.att = None if gat else Parameter(torch.empty(heads, out_channels))
         # a . (W x) is linear in x, so one vector per head stands for both a and W.
-        self.source_score = Linear(source_channels, heads, False, "glorot") if gat else None
+        self.source_score = Scorer(source_channels, heads) if gat else None
         self._add_target_weights(target_channels)
         self.reset_parameters()
 
@@ -84,22 +92,8 @@ class AttentionHop(WeightedSum):
         """Add the weights for the target's term of a ``"gat"`` score."""
 
     @abstractmethod
-    def _node_scorer(self) -> Any:
-        """Return the module that scores the nodes, which are the sources or the targets."""
-
-    @abstractmethod
-    def _scores(
-        self,
-        x_source: Tensor,
-        x_target: Tensor | None,
-        value: Tensor,
-        num_targets: int,
-        node_score: Tensor | None = None,
-    ) -> tuple[Tensor, Tensor | None, float]:
-        """Return scores of sources and targets, and the LeakyReLU slope to apply to their sum.
-
-        ``node_score`` is the output of ``_node_scorer``, if the caller has it already.
-        """
+    def _logits(self, x_source: Tensor, value: Tensor, x_target: Tensor | None) -> Logits:
+        """The hop's equation for its attention. ``value`` is the projection of ``x_source``."""
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
@@ -131,10 +125,10 @@ class AttentionHop(WeightedSum):
         x_source, x_target = self.as_pair(x)
         num_targets = self.count_targets(edge_index, x_target, size)
         entries = self.prepare(edge_index, x_source.size(0), num_targets)
-        if not torch.jit.is_scripting():  # noqa: SIM102
+        if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only this exact test)
             if isinstance(entries, Incidence) and self._skips_propagate():
                 return self.attend(x_source, x_target, entries, prior)
-        return self.forward_with_attention(x, entries, (x_source.size(0), num_targets), prior)[0]
+        return self._with_weights(x_source, x_target, entries, num_targets, prior)[0]
 
     def forward_with_attention(
         self,
@@ -147,31 +141,12 @@ class AttentionHop(WeightedSum):
         x_source, x_target = self.as_pair(x)
         num_targets = self.count_targets(edge_index, x_target, size)
         entries = self.prepare(edge_index, x_source.size(0), num_targets)
-
-        value = self._values(x_source)
-        source, target, slope = self._scores(x_source, x_target, value, num_targets)
-        alpha = self._normalize(source, target, slope, prior, entries, num_targets)
-        kept = F.dropout(alpha, self.dropout, self.training)
-        return self._join_heads(self.weighted_sum(value, kept, entries, num_targets)), alpha
-
-    @torch.jit.unused
-    def node_score_weight(self) -> Tensor | None:
-        """The weight that scores the nodes, unless a hook or a custom module must see them."""
-        linear = self._node_scorer()
-        if type(linear) is not Linear or has_hooks(linear) or has_hooks(self):
-            return None
-        weight: Tensor = linear.weight
-        return weight if self._skips_propagate() and self._takes_fused_route() else None
+        return self._with_weights(x_source, x_target, entries, num_targets, prior)
 
     def attend(
-        self,
-        x_source: Tensor,
-        x_target: Tensor | None,
-        inc: Incidence,
-        prior: Tensor | None = None,
-        node_score: Tensor | None = None,
+        self, x_source: Tensor, x_target: Tensor | None, inc: Incidence, prior: Tensor | None = None
     ) -> Tensor:
-        """The whole hop as one kernel call. ``node_score`` comes from ``node_score_weight``."""
+        """The whole hop as one kernel call."""
         # Where the projection is only summed, it is cheaper on the few targets afterwards.
         late = (
             self.lin is not None
@@ -181,20 +156,14 @@ class AttentionHop(WeightedSum):
             and 2 * inc.num_targets <= inc.num_sources
         )
         value = x_source.unsqueeze(1) if late else self._values(x_source)
-        source_score, target_score, slope = self._scores(
-            x_source, x_target, value, inc.num_targets, node_score
-        )
-        source, target, edge = self._logit_terms(source_score, target_score, slope, prior, inc)
-        out = attend(
-            value,
-            source,
-            inc,
-            target_score=target,
-            edge_score=edge,
-            negative_slope=slope,
-            dropout=self.dropout if self.training else 0.0,
-            backend=self.backend,
-        )
+        logits = self._logits(x_source, value, x_target)
+        source, target, edge = self._terms(logits, prior, inc, inc.num_targets)
+        slope, rate = logits.negative_slope, self.dropout if self.training else 0.0
+        with reporting(self):
+            out = attend(
+                value, source, inc, target_score=target, edge_score=edge, negative_slope=slope,
+                dropout=rate, backend=self.backend,
+            )  # fmt: skip
         out = self._join_heads(out)
         return self.lin(out) if late and self.lin is not None else out
 
@@ -205,11 +174,6 @@ class AttentionHop(WeightedSum):
             value = value * F.dropout(torch.ones_like(value[:, :, :1]), self.dropout)
         return self._join_heads(value)
 
-    def explain_message(self, inputs: Tensor, dim_size: int) -> Tensor:
-        """An explainer's mask covers the caller's entries. Self-loops follow them, unmasked."""
-        count = inputs.size(0) if self._edge_mask is None else self._edge_mask.size(0)
-        return torch.cat([super().explain_message(inputs[:count], dim_size), inputs[count:]])
-
     def _values(self, x_source: Tensor) -> Tensor:
         value = x_source if self.lin is None else self.lin(x_source)
         return value.reshape(x_source.size(0), self.heads, self.out_channels)
@@ -217,56 +181,58 @@ class AttentionHop(WeightedSum):
     def _join_heads(self, out: Tensor) -> Tensor:
         return out.flatten(1) if self.concat else out.mean(1)
 
-    def _logit_terms(
+    def _with_weights(
         self,
-        source_score: Tensor,
-        target: Tensor | None,
-        slope: float,
-        prior: Tensor | None,
+        x_source: Tensor,
+        x_target: Tensor | None,
         entries: Entries,
+        num_targets: int,
+        prior: Tensor | None,
+    ) -> tuple[Tensor, Tensor]:
+        """The hop in two steps: the softmax, and then the weighted sum."""
+        if not torch.jit.is_scripting():
+            self._meet_explainer()
+        value = self._values(x_source)
+        alpha = self._softmax(self._logits(x_source, value, x_target), prior, entries, num_targets)
+        kept = F.dropout(alpha, self.dropout, self.training)
+        return self._join_heads(self.weighted_sum(value, kept, entries, num_targets)), alpha
+
+    def _softmax(
+        self, logits: Logits, prior: Tensor | None, entries: Entries, num_targets: int
+    ) -> Tensor:
+        source, target, edge = self._terms(logits, prior, entries, num_targets)
+        slope = logits.negative_slope
+        if not torch.jit.is_scripting():  # noqa: SIM102
+            if isinstance(entries, Incidence):
+                return attention_weights(
+                    source, entries, target_score=target, edge_score=edge, negative_slope=slope,
+                    backend=self.backend,
+                )  # fmt: skip
+        return plain.softmax(source, target, edge, self.as_tensor(entries), num_targets, slope)
+
+    def _terms(
+        self, logits: Logits, prior: Tensor | None, entries: Entries, num_targets: int
     ) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
         """The source, target and edge scores of ``pyg_stc.ops.attend``."""
         if not torch.jit.is_scripting():
             check_rows(prior, "prior", self._count_entries(entries), "entry")
-        source: Tensor | None = source_score
+        source: Tensor | None = logits.source
+        target = logits.target
+        if target is not None and target.dim() == 1:
+            target = target.expand(num_targets, self.heads)
         edge = None if prior is None else prior.unsqueeze(1).expand(-1, self.heads)
         if self.training and self.logit_dropout > 0.0:
-            logit = F.dropout(
-                self._logits(source_score, target, slope, entries), self.logit_dropout
-            )
-            source, target = None, None
+            logit = self._by_entry(Logits(logits.source, target, logits.negative_slope), entries)
+            logit, source, target = F.dropout(logit, self.logit_dropout), None, None
             edge = logit if edge is None else logit + edge
         return source, target, edge
 
-    def _logits(
-        self, source: Tensor, target: Tensor | None, slope: float, entries: Entries
-    ) -> Tensor:
+    def _by_entry(self, logits: Logits, entries: Entries) -> Tensor:
+        source, target, slope = logits
         if not torch.jit.is_scripting():  # noqa: SIM102
             if isinstance(entries, Incidence):
                 return additive_scores(source, target, None, entries, slope, self.backend)
-        return plain_logits(source, target, None, self.as_tensor(entries), slope)
-
-    def _normalize(
-        self,
-        source_score: Tensor,
-        target_score: Tensor | None,
-        slope: float,
-        prior: Tensor | None,
-        entries: Entries,
-        num_targets: int,
-    ) -> Tensor:
-        source, target, edge = self._logit_terms(source_score, target_score, slope, prior, entries)
-        if not torch.jit.is_scripting():  # noqa: SIM102
-            if isinstance(entries, Incidence):
-                return attention_weights(
-                    source,
-                    entries,
-                    target_score=target,
-                    edge_score=edge,
-                    negative_slope=slope,
-                    backend=self.backend,
-                )
-        return plain_softmax(source, target, edge, self.as_tensor(entries), num_targets, slope)
+        return plain.logits(source, target, None, self.as_tensor(entries), slope)
 
     def __repr__(self) -> str:
         return (

@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pyg_stc.nn.weighted_sum import widen
+from pyg_stc.nn.weighted_sum import upcast
 from pyg_stc.ops import spmm
 from pyg_stc.ops.incidence import without_waiting
-from pyg_stc.ops.modes import is_transformed
+from pyg_stc.ops.torch_internals import is_transformed
 
 _BLOCK, _BLOCK_ON_GPU = 1 << 22, 1 << 25  # similarities held at a time
 
@@ -52,7 +52,7 @@ def cosine_graph(
 
 
 def _unit_rows(x: Tensor, name: str) -> Tensor:
-    rows = F.normalize(widen(x), dim=1).to(x.dtype)
+    rows = F.normalize(upcast(x), dim=1).to(x.dtype)
     can_read = x.is_cpu and not is_transformed() and not torch.compiler.is_compiling()
     if can_read and (is_nan := rows.detach().sum(1).isnan()).any():
         raise FloatingPointError(

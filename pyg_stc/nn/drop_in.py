@@ -10,24 +10,24 @@ from torch_geometric import EdgeIndex
 from torch_geometric.nn import MessagePassing, SumAggregation
 from torch_geometric.utils import add_self_loops, remove_self_loops, scatter
 
-from pyg_stc.fusion.pyg_internals import STEPS, is_watched
-from pyg_stc.fusion.state import Outcome, fusion_of
-from pyg_stc.fusion.steps import own_step
-from pyg_stc.ops import Incidence, attention_weights, spmm
-from pyg_stc.ops.cache import incidence_of
+from pyg_stc.fusion import route
+from pyg_stc.fusion.arguments import LAYER_METHODS
+from pyg_stc.fusion.state import HasBackend
+from pyg_stc.fusion.wrapping import own_method
+from pyg_stc.ops import Incidence, attend, attention_weights, spmm
+from pyg_stc.ops.checks import check_rows
 from pyg_stc.ops.dtypes import cast
-from pyg_stc.ops.modes import has_hooks, is_exporting, is_transformed
-from pyg_stc.ops.shapes import check_rows
+from pyg_stc.ops.stored_incidence import incidence_of
+from pyg_stc.ops.torch_internals import has_hooks
 
 Features = Tensor | tuple[Tensor, Tensor | None]
 Output = Tensor | tuple[Tensor, Any]
 # Before PyG 2.8, GATConv and GATv2Conv return the weights for return_attention_weights=False too.
 FALSE_RETURNS_WEIGHTS = torch_geometric.__version__.startswith("2.7.")
-HAND_WRITTEN = Outcome("", ("hand-written",))
-_GENERATED_STEPS = ("propagate", "edge_updater")
+_GENERATED_METHODS = ("propagate", "edge_updater")
 
 
-class DropIn(MessagePassing):  # type: ignore[misc]
+class DropIn(HasBackend, MessagePassing):  # type: ignore[misc]
     """A base that comes before one of PyG's layers, and adds no state to it.
 
     Each layer repeats PyG's ``propagate_type`` comment, since PyG looks up source by class name.
@@ -36,33 +36,23 @@ class DropIn(MessagePassing):  # type: ignore[misc]
         backend: See ``pyg_stc.ops.attend``. Set it on a layer to choose one.
     """
 
-    backend: str | None = None
     pyg_class: ClassVar[type[MessagePassing]]
-    _pyg_steps: ClassVar[dict[str, Any]]
-    _has_pyg_steps: ClassVar[bool] = True
+    _pyg_methods: ClassVar[dict[str, Any]]
+    _has_pyg_methods: ClassVar[bool] = True
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        cls._pyg_steps = {name: getattr(cls.pyg_class, name) for name in STEPS}
+        cls._pyg_methods = {name: getattr(cls.pyg_class, name) for name in LAYER_METHODS}
         others = [base for base in cls.__bases__ if not issubclass(base, DropIn)]
         added = {cls, *(x for base in others for x in base.__mro__)} - {*cls.pyg_class.__mro__}
-        cls._has_pyg_steps &= not any(name in vars(x) for x in added for name in _GENERATED_STEPS)
+        cls._has_pyg_methods &= not any(
+            name in vars(x) for x in added for name in _GENERATED_METHODS
+        )
         # PyG puts generated code in place of these two, and keeps what it found there for its
         # explainers. A subclass would otherwise find its parent's code, which has no masks.
-        for step in _GENERATED_STEPS:
-            if cls._has_pyg_steps and step not in vars(cls):
-                setattr(cls, step, getattr(MessagePassing, step))
-
-    @classmethod
-    def adopt(cls, layer: MessagePassing) -> None:
-        """Turn one of PyG's layers into this class, in place."""
-        layer.__class__ = cls
-        layer._set_jittable_templates()
-
-    def revert(self) -> None:
-        """Turn this layer into PyG's, in place."""
-        self.__class__ = self.pyg_class
-        self._set_jittable_templates()
+        for name in _GENERATED_METHODS:
+            if cls._has_pyg_methods and name not in vars(cls):
+                setattr(cls, name, getattr(MessagePassing, name))
 
     def __prepare_scriptable__(self) -> MessagePassing:
         """TorchScript compiles PyG's own layer, on the same parameters."""
@@ -72,38 +62,31 @@ class DropIn(MessagePassing):  # type: ignore[misc]
         twin.__setstate__(dict(vars(self)))
         return twin
 
-    def _can_fuse(self, entries: Any, size: tuple[int, int] = (0, 0)) -> bool:
-        """Whether the hand-written kernels compute all that PyG's ``propagate`` would, and gain.
+    def _fuses(self, entries: Any, is_usual: bool, size: tuple[int, int] = (0, 0)) -> bool:
+        """Whether the call takes the hand-written kernels. If not, it may still be traced."""
 
-        If not, an accelerated layer still takes the general route.
-        """
-        if is_exporting() or not (_is_index(entries) or isinstance(entries, Incidence)):
-            return False
-        fusion: Any = None if torch.compiler.is_compiling() else fusion_of(self)
-        is_sized = fusion is not None and isinstance(entries, Tensor) and entries.dim() == 2
-        if is_sized and fusion.is_too_small(entries, self.heads * self.out_channels, True):
-            return False
-        can_fuse = (
-            (self.flow == "source_to_target" or size[0] == size[1])
-            and self._runs_pyg_steps()
-            and type(self.aggr_module) is SumAggregation
-            and not (has_hooks(self.aggr_module) or is_watched(self) or is_transformed())
-        )
-        if can_fuse and fusion is not None:
-            fusion.outcomes[HAND_WRITTEN] = None
-        return can_fuse
+        def misfit() -> str:
+            if not is_usual or (self.flow != "source_to_target" and size[0] != size[1]):
+                return "the hand-written kernels do not take these arguments"
+            is_sum = type(self.aggr_module) is SumAggregation and not has_hooks(self.aggr_module)
+            return (
+                "" if is_sum and self._runs_pyg_methods() else "its methods or aggr are not PyG's"
+            )
 
-    def _runs_pyg_steps(self) -> bool:
-        """Whether no step was replaced: by a subclass or mixin, on a class, or on this layer."""
+        width: int = self.heads * self.out_channels
+        return route.takes(route.DROP_IN, self, entries, lambda: width, misfit)
+
+    def _runs_pyg_methods(self) -> bool:
+        """Whether no method was replaced: by a subclass or mixin, on a class, or on this layer."""
         state = self.__dict__
-        for name, original in self._pyg_steps.items():
+        for name, original in self._pyg_methods.items():
             if name in state or getattr(type(self), name) is not original:
                 return False
-        for name in _GENERATED_STEPS:
-            own = own_step(self, name)
+        for name in _GENERATED_METHODS:
+            own = own_method(self, name)
             if own is not None and getattr(own, "__func__", None) is not getattr(type(self), name):
                 return False
-        return self._has_pyg_steps
+        return self._has_pyg_methods
 
     def _incidence(
         self, entries: Tensor | Incidence, size: tuple[int, int], self_loops: bool = False
@@ -111,16 +94,21 @@ class DropIn(MessagePassing):  # type: ignore[misc]
         inc = incidence_of(entries, size, self_loops)
         return inc if self.flow == "source_to_target" else inc.t()
 
-    def _attention_dropout(self) -> float:
-        return float(self.dropout) if self.training else 0.0
-
     def _weigh(self, logit: Tensor, inc: Incidence) -> tuple[Tensor, Tensor]:
         """The attention weights, before and after dropout."""
         weight = attention_weights(None, inc, edge_score=logit, backend=self.backend)
         return weight, F.dropout(weight, self.dropout, self.training)
 
     def _sum(self, value: Tensor, weight: Tensor | None, inc: Incidence) -> Tensor:
-        return spmm(value, weight, inc, backend=self.backend)
+        with route.reporting(self):
+            return spmm(value, weight, inc, backend=self.backend)
+
+    def _attend(
+        self, value: Tensor, source: Tensor | None, inc: Incidence, **scores: Any
+    ) -> Tensor:
+        rate = float(self.dropout) if self.training else 0.0
+        with route.reporting(self):
+            return attend(value, source, inc, **scores, dropout=rate, backend=self.backend)
 
     def _join_heads(self, out: Tensor, dtype: torch.dtype) -> Tensor:
         """Under autocast, PyG's result takes the wider ``dtype`` of its weights."""

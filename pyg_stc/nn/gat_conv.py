@@ -17,9 +17,9 @@ from pyg_stc.nn.drop_in import (
     with_self_loops,
 )
 from pyg_stc.nn.row_scores import head_scores
-from pyg_stc.ops import Incidence, attend
-from pyg_stc.ops.modes import has_hooks
+from pyg_stc.ops import Incidence
 from pyg_stc.ops.scores import additive_scores
+from pyg_stc.ops.torch_internals import has_hooks
 
 
 class GATConv(DropIn, pyg.GATConv):  # type: ignore[misc]
@@ -50,7 +50,8 @@ class GATConv(DropIn, pyg.GATConv):  # type: ignore[misc]
         is_usual = x_src.dim() == 2 and (
             self.lin_edge is None or has_row_per_edge(edge_attr, edge_index)
         )
-        if counts is None or not is_usual or not self._can_fuse(edge_index, counts):
+        fuses = self._fuses(edge_index, is_usual and counts is not None, counts or (0, 0))
+        if not fuses or counts is None:
             size = size or (counts if isinstance(edge_index, Incidence) else None)
             arguments = (for_pyg(edge_index), edge_attr, size, return_attention_weights)
             result: Output = super().forward(x, *arguments)
@@ -64,16 +65,14 @@ class GATConv(DropIn, pyg.GATConv):  # type: ignore[misc]
             edge_index, edge_attr = with_self_loops(edge_index, edge_attr, self.fill_value, counts)
 
         value, source, target = self._project(x_src, x_dst, isinstance(x, Tensor))
-        slope, rate, backend = self.negative_slope, self._attention_dropout(), self.backend
+        slope = self.negative_slope
         if edge_attr is None and not wants_weights:
-            scores: dict[str, Any] = {"target_score": target, "negative_slope": slope}
-            out = attend(value, source, inc, **scores, dropout=rate, backend=backend)
+            out = self._attend(value, source, inc, target_score=target, negative_slope=slope)
             return self._finish(out, x_dst)
         edge = None if edge_attr is None else self._edge_scores(edge_attr)
-        logit = additive_scores(source, target, edge, inc, slope, backend)
+        logit = additive_scores(source, target, edge, inc, slope, self.backend)
         if not wants_weights:
-            out = attend(value, None, inc, edge_score=logit, dropout=rate, backend=backend)
-            return self._finish(out, x_dst)
+            return self._finish(self._attend(value, None, inc, edge_score=logit), x_dst)
         _, weight = self._weigh(logit, inc)
         out = self._finish(self._sum(value, weight, inc), x_dst)
         return out, (for_pyg(edge_index), weight.to(self.att_src.dtype))

@@ -5,6 +5,7 @@ from typing import Any
 from torch import Tensor
 from torch_geometric import nn as pyg
 
+from pyg_stc.fusion.route import reporting
 from pyg_stc.nn.drop_in import (
     FALSE_RETURNS_WEIGHTS,
     DropIn,
@@ -14,7 +15,7 @@ from pyg_stc.nn.drop_in import (
     has_row_per_edge,
     with_self_loops,
 )
-from pyg_stc.ops import attend, gatv2_scores
+from pyg_stc.ops import gatv2_scores
 
 
 class GATv2Conv(DropIn, pyg.GATv2Conv):  # type: ignore[misc]
@@ -42,19 +43,16 @@ class GATv2Conv(DropIn, pyg.GATv2Conv):  # type: ignore[misc]
     ) -> Output:
         x_l, x_r = (x, x) if isinstance(x, Tensor) else x
         is_usual = x_l.dim() == 2 and (edge_attr is None or self.lin_edge is not None)
-        is_usual = is_usual and has_row_per_edge(edge_attr, edge_index)
-        if (
-            x_r is None
-            or not is_usual
-            or not self._can_fuse(edge_index, (x_l.size(0), x_r.size(0)))
-        ):
+        is_usual = is_usual and has_row_per_edge(edge_attr, edge_index) and x_r is not None
+        counts = (x_l.size(0), 0 if x_r is None else x_r.size(0))
+        if not self._fuses(edge_index, is_usual, counts):
             arguments = (for_pyg(edge_index), edge_attr, return_attention_weights)
             result: Output = super().forward(x, *arguments)
             return result
         wants_weights = return_attention_weights or (
             FALSE_RETURNS_WEIGHTS and return_attention_weights is not None
         )
-        counts, shape = (x_l.size(0), x_r.size(0)), (-1, self.heads, self.out_channels)
+        shape = (-1, self.heads, self.out_channels)
         inc = self._incidence(edge_index, counts, self.add_self_loops)
         if self.add_self_loops and (wants_weights or edge_attr is not None):
             edge_index, edge_attr = with_self_loops(edge_index, edge_attr, self.fill_value, counts)
@@ -67,15 +65,15 @@ class GATv2Conv(DropIn, pyg.GATv2Conv):  # type: ignore[misc]
             edge = self.lin_edge(edge_attr[:, None] if edge_attr.dim() == 1 else edge_attr)
             edge = edge.view(shape)
         att, slope, backend = self.att.expand(1, *shape[1:])[0], self.negative_slope, self.backend
-        logit = gatv2_scores(
-            source, target, att, inc, edge=edge, negative_slope=slope, backend=backend
-        )
+        with reporting(self):
+            logit = gatv2_scores(
+                source, target, att, inc, edge=edge, negative_slope=slope, backend=backend
+            )
         if wants_weights:
             _, weight = self._weigh(logit, inc)
             out = self._sum(source, weight, inc)
         else:
-            rate = self._attention_dropout()
-            out = attend(source, None, inc, edge_score=logit, dropout=rate, backend=backend)
+            out = self._attend(source, None, inc, edge_score=logit)
 
         out = self._join_heads(out, att.dtype)
         if self.res is not None:

@@ -1,13 +1,12 @@
 """HyperGAT's second hop."""
 
-from typing import Any
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch_geometric.nn import Linear
 
-from pyg_stc.nn.attention_hop import AttentionHop
+from pyg_stc.nn.attention_hop import AttentionHop, Logits
+from pyg_stc.nn.explainers import TO_NODES
+from pyg_stc.nn.row_scores import Scorer
 
 
 class HyperedgeAttention(AttentionHop):
@@ -30,32 +29,19 @@ class HyperedgeAttention(AttentionHop):
         ``x_hyperedge`` is ``[M, in_channels]``, and the output ``[N, heads * out_channels]``.
     """
 
+    direction = TO_NODES
+
+    def _logits(self, f: Tensor, w2_f: Tensor, h: Tensor | None) -> Logits:
+        if self.source_score is None:  # equation 7: a2 . LeakyReLU(W2 f)
+            v = F.leaky_relu(w2_f, self.negative_slope)
+            return Logits(torch.einsum("jhc,hc->jh", v, self.att), None, 1.0)
+        if h is None:
+            raise ValueError(
+                "scoring='gat' scores the nodes too, but their features are None. "
+                "Pass (x_hyperedge, x_node)."
+            )
+        assert self.target_score is not None
+        return Logits(self.source_score(f), self.target_score(h), self.negative_slope)
+
     def _add_target_weights(self, target_channels: int) -> None:
-        is_gat = self.scoring == "gat"
-        self.target_score = Linear(target_channels, self.heads, False, "glorot") if is_gat else None
-
-    def _node_scorer(self) -> Any:
-        return self.target_score
-
-    def _scores(
-        self,
-        x_source: Tensor,
-        x_target: Tensor | None,
-        value: Tensor,
-        num_targets: int,
-        node_score: Tensor | None = None,
-    ) -> tuple[Tensor, Tensor | None, float]:
-        target: Tensor | None = None
-        if self.source_score is None:  # a2 . LeakyReLU(W2 f), where value is W2 f
-            assert self.att is not None
-            v = F.leaky_relu(value, self.negative_slope)
-            return torch.einsum("ehc,hc->eh", v, self.att), target, 1.0
-        assert self.target_score is not None  # LeakyReLU(w . f + v . h)
-        if node_score is None:
-            if x_target is None:
-                raise ValueError(
-                    "scoring='gat' scores the nodes too, but their features are None. "
-                    "Pass (x_hyperedge, x_node)."
-                )
-            node_score = self.target_score(x_target)
-        return self.source_score(x_source), node_score, self.negative_slope
+        self.target_score = Scorer(target_channels, self.heads) if self.scoring == "gat" else None

@@ -1,56 +1,23 @@
 """HyperGAT's two-hop layer."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.utils.hooks import RemovableHandle
-from torch_geometric.nn import Linear, MessagePassing
-from torch_geometric.nn.inits import reset, zeros
+from torch_geometric.nn import Linear
+from torch_geometric.nn.inits import zeros
 from torch_geometric.nn.resolver import activation_resolver
 
 from pyg_stc.nn.hyperedge_attention import HyperedgeAttention
-from pyg_stc.nn.hypergraph_inputs import (
-    check_arguments,
-    check_weights,
-    is_isolated,
-    log_weights,
-    pad_rows,
-)
+from pyg_stc.nn.hypergraph_inputs import pad_rows
 from pyg_stc.nn.node_attention import NodeAttention
-from pyg_stc.nn.row_scores import with_scores
-from pyg_stc.nn.weighted_sum import Entries, refuse_pair
-from pyg_stc.ops import Incidence
-from pyg_stc.ops.cache import with_singletons
-from pyg_stc.ops.incidence import may_have_isolated_sources, with_singleton_entries
-from pyg_stc.ops.modes import is_exporting, is_traced
-from pyg_stc.ops.shapes import check_rows
+from pyg_stc.nn.two_hops import TwoHops
+from pyg_stc.nn.weighted_sum import Entries
 
 
-def _on_hops(kind: str) -> Callable[..., RemovableHandle]:
-    """Make a method that adds a hook to the dict ``kind`` of both hops."""
-
-    def register(self: Any, hook: Callable[..., Any]) -> RemovableHandle:
-        """Register ``hook`` as in PyG. It runs once for each hop."""
-
-        def relay(hop: MessagePassing, *arguments: Any) -> Any:
-            # PyG's explainers register one hook on every module, and it must not run twice.
-            return None if hook in getattr(hop, kind).values() else hook(hop, *arguments)
-
-        first, second = (
-            getattr(hop, kind) for hop in (self.node_attention, self.hyperedge_attention)
-        )
-        handle = RemovableHandle(first, extra_dict=second)
-        first[handle.id] = second[handle.id] = relay
-        return handle
-
-    return register
-
-
-class HyperGATConv(MessagePassing):  # type: ignore[misc]
+class HyperGATConv(TwoHops):
     """A HyperGAT layer: nodes to hyperedges, then hyperedges to nodes, each with attention.
 
     Equations 4 to 7 of "Be More with Less: Hypergraph Attention Networks for Inductive Text
@@ -110,27 +77,18 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
         add_self_loops: bool = False,
         loop_isolated_nodes: bool = True,
     ) -> None:
-        super().__init__(aggr="sum", node_dim=0)
-        self.in_channels, self.out_channels, self.heads = in_channels, out_channels, heads
-        self.hyperedge_dropout, self.add_self_loops = float(hyperedge_dropout), add_self_loops
-        self.loop_isolated_nodes = loop_isolated_nodes
-        width = heads * out_channels
-        first, second = (
-            partial(
-                hop,
-                out_channels=out_channels,
-                heads=heads,
-                scoring=scoring,
-                dropout=dropout,
-                backend=backend,
-                negative_slope=negative_slope,
-                logit_dropout=logit_dropout,
-            )
-            for hop in (NodeAttention, HyperedgeAttention)
+        super().__init__(in_channels, out_channels, "sum", add_self_loops)
+        self.heads, self.hyperedge_dropout = heads, float(hyperedge_dropout)
+        self.loop_isolated_nodes, width = loop_isolated_nodes, heads * out_channels
+        shared: dict[str, Any] = {
+            "heads": heads, "scoring": scoring, "dropout": dropout, "backend": backend,
+            "negative_slope": negative_slope, "logit_dropout": logit_dropout,
+        }  # fmt: skip
+        self.node_attention = NodeAttention(
+            in_channels, out_channels, project=project_nodes, **shared
         )
-        self.node_attention = first(in_channels, project=project_nodes)
-        self.hyperedge_attention = second(
-            (width, in_channels), concat=concat, project=project_hyperedges
+        self.hyperedge_attention = HyperedgeAttention(
+            (width, in_channels), out_channels, concat=concat, project=project_hyperedges, **shared
         )
         self.act = torch.nn.Identity() if act is None else activation_resolver(act)
         self.lin_hyperedge = (
@@ -143,9 +101,6 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
-        for part in (self.node_attention, self.hyperedge_attention, self.act, self.lin_hyperedge):
-            reset(part)
-        reset(self.res)
         zeros(self.bias)
 
     def forward(
@@ -187,22 +142,22 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
 
         It takes the arguments of ``forward``.
         """
-        entries, count = self._prepare(
-            x, hyperedge_index, num_hyperedges, hyperedge_attr, hyperedge_weight
+        graph = self._hypergraph(
+            x, hyperedge_index, num_hyperedges, hyperedge_attr, prior, hyperedge_weight
         )
-        entries, size, prior = self._with_self_loops(entries, x.size(0), count, prior)
-        weight_logit = self._weight_logits(hyperedge_weight, entries, size[1], x.dtype)
-        if not torch.jit.is_scripting():
-            scorer = self._node_score_weights()
-            if isinstance(entries, Incidence) and scorer is not None:
-                out, hyperedges = self._score_once(
-                    x, scorer, entries, hyperedge_attr, prior, weight_logit
-                )
-                return self._add_own(out, x, entries, hyperedge_weight), hyperedges[:count]
-        summed = self.node_attention((x, None), entries, size, prior)
-        hyperedges = self._between_hops(summed, hyperedge_attr, x.size(0))
-        out = self.hyperedge_attention((hyperedges, x), self._reverse(entries), None, weight_logit)
-        return self._add_own(out, x, entries, hyperedge_weight), hyperedges[:count]
+        h = self._scored_once(x)
+        # Equations 4 and 5, and then 6 and 7.
+        f = self.node_attention((h, None), graph.to_hyperedges, graph.size, graph.prior)
+        f = self._activate(f, hyperedge_attr)
+        out = self.hyperedge_attention((f, h), graph.to_nodes, None, graph.log_weight)
+
+        if self.loop_isolated_nodes and not self.add_self_loops:
+            out = self._with_isolated_nodes(out, x, graph, hyperedge_weight)
+        if self.res is not None:
+            out = out + self.res(x)
+        if self.bias is not None:
+            out = out + self.bias
+        return out, f[: graph.num_hyperedges]
 
     def attention(
         self,
@@ -220,137 +175,18 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
 
         It takes the arguments of ``forward``.
         """
-        entries, count = self._prepare(
-            x, hyperedge_index, num_hyperedges, hyperedge_attr, hyperedge_weight
+        graph = self._hypergraph(
+            x, hyperedge_index, num_hyperedges, hyperedge_attr, prior, hyperedge_weight
         )
-        entries, size, prior = self._with_self_loops(entries, x.size(0), count, prior)
-        weight_logit = self._weight_logits(hyperedge_weight, entries, size[1], x.dtype)
-        summed, alpha = self.node_attention.forward_with_attention((x, None), entries, size, prior)
-        inputs = (self._between_hops(summed, hyperedge_attr, x.size(0)), x)
+        f, alpha = self.node_attention.forward_with_attention(
+            (x, None), graph.to_hyperedges, graph.size, graph.prior
+        )
         _, beta = self.hyperedge_attention.forward_with_attention(
-            inputs, self._reverse(entries), None, weight_logit
+            (self._activate(f, hyperedge_attr), x), graph.to_nodes, None, graph.log_weight
         )
         return alpha, beta
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        if name == "fuse" and hasattr(self, "hyperedge_attention"):
-            self.node_attention.fuse = self.hyperedge_attention.fuse = value
-
-    register_propagate_forward_pre_hook = _on_hops("_propagate_forward_pre_hooks")
-    register_propagate_forward_hook = _on_hops("_propagate_forward_hooks")
-    register_message_forward_pre_hook = _on_hops("_message_forward_pre_hooks")
-    register_message_forward_hook = _on_hops("_message_forward_hooks")
-    register_aggregate_forward_pre_hook = _on_hops("_aggregate_forward_pre_hooks")
-    register_aggregate_forward_hook = _on_hops("_aggregate_forward_hooks")
-    register_message_and_aggregate_forward_pre_hook = _on_hops(
-        "_message_and_aggregate_forward_pre_hooks"
-    )
-    register_message_and_aggregate_forward_hook = _on_hops("_message_and_aggregate_forward_hooks")
-
-    def _prepare(
-        self,
-        x: Tensor,
-        entries: Entries,
-        count: int | None,
-        attr: Tensor | None,
-        weight: Tensor | None,
-    ) -> tuple[Entries, int]:
-        """The checked entries, and the number of hyperedges."""
-        if not torch.jit.is_scripting():
-            refuse_pair(x, "HyperGATConv", "NodeAttention and HyperedgeAttention")
-            check_arguments(x, entries, count)
-        first = self.node_attention
-        if count is None:
-            count = first.count_targets(entries, attr, None)
-            if attr is None and weight is not None:  # the last hyperedges may be empty
-                count = max(count, len(weight))
-        if not torch.jit.is_scripting():
-            if weight is not None:
-                check_weights(weight, count)
-            check_rows(attr, "hyperedge_attr", count, "hyperedge")
-        return first.prepare(entries, x.size(0), count), count
-
-    def _with_self_loops(
-        self, entries: Entries, nodes: int, hyperedges: int, prior: Tensor | None
-    ) -> tuple[Entries, tuple[int, int], Tensor | None]:
-        if not self.add_self_loops:
-            return entries, (nodes, hyperedges), prior
-        size, prior = (nodes, hyperedges + nodes), None if prior is None else pad_rows(prior, nodes)
-        if not torch.jit.is_scripting():  # noqa: SIM102
-            if isinstance(entries, Incidence):
-                return with_singletons(entries), size, prior
-        assert isinstance(entries, Tensor)
-        return with_singleton_entries(entries, nodes, hyperedges), size, prior
-
-    def _weight_logits(
-        self, weight: Tensor | None, entries: Entries, count: int, dtype: torch.dtype
-    ) -> Tensor | None:
-        """A factor on a share of a softmax is its logarithm added to the logit."""
-        if weight is None:
-            return None
-        logits = log_weights(weight.to(torch.promote_types(dtype, torch.float32)))
-        return pad_rows(logits, count - len(weight))[self.node_attention.as_tensor(entries)[1]]
-
-    def _node_score_weights(self) -> Tensor | None:
-        """Both hops' weights for scoring the nodes, unless a hop must be called as a module."""
-        first, second = self.node_attention, self.hyperedge_attention
-        are_ours = (type(first), type(second)) == (NodeAttention, HyperedgeAttention)
-        if torch.compiler.is_compiling() or not are_ours:
-            return None
-        up, down = first.node_score_weight(), second.node_score_weight()
-        return None if up is None or down is None else torch.cat([up, down])
-
-    def _score_once(
-        self,
-        x: Tensor,
-        scorer: Tensor,
-        inc: Incidence,
-        hyperedge_attr: Tensor | None,
-        prior: Tensor | None,
-        weight_logit: Tensor | None,
-    ) -> tuple[Tensor, Tensor]:
-        """Both hops score the nodes, and one pass over their features serves the two."""
-        first, second = self.node_attention, self.hyperedge_attention
-        x, scores = with_scores(x, scorer)
-        as_sources, as_targets = scores.split([first.heads, second.heads], dim=1)
-        summed = first.attend(x, None, inc, prior, as_sources)
-        hyperedges = self._between_hops(summed, hyperedge_attr, len(x))
-        return second.attend(hyperedges, x, inc.t(), weight_logit, as_targets), hyperedges
-
-    def _loop_isolated(
-        self, out: Tensor, x: Tensor, entries: Entries, weight: Tensor | None
-    ) -> Tensor:
-        can_read = x.is_cpu
-        if not torch.jit.is_scripting():
-            is_full = isinstance(entries, Incidence) and not may_have_isolated_sources(entries)
-            if is_full and weight is None:
-                return out
-            can_read = can_read and not is_traced() and not is_exporting()
-        isolated = is_isolated(self.node_attention.as_tensor(entries), x.size(0), weight)
-        if not can_read:  # counting them would wait for a GPU, or break a compiled graph
-            return torch.where(isolated.unsqueeze(1), self._attend_to_self(x).to(out.dtype), out)
-        rows = isolated.nonzero().squeeze(1)
-        if rows.numel() == 0:
-            return out
-        return out.index_copy(0, rows, self._attend_to_self(x.index_select(0, rows)).to(out.dtype))
-
-    def _attend_to_self(self, x: Tensor) -> Tensor:
-        hyperedges = self._between_hops(self.node_attention.attend_to_self(x), None, 0)
-        return self.hyperedge_attention.attend_to_self(hyperedges)
-
-    def _add_own(self, out: Tensor, x: Tensor, entries: Entries, weight: Tensor | None) -> Tensor:
-        if self.loop_isolated_nodes and not self.add_self_loops:
-            out = self._loop_isolated(out, x, entries, weight)
-        if self.res is not None:
-            out = out + self.res(x)
-        if self.bias is not None:
-            out = out + self.bias
-        return out
-
-    def _between_hops(
-        self, hyperedges: Tensor, hyperedge_attr: Tensor | None, nodes: int
-    ) -> Tensor:
+    def _activate(self, f: Tensor, hyperedge_attr: Tensor | None) -> Tensor:
         if hyperedge_attr is not None:
             if self.lin_hyperedge is None:
                 raise ValueError(
@@ -358,16 +194,14 @@ class HyperGATConv(MessagePassing):  # type: ignore[misc]
                     f"layer with hyperedge_dim={hyperedge_attr.size(-1)}."
                 )
             else:  # noqa: RET506 (TorchScript drops this branch for a layer without the weights)
-                given = self.lin_hyperedge(hyperedge_attr)
-                hyperedges = hyperedges + (pad_rows(given, nodes) if self.add_self_loops else given)
-        return F.dropout(self.act(hyperedges), self.hyperedge_dropout, self.training)
+                given = self.lin_hyperedge(hyperedge_attr)  # which self-loops lack
+                f = f + pad_rows(given, f.size(0) - given.size(0))
+        return F.dropout(self.act(f), self.hyperedge_dropout, self.training)
 
-    def _reverse(self, entries: Entries) -> Entries:
-        if not torch.jit.is_scripting():  # noqa: SIM102
-            if isinstance(entries, Incidence):
-                return entries.t()
-        assert isinstance(entries, Tensor)
-        return entries.flip(0)
+    def _alone(self, h: Tensor) -> Tensor:
+        """Both hops for nodes that each have a hyperedge to themselves."""
+        f = self._activate(self.node_attention.attend_to_self(h), None)
+        return self.hyperedge_attention.attend_to_self(f)
 
     def __repr__(self) -> str:
         return (

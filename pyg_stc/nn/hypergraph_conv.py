@@ -7,11 +7,13 @@ from torch_geometric import nn as pyg
 
 from pyg_stc.nn.drop_in import DropIn, for_pyg
 from pyg_stc.nn.row_scores import head_scores
-from pyg_stc.nn.weighted_sum import widen
+from pyg_stc.nn.weighted_sum import upcast
 from pyg_stc.ops import Incidence
 from pyg_stc.ops.dtypes import cast
 from pyg_stc.ops.incidence import checked_edge_index, layout
 from pyg_stc.ops.scores import additive_scores
+from pyg_stc.ops.sparse import is_matrix
+from pyg_stc.ops.torch_internals import is_exporting
 
 
 class HypergraphConv(DropIn, pyg.HypergraphConv):  # type: ignore[misc]
@@ -39,14 +41,17 @@ class HypergraphConv(DropIn, pyg.HypergraphConv):  # type: ignore[misc]
     ) -> Tensor:
         if isinstance(hyperedge_index, Incidence) and num_edges is None:
             num_edges = hyperedge_index.num_targets
+        count, rows = 0, [len(x) for x in (hyperedge_weight, hyperedge_attr) if x is not None]
+        if num_edges is not None:
+            count = int(num_edges)
+        elif isinstance(hyperedge_index, Tensor) and not (
+            is_matrix(hyperedge_index) or is_exporting()
+        ):
+            count = num_edges = _count_hyperedges(hyperedge_index)
         is_usual = x.dim() == 2 and not (self.use_attention and hyperedge_attr is None)
-        if is_usual and self._can_fuse(hyperedge_index):
-            count = _count_hyperedges(hyperedge_index) if num_edges is None else int(num_edges)
-            if all(
-                rows is None or len(rows) >= count for rows in (hyperedge_weight, hyperedge_attr)
-            ):
-                inc = self._incidence(hyperedge_index, (x.size(0), count))
-                return self._convolve(x, inc, hyperedge_weight, hyperedge_attr)
+        if self._fuses(hyperedge_index, is_usual and all(given >= count for given in rows)):
+            inc = self._incidence(hyperedge_index, (x.size(0), count))
+            return self._convolve(x, inc, hyperedge_weight, hyperedge_attr)
         arguments = (for_pyg(hyperedge_index), hyperedge_weight, hyperedge_attr)
         out: Tensor = super().forward(x, *arguments, num_edges=num_edges)
         return out
@@ -61,8 +66,8 @@ class HypergraphConv(DropIn, pyg.HypergraphConv):  # type: ignore[misc]
         sizes, degrees = (side.ptr.diff() for side in layout(inc))
         if hyperedge_weight is not None:
             weights = hyperedge_weight[: inc.num_targets, None]
-            degrees = self._sum(widen(weights), None, inc.t())
-        hyperedges = _divide(self._sum(widen(h), weight, inc), sizes)
+            degrees = self._sum(upcast(weights), None, inc.t())
+        hyperedges = _divide(self._sum(upcast(h), weight, inc), sizes)
         nodes = _divide(self._sum(hyperedges, weight, inc.t()), degrees)
         out = self._join_heads(cast(nodes, h.dtype), x.dtype)
         return out if self.bias is None else out + self.bias

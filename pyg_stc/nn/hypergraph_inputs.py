@@ -4,11 +4,10 @@ import torch
 from torch import Tensor
 
 from pyg_stc.ops import Incidence
-from pyg_stc.ops.cache import check_size
-from pyg_stc.ops.incidence import checked_edge_index
-from pyg_stc.ops.modes import is_exporting, is_traced
-from pyg_stc.ops.segments import check_range
+from pyg_stc.ops.incidence import check_size, checked_edge_index
+from pyg_stc.ops.segments import check_range_without_waiting
 from pyg_stc.ops.sparse import is_matrix, unpack_with_size
+from pyg_stc.ops.torch_internals import is_exporting, is_traced
 
 
 def check_arguments(
@@ -51,13 +50,15 @@ def plain_entries(
         return unpack_with_size(entries, (num_nodes, count)).edge_index, count
     index = checked_edge_index(entries).long()
     if not is_traced() and not is_exporting():
-        check_range(index[0], num_nodes, "node")
+        check_range_without_waiting(index[0], num_nodes, "node")
         if num_hyperedges is not None:  # a number beyond it would join a self-loop
-            check_range(index[1], num_hyperedges, "hyperedge")
+            check_range_without_waiting(index[1], num_hyperedges, "hyperedge")
     return index, num_hyperedges
 
 
-def check_weights(weight: Tensor, num_hyperedges: int) -> None:
+def check_weights(weight: Tensor | None, num_hyperedges: int) -> None:
+    if weight is None:
+        return
     if not isinstance(weight, Tensor) or weight.shape != (num_hyperedges,):
         found = f"has shape {list(weight.shape)}" if isinstance(weight, Tensor) else "is no tensor"
         raise ValueError(

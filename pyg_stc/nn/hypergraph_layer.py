@@ -1,22 +1,17 @@
-"""What the hypergraph layers that are written as plain ``MessagePassing`` share."""
-
-from typing import Optional
+"""What all layers on a whole hypergraph share: the kinds of graph they take, and self-loops."""
 
 import torch
 from torch import Tensor
-from torch_geometric.nn import MessagePassing
 from torch_geometric.nn.inits import reset
 
+from pyg_stc.nn.explainers import ExplainedOnHypergraph
 from pyg_stc.nn.hypergraph_inputs import check_arguments, plain_entries
 from pyg_stc.nn.weighted_sum import Entries, refuse_pair
 from pyg_stc.ops.incidence import with_singleton_entries
 
 
-class HypergraphLayer(MessagePassing):  # type: ignore[misc]
-    """A layer that calls ``propagate`` from nodes to hyperedges, and then back.
-
-    It takes the same kinds of graph as ``HyperGATConv``, and adds the self-loops.
-    """
+class HypergraphLayer(ExplainedOnHypergraph):
+    """A layer that passes messages from the nodes to their hyperedges, and then back."""
 
     def __init__(
         self, in_channels: int, out_channels: int, aggr: str, add_self_loops: bool
@@ -34,8 +29,7 @@ class HypergraphLayer(MessagePassing):  # type: ignore[misc]
     ) -> tuple[Tensor, int]:
         """The entries as a plain tensor, and the number of hyperedges. Self-loops come last."""
         if not torch.jit.is_scripting():
-            refuse_pair(x, type(self).__name__, "NodeAttention and HyperedgeAttention")
-            check_arguments(x, hyperedge_index, num_hyperedges, takes_weights=False)
+            self._check(x, hyperedge_index, num_hyperedges, False)
             hyperedge_index, num_hyperedges = plain_entries(hyperedge_index, len(x), num_hyperedges)
         assert isinstance(hyperedge_index, Tensor)
         if num_hyperedges is None:
@@ -45,11 +39,8 @@ class HypergraphLayer(MessagePassing):  # type: ignore[misc]
         looped = with_singleton_entries(hyperedge_index, x.size(0), num_hyperedges)
         return looped, num_hyperedges + x.size(0)
 
-    def explain_message(
-        self,
-        inputs: Tensor,
-        dim_size: Optional[int],  # noqa: UP045 (PyG's inspector cannot read `|`)
-    ) -> Tensor:
-        """An explainer's mask covers the caller's entries, so the self-loops pass unmasked."""
-        given = len(inputs if self._edge_mask is None else self._edge_mask)
-        return torch.cat([super().explain_message(inputs[:given], dim_size), inputs[given:]])
+    @torch.jit.unused
+    def _check(self, x: Tensor, entries: Entries, count: int | None, takes_weights: bool) -> None:
+        refuse_pair(x, type(self).__name__, "NodeAttention and HyperedgeAttention")
+        check_arguments(x, entries, count, takes_weights)
+        self._meet_explainer()

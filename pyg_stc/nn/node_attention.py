@@ -1,14 +1,13 @@
 """HyperGAT's first hop."""
 
-from typing import Any
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.nn import Parameter
 from torch_geometric.nn.inits import zeros
 
-from pyg_stc.nn.attention_hop import AttentionHop
+from pyg_stc.nn.attention_hop import AttentionHop, Logits
+from pyg_stc.nn.explainers import TO_HYPEREDGES
 
 
 class NodeAttention(AttentionHop):
@@ -28,29 +27,17 @@ class NodeAttention(AttentionHop):
         ``x_node`` is ``[N, in_channels]``, and the output ``[M, heads * out_channels]``.
     """
 
+    direction = TO_HYPEREDGES
+
+    def _logits(self, h: Tensor, w1_h: Tensor, _: Tensor | None) -> Logits:
+        if self.source_score is None:  # equation 5: a1 . LeakyReLU(W1 h)
+            u = F.leaky_relu(w1_h, self.negative_slope)
+            return Logits(torch.einsum("khc,hc->kh", u, self.att), None, 1.0)
+        return Logits(self.source_score(h), self.context, self.negative_slope)
+
     def _add_target_weights(self, target_channels: int) -> None:
         self.context = Parameter(torch.empty(self.heads)) if self.scoring == "gat" else None
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
         zeros(self.context)
-
-    def _node_scorer(self) -> Any:
-        return self.source_score
-
-    def _scores(
-        self,
-        x_source: Tensor,
-        x_target: Tensor | None,
-        value: Tensor,
-        num_targets: int,
-        node_score: Tensor | None = None,
-    ) -> tuple[Tensor, Tensor | None, float]:
-        target: Tensor | None = None
-        if self.source_score is None:  # a1 . LeakyReLU(W1 h), where value is W1 h
-            assert self.att is not None
-            u = F.leaky_relu(value, self.negative_slope)
-            return torch.einsum("nhc,hc->nh", u, self.att), target, 1.0
-        assert self.context is not None  # LeakyReLU(w . h + context)
-        source = self.source_score(x_source) if node_score is None else node_score
-        return source, self.context.expand(num_targets, self.heads), self.negative_slope

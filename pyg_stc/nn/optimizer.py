@@ -8,6 +8,7 @@ from torch import Tensor
 
 from pyg_stc.ops import spmm
 from pyg_stc.ops.incidence import of_groups
+from pyg_stc.ops.torch_internals import sparse_parts
 
 
 def adam(
@@ -31,8 +32,10 @@ class RowSGD(torch.optim.Optimizer):
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for table in group["params"]:
-                if table.grad is not None and table.grad._nnz():
-                    rows, values = table.grad._indices()[0], table.grad._values()
+                if table.grad is None:
+                    continue
+                (rows,), values = sparse_parts(table.grad)
+                if len(rows):
                     self._update(table, rows, values, group["lr"], group["beta"])
 
     def _update(self, table: Tensor, rows: Tensor, values: Tensor, lr: float, beta: float) -> None:

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import torch
 
-from pyg_stc.fusion.state import fusion_of
-from pyg_stc.nn.acceleration import ALWAYS_FUSED, check_model, fusable_modules
-from pyg_stc.nn.drop_in import HAND_WRITTEN, DropIn
+from pyg_stc.fusion.route import UNSUPPORTED_TORCH
+from pyg_stc.fusion.state import ATTRIBUTE, HasBackend, Outcome, is_wrapped, state_of
+from pyg_stc.nn.acceleration import check_model, fusable_modules
+from pyg_stc.nn.two_hops import TwoHops
 
 
 class LayerReport(NamedTuple):
@@ -33,17 +34,14 @@ class FusionReport(list[LayerReport]):
     def __repr__(self) -> str:
         if not self:
             return "The model has no MessagePassing layer."
-        rows = [("Layer", "Class", "Fused", "Kernels, or what stopped it")] + [
-            (row.name or "(model)", row.layer, "yes" if row.fused else "no", _remark(row))
-            for row in self
-        ]
+        rows = [("Layer", "Class", "Fused", "Kernels, and what stopped it"), *map(_cells, self)]
         widths = [max(len(cell) for cell in column) for column in zip(*rows, strict=True)]
         lines = ("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in rows)
         return "\n".join(lines)
 
 
 def fusion_report(model: torch.nn.Module) -> FusionReport:
-    """For each layer, what ran fused in its last call, or what stopped it.
+    """For each layer, what ran fused in its last call, and what stopped the rest.
 
     Calls under ``torch.compile`` are not recorded.
 
@@ -51,25 +49,29 @@ def fusion_report(model: torch.nn.Module) -> FusionReport:
         model: A model that went through ``accelerate`` and has been called since.
     """
     check_model(model)
-    return FusionReport(_describe(name, layer) for name, layer in fusable_modules(model).items())
+    rows = FusionReport()
+    for name, layer in fusable_modules(model).items():
+        outcomes = _outcomes(layer)
+        reason = "; ".join(dict.fromkeys(x.reason for x in outcomes if x.reason))
+        kernels = tuple(dict.fromkeys(kernel for x in outcomes for kernel in x.kernels))
+        rows.append(LayerReport(name, type(layer).__name__, not reason, reason, kernels))
+    return rows
 
 
-def _describe(name: str, layer: torch.nn.Module) -> LayerReport:
-    fusion, kernels = fusion_of(layer), tuple[str, ...]()
-    if fusion is None and isinstance(layer, (*ALWAYS_FUSED, DropIn)):
-        reason = "fuse is False" if isinstance(layer, ALWAYS_FUSED) and not layer.fuse else ""
-        return LayerReport(name, type(layer).__name__, not reason, reason, HAND_WRITTEN.kernels)
-    if fusion is None:
-        reason = "accelerate has not been given this layer"
-    elif not fusion.outcomes:
-        reason = (
-            "its forward did not call propagate" if fusion.was_called else "it has not been called"
-        )
-    else:
-        reason = "; ".join(dict.fromkeys(x.reason for x in fusion.outcomes if x.reason))
-        kernels = tuple(dict.fromkeys(kernel for x in fusion.outcomes for kernel in x.kernels))
-    return LayerReport(name, type(layer).__name__, not reason, reason, kernels)
+def _outcomes(layer: torch.nn.Module) -> list[Outcome]:
+    if isinstance(layer, TwoHops):
+        return _outcomes(layer.node_attention) + _outcomes(layer.hyperedge_attention)
+    if not (is_wrapped(layer) or isinstance(layer, HasBackend)):
+        is_given = ATTRIBUTE in vars(layer)
+        return [
+            Outcome(UNSUPPORTED_TORCH if is_given else "accelerate has not been given this layer")
+        ]
+    state = state_of(layer)
+    silence = "its forward did not call propagate" if state.calls else "it has not been called"
+    return [*state.outcomes] or [Outcome(silence)]
 
 
-def _remark(row: LayerReport) -> str:
-    return row.reason or ", ".join(row.kernels)
+def _cells(row: LayerReport) -> tuple[str, str, str, str]:
+    fused = "yes" if row.fused else "partly" if row.kernels else "no"
+    remark = "; ".join(filter(None, [", ".join(row.kernels), row.reason]))
+    return row.name or "(model)", row.layer, fused, remark

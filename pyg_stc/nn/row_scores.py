@@ -5,21 +5,44 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch_geometric.nn import Linear
 
-from pyg_stc.ops.modes import is_traced, needs_plain_backward
+from pyg_stc.ops.torch_internals import has_hooks, needs_plain_backward
+
+_KNOWN = "pyg_stc_scores"  # the attribute of a tensor that holds its scores, by their layer
 
 
-def with_scores(x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
-    """``x``, and ``x @ weight.T``.
+class Scorer(Linear):  # type: ignore[misc]
+    """A linear map to one score for each head, which ``with_scores`` may have applied already."""
 
-    On CPU, the scores' gradient is added to that of the returned ``x`` in place. So pass that ``x``
-    only to operations that give it a new gradient, such as ``attend`` and linear layers.
+    def __init__(self, in_channels: int, heads: int) -> None:
+        super().__init__(in_channels, heads, False, "glorot")
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips only this exact test)
+            if not torch.compiler.is_compiling() and self in getattr(x, _KNOWN, ()):
+                known: Tensor = getattr(x, _KNOWN)[self]
+                return known
+        return F.linear(x, self.weight, self.bias)
+
+
+def with_scores(x: Tensor, *scorers: Any) -> Tensor:
+    """A view of ``x`` that carries the results of all ``scorers``, from one pass over it.
+
+    On CPU, the scores' gradient is added to that of the view in place. So pass the view only to
+    operations that give it a new gradient, such as ``attend`` and linear layers.
     """
-    if not x.requires_grad or is_traced() or not x.is_cpu or torch.is_autocast_enabled("cpu"):
-        return x, F.linear(x, weight)
-    apply: Any = _WithScores.apply
-    same, scores = apply(x, weight)
-    return same, scores
+    if any(type(scorer) is not Scorer or has_hooks(scorer) for scorer in scorers):
+        return x
+    weights = [scorer.weight for scorer in scorers]
+    if x.requires_grad and x.is_cpu and not torch.is_autocast_enabled("cpu"):
+        apply: Any = _WithScores.apply
+        view, scores = apply(x, torch.cat(weights))
+    else:
+        view, scores = x.view_as(x), F.linear(x, torch.cat(weights))
+    parts = scores.split([len(weight) for weight in weights], dim=1)
+    setattr(view, _KNOWN, dict(zip(scorers, parts, strict=True)))
+    return view  # type: ignore[no-any-return]
 
 
 def head_scores(x: Tensor, *atts: Tensor) -> tuple[Tensor, ...]:

@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.nn import Linear
 
-from pyg_stc.nn.weighted_sum import Entries, WeightedSum, widen
+from pyg_stc.nn.weighted_sum import Entries, WeightedSum, upcast
 
 
 class TextGraphConv(WeightedSum):
@@ -61,7 +61,7 @@ class TextGraphConv(WeightedSum):
         if not self.normalize:
             return self.sum_neighbors(h, edge_index, edge_weight, num_targets)
         # A channel of ones gives the row sums in the same pass.
-        with_ones = F.pad(widen(h), [0, 1], value=1.0)
+        with_ones = F.pad(upcast(h), [0, 1], value=1.0)
         out = self.sum_neighbors(with_ones, edge_index, edge_weight, num_targets)
         total = out[:, -1:]
         return (out[:, :-1] / total.masked_fill(total == 0, 1.0)).to(h.dtype)

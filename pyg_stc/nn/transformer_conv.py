@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 from torch_geometric import nn as pyg
 
+from pyg_stc.fusion.route import reporting
 from pyg_stc.nn.drop_in import DropIn, Features, Output, for_pyg, has_row_per_edge
-from pyg_stc.ops import attend, dot_scores
+from pyg_stc.ops import dot_scores
 from pyg_stc.ops.incidence import layout, of_entries
 
 
@@ -38,7 +39,8 @@ class TransformerConv(DropIn, pyg.TransformerConv):  # type: ignore[misc]
         is_usual = x_source.dim() == 2 and (edge_attr is None) == (self.lin_edge is None)
         is_usual = is_usual and has_row_per_edge(edge_attr, edge_index)
         counts = (x_source.size(0), 0 if x_target is None else x_target.size(0))
-        if x_target is None or not is_usual or not self._can_fuse(edge_index, counts):
+        fuses = self._fuses(edge_index, is_usual and x_target is not None, counts)
+        if not fuses or x_target is None:
             arguments = (for_pyg(edge_index), edge_attr, return_attention_weights)
             result: Output = super().forward(x, *arguments)
             return result
@@ -49,12 +51,12 @@ class TransformerConv(DropIn, pyg.TransformerConv):  # type: ignore[misc]
         value = self.lin_value(x_source).view(shape)
         edge = None if edge_attr is None else self.lin_edge(edge_attr).view(shape)
         scale = self.out_channels**-0.5
-        logit = dot_scores(query, key, inc, edge=edge, scale=scale, backend=backend)
+        with reporting(self):
+            logit = dot_scores(query, key, inc, edge=edge, scale=scale, backend=backend)
 
         wants_weights = return_attention_weights is not None  # as in PyG, False asks for them too
         if edge is None and not wants_weights:
-            rate = self._attention_dropout()
-            out = attend(value, None, inc, edge_score=logit, dropout=rate, backend=backend)
+            out = self._attend(value, None, inc, edge_score=logit)
         else:
             weight, kept = self._weigh(logit, inc)
             out = self._sum(value, kept, inc)

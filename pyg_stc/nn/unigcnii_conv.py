@@ -9,8 +9,8 @@ from torch_geometric.utils import degree, scatter
 
 from pyg_stc.nn.hypergraph_layer import HypergraphLayer
 from pyg_stc.nn.initial_residual import check_alpha, input_map, mix_initial
-from pyg_stc.nn.weighted_sum import Entries, widen
-from pyg_stc.ops.shapes import check_operands
+from pyg_stc.nn.weighted_sum import Entries, upcast
+from pyg_stc.ops.checks import check_operands
 
 
 class UniGCNIIConv(HypergraphLayer):
@@ -78,10 +78,10 @@ class UniGCNIIConv(HypergraphLayer):
         """
         index, count = self.prepare(x, hyperedge_index, num_hyperedges)
         x = self.lin_in(x)
-        d_i = self._degrees(widen(x), index, node_degree)
+        d_i = self._degrees(upcast(x), index, node_degree)
         d_e = scatter(d_i[index[0]], index[1], 0, count, "mean").clamp(min=1)
         # propagate_type: (x: Tensor)
-        h = self.propagate(index, x=widen(x), size=(x.size(0), count)) * d_e.rsqrt()
+        h = self.propagate(index, x=upcast(x), size=(x.size(0), count)) * d_e.rsqrt()
         # A sum over sqrt(d_i) is a mean times sqrt(d_i), which keeps its scale on a sampled part.
         m = self.propagate(index.flip(0), x=h, size=(count, x.size(0))) * d_i.sqrt()
         z = mix_initial(m.to(x.dtype), x if x_0 is None else x_0, self.alpha)
@@ -93,6 +93,7 @@ class UniGCNIIConv(HypergraphLayer):
         if given is None:
             counted: Tensor = degree(index[0], x.size(0), x.dtype)
             return counted.unsqueeze(1)
+        given = given.to(x.dtype)
         if not torch.jit.is_scripting():
             check_operands([("node_degree", given, "node", len(x), ())], x.device)
-        return (given.to(x.dtype) + int(self.add_self_loops)).unsqueeze(1)
+        return (given + int(self.add_self_loops)).unsqueeze(1)

@@ -4,16 +4,16 @@ from typing import TYPE_CHECKING, Optional
 
 import torch
 from torch import Tensor
-from torch_geometric import EdgeIndex
 from torch_geometric.nn import MessagePassing
 from torch_geometric.typing import Adj
 
+from pyg_stc.fusion import pyg_internals, route
+from pyg_stc.fusion.state import HasBackend
 from pyg_stc.ops import Incidence, sparse, spmm
 from pyg_stc.ops.backends import check_backend
-from pyg_stc.ops.cache import check_size, incidence_of
-from pyg_stc.ops.incidence import sorted_edge_index
-from pyg_stc.ops.modes import is_exporting
-from pyg_stc.ops.shapes import check_rows
+from pyg_stc.ops.checks import check_rows
+from pyg_stc.ops.incidence import check_size, checked_edge_index, sorted_edge_index
+from pyg_stc.ops.stored_incidence import incidence_of
 
 # TorchScript reads these at run time, and in a script the entries are always a plain tensor.
 if TYPE_CHECKING:
@@ -32,17 +32,17 @@ def refuse_pair(x: object, layer: str, instead: str) -> None:
         )
 
 
-def widen(x: Tensor) -> Tensor:
+def upcast(x: Tensor) -> Tensor:
     """``x`` in float32 or wider. In half precision, a sum overflows or stops growing."""
     return x if x.dtype == torch.float64 else x.float()
 
 
-class WeightedSum(MessagePassing):  # type: ignore[misc]
+class WeightedSum(HasBackend, MessagePassing):  # type: ignore[misc]
     """Sums each target's sources under per-entry weights ``alpha``.
 
     The fused route calls ``pyg_stc.ops.spmm``, by way of ``propagate`` if a hook waits there.
-    Under an explainer, a message hook or TorchScript, or with ``fuse = False``, PyG runs
-    ``message`` on the caller's entries instead.
+    Where ``fusion/route.py`` declines it, and in TorchScript, PyG runs ``message`` on the caller's
+    entries instead.
     """
 
     SUPPORTS_FUSED_EDGE_INDEX = True
@@ -59,9 +59,9 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
                 entries = sparse.unpack_with_size(entries, (num_sources, num_targets)).edge_index
             if isinstance(entries, Incidence):
                 check_size(entries, (num_sources, num_targets))
-            if isinstance(entries, EdgeIndex):  # PyG would fuse a sorted one by itself
-                entries = entries.as_tensor()
-            if not self._takes_fused_route():
+            else:  # as a plain tensor, since PyG would fuse a sorted EdgeIndex by itself
+                entries = checked_edge_index(entries)
+            if not self._fuses(entries):
                 return self.as_tensor(entries)
             return incidence_of(entries, (num_sources, num_targets))
         return entries
@@ -126,11 +126,11 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
         if not torch.jit.is_scripting():  # noqa: SIM102
             if isinstance(entries, Incidence):
                 if self._skips_propagate():
-                    return spmm(x, alpha, entries, backend=self.backend)
+                    return self._spmm(x, alpha, entries)
                 incidence, entries = entries, sorted_edge_index(entries)
         # propagate_type: (x: Tensor, alpha: Tensor, incidence: Optional[Tensor])
         out: Tensor = self.propagate(
-            entries, x=widen(x), alpha=alpha, incidence=incidence, size=size
+            entries, x=upcast(x), alpha=alpha, incidence=incidence, size=size
         )
         return out.to(x.dtype)
 
@@ -142,23 +142,17 @@ class WeightedSum(MessagePassing):  # type: ignore[misc]
         self, edge_index: Adj, x: Tensor, alpha: Tensor, incidence: OptEntries
     ) -> Tensor:
         assert isinstance(incidence, Incidence)
-        return spmm(x, alpha, incidence, backend=self.backend)
+        return self._spmm(x, alpha, incidence)
+
+    def _spmm(self, x: Tensor, alpha: Tensor, inc: Incidence) -> Tensor:
+        with route.reporting(self):
+            return spmm(x, alpha, inc, backend=self.backend)
+
+    def _fuses(self, entries: Entries) -> bool:
+        refusal = "" if self.fuse else "fuse is False"
+        return route.takes(route.OWN_LAYER, self, entries, misfit=lambda: refusal)
 
     def _skips_propagate(self) -> bool:
         """On the fused route only hooks need it, and those do not run in compiled code."""
-        return torch.compiler.is_compiling() or not (
-            self._propagate_forward_pre_hooks
-            or self._propagate_forward_hooks
-            or self._message_and_aggregate_forward_pre_hooks
-            or self._message_and_aggregate_forward_hooks
-        )
-
-    def _takes_fused_route(self) -> bool:
-        watched = (
-            self.explain
-            or self._message_forward_pre_hooks
-            or self._message_forward_hooks
-            or self._aggregate_forward_pre_hooks
-            or self._aggregate_forward_hooks
-        )
-        return bool(self.fuse) and not watched and not is_exporting()
+        methods = ("propagate", "message_and_aggregate")
+        return torch.compiler.is_compiling() or not pyg_internals.hooked_method(self, methods)

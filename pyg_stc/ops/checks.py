@@ -1,18 +1,46 @@
-"""Checking the arguments of the public operations."""
+"""Checking the operands of an operation. This guards memory, since kernels check no bounds."""
+
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor
 
-from pyg_stc.ops.incidence import Incidence
+# A name, the tensor if there is one, what it has a row for, how many of those, and a row's shape.
+Operand = tuple[str, Tensor | None, str, int, tuple[int, ...]]
 
 
-def checked(inc: Incidence) -> Incidence:
-    if not isinstance(inc, Incidence):
-        raise TypeError(
-            f"inc is a {type(inc).__name__}, not an Incidence. Build one with "
-            "Incidence(edge_index, size=(num_sources, num_targets))."
+def check_operands(operands: Iterable[Operand], device: torch.device) -> None:
+    """Refuse a tensor that is not of floats, or does not fit the graph, which is on ``device``."""
+    for name, tensor, unit, rows, row_shape in operands:
+        if tensor is None:
+            continue
+        if tensor.shape != (rows, *row_shape):
+            raise _misfit(name, tensor, unit, rows, row_shape)
+        if not tensor.is_floating_point():
+            raise ValueError(
+                f"{name} has dtype {tensor.dtype}, not a float type. Use {name}.float()."
+            )
+        if tensor.device != device:
+            raise ValueError(
+                f"{name} is on {tensor.device}, but the graph is on {device}. Move one of them "
+                "with .to(device)."
+            )
+
+
+def check_rows(tensor: Tensor | None, name: str, rows: int, unit: str) -> None:
+    """For a layer's argument, which broadcasting or indexing could hide from the kernels' check."""
+    if tensor is not None and tensor.shape[:1] != (rows,):
+        raise _misfit(name, tensor, unit, rows, tensor.shape[1:])
+
+
+def vector_shape(tensor: Tensor, name: str) -> torch.Size:
+    """The shape of a row, which is one vector or one for each head."""
+    if tensor.dim() not in (2, 3):
+        raise ValueError(
+            f"{name} has shape {list(tensor.shape)}. Pass [rows, channels] or "
+            "[rows, heads, channels]."
         )
-    return inc
+    return tensor.shape[1:]
 
 
 def fixed(number: float, name: str) -> float:
@@ -25,38 +53,8 @@ def fixed(number: float, name: str) -> float:
     return float(number)
 
 
-def check_vectors(tensor: Tensor, name: str, inc: Incidence) -> None:
-    """Check a tensor of one vector per source, with or without heads."""
-    sources = checked(inc).num_sources
-    if tensor.dim() not in (2, 3) or tensor.size(0) != sources:
-        raise ValueError(
-            f"{name} has shape {list(tensor.shape)}, but the Incidence has {sources} sources. "
-            f"Pass [{sources}, channels] or [{sources}, heads, channels]."
-        )
-    _check_kind(tensor, name, inc)
-
-
-def check_numbers(
-    tensor: Tensor, name: str, unit: str, rows: int, heads: torch.Size, inc: Incidence
-) -> None:
-    """Check a tensor of one number per ``unit`` and head."""
-    meaning = f"one number per {unit}{' and head' if heads else ''}"
-    check_shape(tensor, name, (rows, *heads), meaning, inc)
-
-
-def check_shape(
-    tensor: Tensor, name: str, shape: tuple[int, ...], meaning: str, inc: Incidence
-) -> None:
-    if tensor.shape != shape:
-        raise ValueError(f"{name} has shape {list(tensor.shape)}. Pass {list(shape)}: {meaning}.")
-    _check_kind(tensor, name, inc)
-
-
-def _check_kind(tensor: Tensor, name: str, inc: Incidence) -> None:
-    if not tensor.is_floating_point():
-        raise ValueError(f"{name} has dtype {tensor.dtype}, not a float type. Use {name}.float().")
-    if tensor.device != inc.device:
-        raise ValueError(
-            f"{name} is on {tensor.device}, but the Incidence is on {inc.device}. "
-            "Move one of them with .to(device)."
-        )
+def _misfit(name: str, tensor: Tensor, unit: str, rows: int, row: tuple[int, ...]) -> ValueError:
+    return ValueError(
+        f"{name} has shape {list(tensor.shape)}. Pass {[rows, *row]}, which fits the other inputs "
+        f"and has a row for each {unit}."
+    )

@@ -7,7 +7,8 @@ back end.
 import torch
 from torch import Tensor
 
-from pyg_stc.ops.modes import is_capturing, is_traced
+from pyg_stc.ops.torch_internals import is_traced
+from pyg_stc.ops.waits import is_capturing
 
 MULTIPLIERS = (0x9E3779B1, 0x7FEB352D, 0x846CA68B)  # odd, and known to mix 32-bit words well
 LEVELS = 1 << 24  # a weight is dropped if its hash, below this, is under dropout * LEVELS

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 
-def wide(dtype: torch.dtype) -> torch.dtype:
+def sum_type(dtype: torch.dtype) -> torch.dtype:
     """The type in which values of ``dtype`` are accumulated."""
     return torch.float64 if dtype == torch.float64 else torch.float32
 

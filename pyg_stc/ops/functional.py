@@ -7,16 +7,17 @@ from torch import Tensor
 
 from pyg_stc.ops import plain
 from pyg_stc.ops.backends import FUSED_BACKENDS, resolve_backend
-from pyg_stc.ops.checks import check_numbers, check_vectors, checked, fixed
+from pyg_stc.ops.checks import check_operands, fixed
 from pyg_stc.ops.dropout import draw_seed, factors
-from pyg_stc.ops.dtypes import cast, wide
-from pyg_stc.ops.incidence import Incidence, layout
-from pyg_stc.ops.kernels import WIDEST_ON_GPU, Attention, Softmax
-from pyg_stc.ops.modes import is_transformed
-from pyg_stc.ops.operators.attend import attend as fused_attend
-from pyg_stc.ops.operators.softmax import softmax as fused_softmax
-from pyg_stc.ops.operators.spmm import spmm as fused_spmm
+from pyg_stc.ops.dtypes import cast, sum_type
+from pyg_stc.ops.faults import note_unfused
+from pyg_stc.ops.incidence import Incidence, checked, layout
+from pyg_stc.ops.kernels import WIDEST_ON_GPU, Attend, Softmax, Spmm
+from pyg_stc.ops.operators import attend as attend_operator
+from pyg_stc.ops.operators import softmax as softmax_operator
+from pyg_stc.ops.operators import spmm as spmm_operator
 from pyg_stc.ops.scores import additive_scores
+from pyg_stc.ops.torch_internals import is_transformed
 
 
 def attend(
@@ -53,23 +54,26 @@ def attend(
     Returns:
         ``[T, C]`` or ``[T, H, C]``, with the dtype of ``value``.
     """
-    check_vectors(value, "value", inc)
+    given, sides = (source_score, target_score, edge_score), layout(checked(inc))
+    check_operands(attend_operator.operands(value, *given, None, *sides), inc.device)
     negative_slope, dropout = fixed(negative_slope, "negative_slope"), fixed(dropout, "dropout")
     if not 0.0 <= dropout <= 1.0:
         raise ValueError(f"dropout={dropout} is not a probability. Use a value from 0 to 1.")
-    backend = resolve_backend(backend, inc.device, "attend", value.dtype)
-    heads, dtype = value.shape[1:-1], wide(value.dtype)
-    scores = _checked_scores((source_score, target_score, edge_score), inc, heads, dtype)
+    chosen, dtype = (
+        resolve_backend(backend, inc.device, "attend", value.dtype),
+        sum_type(value.dtype),
+    )
+    scores = [None if score is None else cast(score, dtype) for score in given]
     seed = draw_seed(inc.device) if dropout > 0.0 else None
-    if backend not in FUSED_BACKENDS:
-        weight = _softmax(scores, inc, heads, dtype, negative_slope, backend)
+    if chosen not in FUSED_BACKENDS:
+        weight = _softmax(scores, inc, value.shape[1:-1], dtype, negative_slope, Softmax(chosen))
         if seed is not None:
             weight = weight * factors(seed, weight, dropout)
-        return _weighted_sum(value, weight, inc, backend)
+        return _weighted_sum(value, weight, inc, Spmm(chosen))
     learned = [x is not None and x.requires_grad and torch.is_grad_enabled() for x in scores]
-    settings = Attention(backend, negative_slope, dropout, any(learned), learned[1])
-    arguments = (*scores, seed, *layout(inc), settings)
-    return _in_slices(lambda part: fused_attend(part, *arguments)[0], value, backend)
+    settings = Attend(chosen, backend is None, negative_slope, dropout, any(learned), learned[1])
+    arguments = (*scores, seed, *sides, settings)
+    return _in_slices(lambda part: attend_operator.attend(part, *arguments)[0], value, chosen)
 
 
 def attention_weights(
@@ -92,9 +96,11 @@ def attention_weights(
     dtype = given[0].dtype if given else torch.get_default_dtype()
     for score in given[1:]:
         dtype = torch.promote_types(dtype, score.dtype)
-    backend = resolve_backend(backend, checked(inc).device, "softmax", wide(dtype))
-    widened = _checked_scores(scores, inc, heads, wide(dtype))
-    return cast(_softmax(widened, inc, heads, wide(dtype), negative_slope, backend), dtype)
+    check_operands(attend_operator.score_operands(scores, heads, *layout(checked(inc))), inc.device)
+    chosen = resolve_backend(backend, inc.device, "softmax", sum_type(dtype))
+    widened = [None if score is None else cast(score, sum_type(dtype)) for score in scores]
+    settings = Softmax(chosen, backend is None)
+    return cast(_softmax(widened, inc, heads, sum_type(dtype), negative_slope, settings), dtype)
 
 
 def spmm(
@@ -111,27 +117,15 @@ def spmm(
     Returns:
         ``[T, C]`` or ``[T, H, C]``, with the dtype of ``value``.
     """
-    check_vectors(value, "value", inc)
-    backend = resolve_backend(backend, inc.device, "spmm", value.dtype)
-    heads = value.shape[1:-1]
-    if weight is None:
-        weight = value.new_ones(inc.num_entries, *heads, dtype=wide(value.dtype))
-    check_numbers(weight, "weight", "entry", inc.num_entries, heads, inc)
-    return _weighted_sum(value, cast(weight, wide(value.dtype)), inc, backend)
-
-
-def _checked_scores(
-    scores: Sequence[Tensor | None], inc: Incidence, heads: torch.Size, dtype: torch.dtype
-) -> list[Tensor | None]:
-    roles = (
-        ("source_score", "source", inc.num_sources),
-        ("target_score", "target", inc.num_targets),
-        ("edge_score", "entry", inc.num_entries),
+    check_operands(spmm_operator.operands(value, weight, *layout(checked(inc))), inc.device)
+    chosen, dtype = (
+        resolve_backend(backend, inc.device, "spmm", value.dtype),
+        sum_type(value.dtype),
     )
-    for score, role in zip(scores, roles, strict=True):
-        if score is not None:
-            check_numbers(score, *role, heads, inc)
-    return [None if score is None else cast(score, dtype) for score in scores]
+    if weight is None:
+        weight = value.new_ones(inc.num_entries, *value.shape[1:-1], dtype=dtype)
+    settings = Spmm(chosen, backend is None and chosen in FUSED_BACKENDS)
+    return _weighted_sum(value, cast(weight, dtype), inc, settings)
 
 
 def _softmax(
@@ -140,21 +134,22 @@ def _softmax(
     heads: torch.Size,
     dtype: torch.dtype,
     slope: float,
-    backend: str,
+    settings: Softmax,
 ) -> Tensor:
     source, target, logit = scores
     if source is not None or target is not None:
+        backend = None if settings.may_fall_back else settings.backend
         pair = additive_scores(source, target, None, inc, slope, backend)
         logit = pair if logit is None else pair + logit
     if logit is None:
         logit = torch.zeros(inc.num_entries, *heads, dtype=dtype, device=inc.device)
-    return softmax_by_target(logit, inc, Softmax(backend))
+    return softmax_by_target(logit, inc, settings)
 
 
 def softmax_by_target(logit: Tensor, inc: Incidence, settings: Softmax) -> Tensor:
     if settings.backend not in FUSED_BACKENDS:
         return unfused_softmax(logit, inc.edge_index[1], inc.num_targets, settings)
-    weight: Tensor = fused_softmax(logit, layout(inc)[0], settings)
+    weight: Tensor = softmax_operator.softmax(logit, layout(inc)[0], settings)
     return weight
 
 
@@ -168,14 +163,16 @@ def unfused_softmax(logit: Tensor, group: Tensor, num_groups: int, settings: Sof
     return scatter_package.grouped_softmax(logit, group, num_groups, settings.log, settings.eps)
 
 
-def _weighted_sum(value: Tensor, weight: Tensor, inc: Incidence, backend: str) -> Tensor:
-    if backend == "torch_scatter":
+def _weighted_sum(value: Tensor, weight: Tensor, inc: Incidence, settings: Spmm) -> Tensor:
+    if settings.backend == "torch_scatter":
         from pyg_stc.ops import scatter_package
 
+        note_unfused("torch-scatter sums messages that are built in full")
         return scatter_package.spmm(value, weight, inc.edge_index, inc.num_targets)
     if is_transformed():
         return plain.spmm(value, weight, inc.edge_index, inc.num_targets)
-    return _in_slices(lambda part: fused_spmm(part, weight, *layout(inc), backend), value, backend)
+    arguments = (weight, *layout(inc), settings)
+    return _in_slices(lambda part: spmm_operator.spmm(part, *arguments), value, settings.backend)
 
 
 def _in_slices(function: Callable[[Tensor], Tensor], value: Tensor, backend: str) -> Tensor:

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch_geometric import EdgeIndex
 
 from pyg_stc.ops.segments import Segments, check_integer, one_entry_a_row
-from pyg_stc.ops.sorting import Side, group, group_and_inspect
+from pyg_stc.ops.sorting import Grouping, group
 
 
 class Incidence:
@@ -25,7 +25,7 @@ class Incidence:
     _are_full = (False, False)  # whether every target, and every source, is known to have an entry
 
     def __init__(self, edge_index: Tensor, size: tuple[int, int]) -> None:
-        sides, are_full = group_and_inspect(_both_ways(edge_index, size), wait=True)
+        sides, are_full = group(_both_ways(edge_index, size), wait=True)
         self._by_target, self._by_source = sides
         self._are_full = are_full[0], are_full[1]
 
@@ -107,15 +107,15 @@ def may_have_isolated_sources(inc: Incidence) -> bool:
 
 def without_waiting(edge_index: Tensor, size: tuple[int, int]) -> Incidence:
     """``Incidence(edge_index, size)``, but a GPU checks the range by itself."""
-    by_target, by_source = group(_both_ways(edge_index, size), wait=False)
-    return from_layout(by_target, by_source)
+    (by_target, by_source), are_full = group(_both_ways(edge_index, size), wait=False)
+    return from_layout(by_target, by_source, (are_full[0], are_full[1]))
 
 
 def of_groups(index: Tensor, num_groups: int, name: str) -> Incidence:
     """Source ``i`` into target ``index[i]``, built without waiting for the device."""
     count = index.size(0)
     sources = torch.arange(count, device=index.device)
-    (by_group,) = group([Side(index, sources, num_groups, count, name)], wait=False)
+    (by_group,), _ = group([Grouping(index, sources, num_groups, count, name)], wait=False)
     return from_layout(by_group, one_entry_a_row(index.to(by_group.ptr.dtype)))
 
 
@@ -138,6 +138,23 @@ def with_singleton_entries(edge_index: Tensor, num_sources: int, num_targets: in
     return torch.cat([edge_index, torch.stack([sources, sources + num_targets])], dim=1)
 
 
+def checked(inc: Incidence) -> Incidence:
+    if not isinstance(inc, Incidence):
+        raise TypeError(
+            f"inc is a {type(inc).__name__}, not an Incidence. Build one with "
+            "Incidence(edge_index, size=(num_sources, num_targets))."
+        )
+    return inc
+
+
+def check_size(inc: Incidence, size: tuple[int, int]) -> None:
+    if inc.size != size:
+        raise ValueError(
+            f"The Incidence has size {inc.size}, but the inputs have {size[0]} sources and "
+            f"{size[1]} targets. Build it with that size, or use .t() if the roles are swapped."
+        )
+
+
 def checked_edge_index(edge_index: Tensor, name: str = "edge_index") -> Tensor:
     """A plain ``[2, E]`` integer tensor."""
     if isinstance(edge_index, EdgeIndex):
@@ -156,12 +173,12 @@ def checked_edge_index(edge_index: Tensor, name: str = "edge_index") -> Tensor:
     return edge_index
 
 
-def _both_ways(edge_index: Tensor, size: tuple[int, int]) -> list[Side]:
+def _both_ways(edge_index: Tensor, size: tuple[int, int]) -> list[Grouping]:
     source, target = checked_edge_index(edge_index).unbind(0)
     if len(size) != 2 or any(count is None or count < 0 for count in size):
         raise ValueError(f"size is {size}. Pass two counts: (num_sources, num_targets).")
     num_sources, num_targets = size
     return [
-        Side(target, source, num_targets, num_sources, "target"),
-        Side(source, target, num_sources, num_targets, "source"),
+        Grouping(target, source, num_targets, num_sources, "target"),
+        Grouping(source, target, num_sources, num_targets, "source"),
     ]

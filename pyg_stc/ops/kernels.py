@@ -1,11 +1,14 @@
 """What a back end with its own kernels provides."""
 
+from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
-from typing import NamedTuple, Protocol, cast
+from typing import Any, NamedTuple, Protocol, cast
 
+import torch
 from torch import Tensor
 
+from pyg_stc.ops.formulas.programs import Program
 from pyg_stc.ops.segments import Segments
 
 Tensors = tuple[Tensor | None, ...]
@@ -13,28 +16,33 @@ WIDEST_ON_GPU = 1024  # channels a head that one program holds; wider ones take 
 _MODULES = {"numba": "cpu.launch", "triton": "cuda.launch", "torch": "bags"}
 
 
-class Attention(NamedTuple):
-    """The settings of one call of ``attend``."""
+class Attend(NamedTuple):
+    """The settings of one call of ``attend``. Those of the other operators start alike."""
 
     backend: str
+    may_fall_back: bool = False  # to plain torch, as where the caller named no back end
     slope: float = 1.0
     dropout: float = 0.0
     score_grads: bool = False  # whether any score needs a gradient
     target_grad: bool = False  # whether the target score does
 
 
+class Spmm(NamedTuple):
+    backend: str
+    may_fall_back: bool = False
+
+
 class Softmax(NamedTuple):
     backend: str
+    may_fall_back: bool = False
     log: bool = False
     eps: float = 0.0  # added to a group's sum before the logarithm
 
 
 class Scoring(NamedTuple):
-    """With ``att`` a score is GATv2's, under ``slope``; without, a dot product times ``scale``."""
-
     backend: str
-    slope: float = 1.0
-    scale: float = 1.0
+    may_fall_back: bool = False
+    factor: float = 1.0  # the slope of GATv2's scores, or the scale of dot products
 
 
 class Kernels(Protocol):
@@ -52,7 +60,7 @@ class Kernels(Protocol):
         edge: Tensor | None,
         seed: Tensor | None,
         by_target: Segments,
-        settings: Attention,
+        settings: Attend,
     ) -> tuple[Tensor, Tensor, Tensor | None]:
         """The output, and two tensors for ``attend_backward``."""
 
@@ -67,7 +75,7 @@ class Kernels(Protocol):
         statistics: Tensor,
         saved: Tensor | None,
         by_source: Segments,
-        settings: Attention,
+        settings: Attend,
     ) -> Tensors:
         """The gradients of the value and the three scores."""
 
@@ -85,29 +93,15 @@ class Kernels(Protocol):
     ) -> tuple[Tensor, Tensor]:
         """``spmm``, and in the same pass each entry's ``value[neighbor] . row_value[row]``."""
 
-    def scores(
+    def run_program(
         self,
-        source: Tensor,
-        target: Tensor,
-        edge: Tensor | None,
-        att: Tensor | None,
-        by_target: Segments,
-        settings: Scoring,
-    ) -> Tensor:
-        """``[E, H]`` scores of vectors with a head dimension."""
-
-    def scores_backward(
-        self,
-        grad: Tensor,
-        source: Tensor,
-        target: Tensor,
-        edge: Tensor | None,
-        att: Tensor | None,
-        by_target: Segments,
-        by_source: Segments,
-        settings: Scoring,
-    ) -> Tensors:
-        """The gradients of ``source``, ``target``, ``edge`` and ``att``."""
+        program: Program,
+        segments: Segments,
+        inputs: Sequence[Any],
+        outputs: Sequence[tuple[tuple[int, ...], torch.dtype]],
+        dtype: torch.dtype,
+    ) -> list[Tensor]:
+        """Compute in ``dtype``, and return a tensor of each shape and type in ``outputs``."""
 
 
 @cache

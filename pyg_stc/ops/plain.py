@@ -73,21 +73,29 @@ def spmm(value: Tensor, weight: Tensor, edge_index: Tensor, num_targets: int) ->
     return zeros.index_add(0, edge_index[1], messages).to(value.dtype)
 
 
+def reduce(values: Tensor, rows: Tensor, count: int, reduction: str) -> Tensor:
+    """PyG's ``"sum"`` or ``"max"`` by row."""
+    zeros = values.new_zeros(count, *values.shape[1:])
+    if reduction == "sum":
+        return zeros.index_add(0, rows, values)
+    spread = rows.long().view(-1, *[1] * (values.dim() - 1)).expand_as(values)
+    return zeros.scatter_reduce(0, spread, values, "amax", include_self=False)
+
+
 def scores(
     source: Tensor,
     target: Tensor,
     edge: Tensor | None,
     att: Tensor | None,
     edge_index: Tensor,
-    slope: float,
-    scale: float,
+    factor: float,
 ) -> Tensor:
-    """GATv2's scores if there is an ``att``, and otherwise scaled dot products."""
+    """GATv2's scores with the slope ``factor``, or without ``att`` dot products times it."""
     dtype = torch.promote_types(source.dtype, torch.float32)
     left = source.to(dtype).index_select(0, edge_index[0])
     right = target.to(dtype).index_select(0, edge_index[1])
     if edge is not None:
         left = left + edge
     if att is None:
-        return (left * right).sum(-1) * scale
-    return (F.leaky_relu(left + right, slope) * att).sum(-1)
+        return (left * right).sum(-1) * factor
+    return (F.leaky_relu(left + right, factor) * att).sum(-1)

@@ -8,16 +8,16 @@ from torch import Tensor
 
 from pyg_stc.ops import scripted
 from pyg_stc.ops.backends import FUSED_BACKENDS, resolve_backend
-from pyg_stc.ops.cache import remembered
 from pyg_stc.ops.checks import fixed
-from pyg_stc.ops.dtypes import cast, wide
+from pyg_stc.ops.dtypes import cast, sum_type
 from pyg_stc.ops.functional import softmax_by_target, unfused_softmax
+from pyg_stc.ops.graph_store import find
 from pyg_stc.ops.incidence import Incidence
 from pyg_stc.ops.kernels import Softmax
-from pyg_stc.ops.modes import is_traced, is_transformed
 from pyg_stc.ops.operators.softmax import softmax, unsorted_softmax
 from pyg_stc.ops.segments import Segments, Unsorted, check_integer, check_range
-from pyg_stc.ops.sorting import Side, group
+from pyg_stc.ops.sorting import Grouping, group
+from pyg_stc.ops.torch_internals import is_traced, is_transformed
 
 _MOST_UNSORTED_COLUMNS = 15  # with more, sorting the index pays, since it lets threads share rows
 
@@ -57,7 +57,8 @@ def scatter_softmax(
             waited for, and checks the claim and the range by itself.
         backend: As in ``attend``.
     """
-    settings = Softmax(resolve_backend(backend, src.device, "softmax", wide(src.dtype)))
+    chosen = resolve_backend(backend, src.device, "softmax", sum_type(src.dtype))
+    settings = Softmax(chosen, backend is None)
     return _along(src, _groups(index, dim_size, is_sorted), dim, settings)
 
 
@@ -76,8 +77,8 @@ def scatter_log_softmax(
     As in torch-scatter, ``eps`` is added to each group's sum of exponentials. A group that holds
     only ``-inf`` gives ``-inf``. The other arguments are those of ``scatter_softmax``.
     """
-    backend = resolve_backend(backend, src.device, "softmax", wide(src.dtype))
-    settings = Softmax(backend, True, fixed(eps, "eps"))
+    chosen = resolve_backend(backend, src.device, "softmax", sum_type(src.dtype))
+    settings = Softmax(chosen, backend is None, True, fixed(eps, "eps"))
     return _along(src, _groups(index, dim_size, is_sorted), dim, settings)
 
 
@@ -132,7 +133,7 @@ def _by_rows(given: Tensor, groups: _Groups | Incidence, dim: int, settings: Sof
         raise ValueError(
             f"src is on {given.device}, but index is on {index.device}. Move one with .to(device)."
         )
-    logits = cast(given, wide(given.dtype))
+    logits = cast(given, sum_type(given.dtype))
     if isinstance(groups, Incidence):
         out = softmax_by_target(logits, groups, settings)
     elif settings.backend not in FUSED_BACKENDS:
@@ -150,12 +151,12 @@ def _by_rows(given: Tensor, groups: _Groups | Incidence, dim: int, settings: Sof
 def _segments(groups: _Groups) -> Segments:
     def sort() -> Segments:
         size = groups.size()
-        side = Side(groups.ids, groups.ids, size, size, "group", groups.is_sorted)
-        return group([side], wait=not groups.is_sorted)[0]
+        side = Grouping(groups.ids, groups.ids, size, size, "group", groups.is_sorted)
+        return group([side], wait=False)[0][0]
 
     if groups.is_sorted or is_traced():
         return sort()
-    return remembered(groups.ids, groups.dim_size, sort)
+    return find(groups.ids).once(("groups", groups.dim_size), sort)
 
 
 def _check_range(index: Tensor, size: int) -> None:

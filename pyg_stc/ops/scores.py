@@ -5,10 +5,12 @@ from torch import Tensor
 
 from pyg_stc.ops import plain
 from pyg_stc.ops.backends import FUSED_BACKENDS, resolve_backend
-from pyg_stc.ops.checks import check_shape, check_vectors, fixed
-from pyg_stc.ops.dtypes import cast, wide
-from pyg_stc.ops.incidence import Incidence, layout
+from pyg_stc.ops.checks import check_operands, fixed, vector_shape
+from pyg_stc.ops.dtypes import cast, sum_type
+from pyg_stc.ops.faults import note_unfused
+from pyg_stc.ops.incidence import Incidence, checked, layout
 from pyg_stc.ops.kernels import WIDEST_ON_GPU, Scoring
+from pyg_stc.ops.operators.scores import operands
 from pyg_stc.ops.operators.scores import scores as fused_scores
 
 
@@ -39,7 +41,8 @@ def dot_scores(
     Returns:
         ``[E]`` or ``[E, H]`` in that order: in float32, or in float64 if an input is.
     """
-    _check(key, "key", query, "query", edge, inc)
+    sides = layout(checked(inc))
+    check_operands(operands(key, query, edge, None, *sides, names=("key", "query")), inc.device)
     if not isinstance(scale, Tensor):
         return _scores(key, query, edge, None, inc, backend, float(scale))
     if scale.shape not in ((), (1,), key.shape[1:-1]):
@@ -77,8 +80,9 @@ def gatv2_scores(
     Returns:
         ``[E]`` or ``[E, H]`` in that order: in float32, or in float64 if an input is.
     """
-    _check(source, "source", target, "target", edge, inc)
-    check_shape(att, "att", source.shape[1:], "the shape of one row of source", inc)
+    sides, row = layout(checked(inc)), vector_shape(source, "source")
+    check_operands(operands(source, target, edge, None, *sides), inc.device)
+    check_operands([("att", att, "head" if row[1:] else "channel", row[0], row[1:])], inc.device)
     return _scores(source, target, edge, att, inc, backend, fixed(negative_slope, "negative_slope"))
 
 
@@ -105,16 +109,6 @@ def additive_scores(
     return gatv2_scores(*ends, ones, inc, edge=edge, negative_slope=slope, backend=backend)
 
 
-def _check(
-    source: Tensor, name: str, target: Tensor, other: str, edge: Tensor | None, inc: Incidence
-) -> None:
-    check_vectors(source, name, inc)
-    row, meaning = source.shape[1:], f"rows like those of {name}, one per"
-    check_shape(target, other, (inc.num_targets, *row), f"{meaning} target", inc)
-    if edge is not None:
-        check_shape(edge, "edge", (inc.num_entries, *row), f"{meaning} entry", inc)
-
-
 def _scores(
     source: Tensor,
     target: Tensor,
@@ -134,12 +128,15 @@ def _scores(
             dtype = torch.promote_types(dtype, other.dtype)
     if att is not None:  # a float32 att does not widen the vectors, as under autocast
         dtype = torch.float64 if att.dtype == torch.float64 else dtype
-        att = cast(att, wide(dtype))
+        att = cast(att, sum_type(dtype))
     source, target = cast(source, dtype), cast(target, dtype)
     edge = None if edge is None else cast(edge, dtype)
-    settings = Scoring(resolve_backend(backend, inc.device, "scores", dtype), factor, factor)
-    if settings.backend not in FUSED_BACKENDS:
-        return plain.scores(source, target, edge, att, inc.edge_index, factor, factor)
+    chosen = resolve_backend(backend, inc.device, "scores", dtype)
+    settings = Scoring(chosen, backend is None, factor)
+    if chosen not in FUSED_BACKENDS:
+        if source.size(2) > 1:
+            note_unfused(f"the {chosen} back end has no kernel for scores")
+        return plain.scores(source, target, edge, att, inc.edge_index, factor)
     tensors = (source, target, edge, att)
     if settings.backend != "triton" or source.size(2) <= WIDEST_ON_GPU:
         out: Tensor = fused_scores(*tensors, *layout(inc), settings)

@@ -5,6 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from pyg_stc.ops.torch_internals import assert_on_device
+from pyg_stc.ops.waits import can_read
+
 HUB = 256  # a row with more entries than this is a hub, which a GPU cuts into chunks of this size
 
 
@@ -92,8 +95,8 @@ def check_range(index: Tensor, size: int, name: str) -> None:
 
 def check_range_without_waiting(index: Tensor, size: int, name: str) -> None:
     """A GPU checks by itself, and fails as it does for torch's indexing."""
-    if index.is_cuda or index.is_meta:
-        torch._assert_async(((index >= 0) & (index < size)).all(), f"{name} index out of range")
+    if not can_read(index):
+        assert_on_device(((index >= 0) & (index < size)).all(), f"{name} index out of range")
     else:
         check_range(index, size, name)
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pyg_stc.ops import dropout, modes, plain
-from pyg_stc.ops.dtypes import wide
-from pyg_stc.ops.kernels import Attention, Scoring, Softmax
+from pyg_stc.ops import dropout, faults, plain
+from pyg_stc.ops.dtypes import sum_type
+from pyg_stc.ops.kernels import Attend, Scoring, Softmax, Spmm
 from pyg_stc.ops.operators.attend import attend
 from pyg_stc.ops.operators.scores import scores
 from pyg_stc.ops.operators.softmax import softmax
@@ -18,6 +18,7 @@ from pyg_stc.ops.segments import HUB, Segments, empty_segments, sort_with_torch
 
 NODES, ENTRIES = 8, HUB + 40  # the first node is a hub on both sides, and the last has no entry
 _HEADS, _CHANNELS = 2, 8
+_NUDGE = 1 + 2e-5  # a factor on the inputs, of many times their rounding
 
 
 class Case(NamedTuple):
@@ -36,18 +37,14 @@ def find_fault(
     make_case: MakeCase, backend: str, device: torch.device, dtype: torch.dtype, backward: bool
 ) -> str:
     """Why the kernel cannot be used, or an empty string."""
-    if modes.MISSING is not None:
-        return f"torch {torch.__version__} lacks a function that they need ({modes.MISSING})"
     if device.type == "meta":
         return ""
     try:
         # A new thread is free of the caller's autocast, tracing and default device.
         with ThreadPoolExecutor(1) as thread:
             return thread.submit(_compare, make_case, backend, device, dtype, backward).result()
-    except torch.OutOfMemoryError:
-        raise
     except Exception as failure:
-        return f"{type(failure).__name__}: {' '.join(str(failure).split()):.400}".rstrip(".")
+        return faults.describe(failure)
 
 
 def _compare(
@@ -65,31 +62,36 @@ def _compare(
         return torch.randn(shape, generator=generator, dtype=torch.float32).to(device, kind)
 
     inputs = [random(*described).requires_grad_(backward) for described in case.inputs]
-    widened = [x.detach().to(wide(x.dtype)).requires_grad_(backward) for x in inputs]
-    got, wanted = case.kernel(*inputs), case.formula(*widened)
-    tolerance = 1e-3 if dtype.itemsize > 2 else 5e-2
-    if error := _error(got.detach(), wanted.detach(), tolerance):
-        return f"on a small {dtype} test they differ from plain torch by {error:.2g}"
-    if not wanted.requires_grad:
-        return ""
-    direction = random(got.shape, got.dtype)
-    # The caller may be the device's own backward thread, which is waiting for this one.
-    with torch.autograd.set_multithreading_enabled(False):
-        grads = [
-            torch.autograd.grad(out, leaves, direction.to(out.dtype), materialize_grads=True)
-            for out, leaves in ((got, inputs), (wanted, widened))
+    got = case.kernel(*inputs)
+    has_half = any(x.itemsize == 2 for x in (got, *inputs))
+    direction, tolerance = random(got.shape, got.dtype), 5e-2 if has_half else 1e-3
+
+    def with_gradients(out: Tensor, leaves: list[Tensor]) -> list[Tensor]:
+        if not out.requires_grad:
+            return [out, *map(torch.zeros_like, leaves)]
+        # The caller may be the device's own backward thread, which is waiting for this one.
+        with torch.autograd.set_multithreading_enabled(False):
+            seed = direction.to(out.dtype)
+            return [out.detach(), *torch.autograd.grad(out, leaves, seed, materialize_grads=True)]
+
+    def by_formula(factor: float) -> list[Tensor]:
+        leaves = [
+            (factor * x.detach().to(sum_type(x.dtype))).requires_grad_(backward) for x in inputs
         ]
-    for ours, theirs in zip(*grads, strict=True):
-        if error := _error(ours, theirs, tolerance):
-            return f"on a small {dtype} test their gradients differ from plain torch by {error:.2g}"
+        return with_gradients(case.formula(*leaves), leaves)
+
+    results = zip(with_gradients(got, inputs), by_formula(1), by_formula(_NUDGE), strict=True)
+    for position, (ours, wanted, nudged) in enumerate(results):
+        if error := _error(ours, wanted, nudged, tolerance):
+            what = "their gradients" if position else "they"
+            return f"on a small {dtype} test {what} differ from plain torch by {error:.2g}"
     return ""
 
 
-def _error(got: Tensor, wanted: Tensor, tolerance: float) -> float:
-    """A few numbers may be off, since a generated formula can be ill-conditioned at some inputs."""
-    is_finite = wanted.to(got.dtype).isfinite()
-    gaps = ((got - wanted).abs() / (1 + wanted.abs()))[is_finite]
-    is_wrong = ~(gaps <= tolerance)
+def _error(got: Tensor, wanted: Tensor, nudged: Tensor, tolerance: float) -> float:
+    """A formula can be ill-conditioned, so only numbers that a nudge leaves alone are judged."""
+    gaps, drifts = ((x - wanted).abs() / (1 + wanted.abs()) for x in (got, nudged))
+    is_wrong = wanted.to(got.dtype).isfinite() & (drifts <= tolerance) & ~(gaps <= tolerance)
     return float(gaps[is_wrong].max()) if 50 * int(is_wrong.sum()) > wanted.numel() else 0.0
 
 
@@ -98,12 +100,12 @@ def _vectors(rows: int, dtype: torch.dtype) -> tuple[tuple[int, ...], torch.dtyp
 
 
 def _numbers(rows: int, dtype: torch.dtype) -> tuple[tuple[int, ...], torch.dtype]:
-    return (rows, _HEADS), wide(dtype)
+    return (rows, _HEADS), sum_type(dtype)
 
 
 def _attend(backend: str, dtype: torch.dtype, by_target: Segments, by_source: Segments) -> Case:
     edges, seed = by_target.edge_index(), torch.tensor(1 << 40)
-    settings = Attention(backend, 0.2, 0.25, True, True)
+    settings = Attend(backend, False, 0.2, 0.25, True, True)
 
     def formula(value: Tensor, source: Tensor, target: Tensor, edge: Tensor) -> Tensor:
         weight = plain.softmax(source, target, edge, edges, NODES, settings.slope)
@@ -120,7 +122,7 @@ def _attend(backend: str, dtype: torch.dtype, by_target: Segments, by_source: Se
 def _spmm(backend: str, dtype: torch.dtype, by_target: Segments, by_source: Segments) -> Case:
     return Case(
         [_vectors(NODES, dtype), _numbers(ENTRIES, dtype)],
-        lambda value, weight: spmm(value, weight, by_target, by_source, backend),
+        lambda value, weight: spmm(value, weight, by_target, by_source, Spmm(backend)),
         lambda value, weight: plain.spmm(value, weight, by_target.edge_index(), NODES),
     )
 
@@ -135,18 +137,16 @@ def _softmax(backend: str, dtype: torch.dtype, by_target: Segments, _: Segments)
 
 def _scores(backend: str, dtype: torch.dtype, by_target: Segments, by_source: Segments) -> Case:
     """Dot products and GATv2's scores, side by side."""
-    settings, edges = Scoring(backend, 0.2, 0.5), by_target.edge_index()
+    settings, edges = Scoring(backend, False, 0.2), by_target.edge_index()
 
     def kernel(source: Tensor, target: Tensor, att: Tensor) -> Tensor:
         sides = (by_target, by_source)
         return torch.cat([scores(source, target, None, a, *sides, settings) for a in (None, att)])
 
     def formula(source: Tensor, target: Tensor, att: Tensor) -> Tensor:
-        factors = (settings.slope, settings.scale)
-        both = [plain.scores(source, target, None, a, edges, *factors) for a in (None, att)]
-        return torch.cat(both)
+        return torch.cat([plain.scores(source, target, None, a, edges, 0.2) for a in (None, att)])
 
-    att = ((_HEADS, _CHANNELS), wide(dtype))
+    att = ((_HEADS, _CHANNELS), sum_type(dtype))
     return Case([_vectors(NODES, dtype), _vectors(NODES, dtype), att], kernel, formula)
 
 

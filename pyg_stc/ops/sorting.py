@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 
 from pyg_stc.ops.backends import resolve_backend
-from pyg_stc.ops.modes import is_capturing, is_traced
-from pyg_stc.ops.registry import operator
+from pyg_stc.ops.custom_ops import operator
 from pyg_stc.ops.segments import (
     HUB,
     Segments,
@@ -18,11 +17,13 @@ from pyg_stc.ops.segments import (
     empty_segments,
     sort_with_torch,
 )
+from pyg_stc.ops.torch_internals import assert_on_device, is_traced
+from pyg_stc.ops.waits import can_read, is_capturing
 
 _PROBE = ("spmm", torch.float32)
 
 
-class Side(NamedTuple):
+class Grouping(NamedTuple):
     """One way of grouping entries. Errors call a row ``name``."""
 
     rows: Tensor
@@ -33,28 +34,23 @@ class Side(NamedTuple):
     is_sorted: bool = False  # the caller says that ``rows`` never falls
 
 
-def group(sides: Sequence[Side], wait: bool = True) -> list[Segments]:
-    """Group entries by row, keeping their order within a row.
+def group(sides: Sequence[Grouping], wait: bool) -> tuple[list[Segments], list[bool]]:
+    """Group entries by row, in their order. Also tell for each side if no row is known to be empty.
 
     One read from a GPU checks all sides and finds their hubs. Without ``wait`` there is none: the
     GPU checks the range by itself, and the kernels allow for hubs.
     """
-    return group_and_inspect(sides, wait)[0]
-
-
-def group_and_inspect(sides: Sequence[Side], wait: bool) -> tuple[list[Segments], list[bool]]:
-    """``group``, and for each side whether that one read showed that no row is empty."""
     if is_traced():  # as operators, so that the checks do not break full-graph compilation
         traced = _group if wait else _group_without_waiting
         return [Segments(*traced(side)) for side in sides], [False] * len(sides)
     return _sort(sides, wait)
 
 
-def _sort(sides: Sequence[Side], wait: bool) -> tuple[list[Segments], list[bool]]:
+def _sort(sides: Sequence[Grouping], wait: bool) -> tuple[list[Segments], list[bool]]:
     grouped = [empty_segments(side.rows, side.num_rows, side.num_neighbors) for side in sides]
     device = sides[0].rows.device
     with torch.no_grad():  # one working kernel shows that numba can sort
-        has_numba = device.type == "cpu" and resolve_backend(None, device, *_PROBE) == "numba"
+        has_numba = can_read(sides[0].rows) and resolve_backend(None, device, *_PROBE) == "numba"
     if has_numba:
         from pyg_stc.ops.counting_sort import counting_sort
 
@@ -74,7 +70,7 @@ def _sort(sides: Sequence[Side], wait: bool) -> tuple[list[Segments], list[bool]
             check_range(side.rows, side.num_rows, side.name)
         if side.is_sorted and device.type != "cpu":  # a counting sort does not rely on the claim
             rises = (side.rows[1:] >= side.rows[:-1]).all()
-            torch._assert_async(rises, f"is_sorted=True, but the {side.name} index is not sorted")
+            assert_on_device(rises, f"is_sorted=True, but the {side.name} index is not sorted")
     return [
         Segments(ptr, table, length > HUB)
         for (ptr, table, _), length in zip(grouped, longest, strict=True)
@@ -82,7 +78,7 @@ def _sort(sides: Sequence[Side], wait: bool) -> tuple[list[Segments], list[bool]
 
 
 def _row_lengths(
-    sides: Sequence[Side], grouped: Sequence[Segments]
+    sides: Sequence[Grouping], grouped: Sequence[Segments]
 ) -> tuple[list[int], list[bool]]:
     """Each side's longest row, or -1 if an index is out of range, and whether none is empty."""
     if not len(sides[0].rows):
@@ -97,15 +93,15 @@ def _row_lengths(
     ], [shortest > 0 for _, _, shortest, _ in read]
 
 
-def _empty(side: Side) -> Any:
+def _empty(side: Grouping) -> Any:
     return empty_segments(side.rows, side.num_rows, side.num_neighbors)[:2]
 
 
 @operator("group", _empty, waits=True)
-def _group(side: Side) -> tuple[Tensor, Tensor]:
+def _group(side: Grouping) -> tuple[Tensor, Tensor]:
     return _sort([side], wait=True)[0][0][:2]
 
 
 @operator("group_without_waiting", _empty)
-def _group_without_waiting(side: Side) -> tuple[Tensor, Tensor]:
+def _group_without_waiting(side: Grouping) -> tuple[Tensor, Tensor]:
     return _sort([side], wait=False)[0][0][:2]

@@ -3,31 +3,54 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numba
 import numpy as np
 import torch
+from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
 
-def _can_cache() -> bool:
-    """numba refuses ``cache=True`` if neither the package's folder nor the home is writable."""
-    try:
-        numba.njit(cache=True)(_can_cache)
-    except RuntimeError:
-        return False
-    return True
+class _MendingCache(FunctionCache):  # type: ignore[misc]
+    """numba's cache on disk, where a damaged file counts as absent and is then written again."""
+
+    def load_overload(self, *args: Any) -> Any:
+        try:
+            return super().load_overload(*args)
+        except Exception:
+            self.flush()
+            return None
 
 
-CAN_CACHE = _can_cache()
-# Kernels allocate nothing, so they run without reference counting.
-kernel = numba.njit(cache=CAN_CACHE, nogil=True, error_model="numpy", _nrt=False)
+def cached(compiled: Any) -> Any:
+    """Cache a numba function, unless neither the package's folder nor the home is writable."""
+    with suppress(RuntimeError):
+        compiled._cache = _MendingCache(compiled.__wrapped__)
+    return compiled
+
+
+def kernel(function: Any) -> Any:
+    """Kernels allocate nothing, so they run without reference counting."""
+    return cached(numba.njit(function, nogil=True, error_model="numpy", _nrt=False))
+
+
+def threaded(function: Any) -> Any:
+    return cached(numba.njit(function, nogil=True, parallel=True))
+
+
+def c_function(function: Any, signature: Any) -> Any:
+    """As ``numba.cfunc``, whose result has an ``address``."""
+    compiled = cached(CFunc(function, (signature.args, signature.return_type), {}, {}))
+    compiled.compile()
+    return compiled
+
+
 inlined = numba.njit(forceinline=True, error_model="numpy", _nrt=False)
-threaded = numba.njit(cache=CAN_CACHE, nogil=True, parallel=True)
 
 SCALAR_COST = 64  # multiply-adds that take as long as one entry and head of a softmax
 _MIN_WORK_PER_THREAD = 1 << 19  # multiply-adds; below this, waking a thread costs more

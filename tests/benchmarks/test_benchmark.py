@@ -198,11 +198,11 @@ def test_bad_options_are_named(arguments, message):
 def test_tile_sweep_checks_each_tile(tmp_path):
     pytest.importorskip("triton")
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    from pyg_stc.benchmark import sweep
+    from benchmarks import tune_tiles
     from pyg_stc.ops.cuda import tiles
 
     flags = f"--device {device} --entries 16 --width 2 4 --rounds 1 --out {tmp_path}"
-    sweep.main(flags.split())
+    tune_tiles.main(flags.split())
     trials = list(csv.DictReader((tmp_path / "tiles.csv").read_text().splitlines()))
     assert {row["status"] for row in trials} == {"ok"}
     assert [row["tile"] for row in trials if row["in_use"] == "True"] == list(tiles.table())
@@ -211,15 +211,15 @@ def test_tile_sweep_checks_each_tile(tmp_path):
 
 def test_sweep_keeps_a_tile_unless_another_is_clearly_faster_on_all_widths():
     pytest.importorskip("triton")
-    from pyg_stc.benchmark import sweep
+    from benchmarks import tune_tiles
     from pyg_stc.ops.cuda import tiles
 
     (first, old), (second, kept), *_ = tiles.table().items()
     fast, failing = tiles.Tile(2, 2, 2), tiles.Tile(4, 4, 4)
     times = [(first, old, [4, 4]), (first, fast, [1, 9]), (first, failing, [1])]
     times += [(second, kept, [4, 4]), (second, fast, [3.95, 3.95])]
-    best = sweep.best_tiles(
-        {sweep.Trial(n, 1, c, tile): t for n, tile, ts in times for c, t in enumerate(ts)}
+    best = tune_tiles.best_tiles(
+        {tune_tiles.TileTrial(n, 1, c, tile): t for n, tile, ts in times for c, t in enumerate(ts)}
     )
     assert best == tiles.table() | {first: fast}
 

@@ -67,13 +67,17 @@ def check(theirs, *inputs, backend=None, tolerance=1e-9, **named):
 
 
 class LargestTensor(TorchDispatchMode):
-    """The most numbers in any new tensor, forward or backward."""
+    """The most numbers in any new tensor, forward or backward, but for a copy of ``given``."""
 
-    size = 0
+    def __init__(self, given=None):
+        super().__init__()
+        self.size, self.given = 0, given
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         out = func(*args, **(kwargs or {}))
-        if not func.is_view:
+        if not func.is_view and not (
+            func is torch.ops.aten.clone.default and args[0] is self.given
+        ):
             sizes = [x.numel() for x in tree_leaves(out) if torch.is_tensor(x) and not x.is_meta]
             self.size = max([self.size, *sizes])
         return out

@@ -8,13 +8,12 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from pyg_stc.fusion import generated
 from pyg_stc.nn import accelerate, fusion_report
-from pyg_stc.ops import Incidence, backends
+from pyg_stc.ops import Incidence, backends, faults, generated
 from pyg_stc.ops.formulas.functions import FUNCTIONS
 from pyg_stc.ops.formulas.programs import Formula
 from pyg_stc.ops.incidence import layout
-from tests.fusion.helpers import Layer
+from tests.fusion.helpers import EDGES, NODES, WIDTH, Layer, check, graph, leaf
 from tests.ops.structures import structure
 
 fused_back_ends = pytest.mark.parametrize("backend", ["numba", "triton"], indirect=True)
@@ -22,7 +21,21 @@ SETTINGS = {
     "leaky_relu": [0.3], "elu": [1.5], "softplus": [2.0, 9.0], "hardtanh": [-1.0, 0.5],
     "clamp_min": [0.5], "clamp_max": [0.5], "full_like": [2.5],
 }  # fmt: skip
-BINARY = ["add", "sub", "mul", "div", "maximum", "minimum", "gt", "ge", "lt", "le", "eq", "ne"]
+BINARY = [
+    "add",
+    "sub",
+    "mul",
+    "div",
+    "maximum",
+    "minimum",
+    "prelu",
+    "gt",
+    "ge",
+    "lt",
+    "le",
+    "eq",
+    "ne",
+]
 # Kinks, and both sides of every switch between two formulas.
 POINTS = [0, 1e-12, 1e-4, 0.09, 0.11, 0.29, 0.31, 0.5, 1, 1.7, 4.4, 4.6, 19, 60, 88.5, 1000]
 
@@ -49,7 +62,7 @@ def test_each_function_and_its_gradient(name, dtype, backend, device):
         grads = torch.autograd.grad(out.sum(), leaves, materialize_grads=True)
         return [out.cpu().to(dtype), *(grad[:, :-1].cpu().to(dtype) for grad in grads)]
 
-    call = generated.Call(formula, *layout(inc), dtype, backend)
+    call = generated.Launch(formula, *layout(inc), dtype, backend)
     got = results(lambda *inputs: generated.run(call, *inputs), [x.to(device) for x in given])
     wanted = results(FUNCTIONS[name].in_torch, [x.double() for x in given])
     if name in BINARY:  # where NaN meets a number, either may get the gradient
@@ -84,7 +97,7 @@ def test_every_place_and_reduction(reduction, name, heads, channels, backend, de
     steps = (("mul", (0, 1)), ("add", (5, 2)), ("mul", (6, 3)), ("mul", (7, 4)))
     formula = Formula(places, steps, reduction, heads, channels)
     sides = layout(Incidence(edge_index, size).to(device))
-    call = generated.Call(formula, *sides, torch.float64, backend)
+    call = generated.Launch(formula, *sides, torch.float64, backend)
     got = generated.run(call, *(x.to(device) for x in inputs)).cpu()
     assert_close(*([x, *torch.autograd.grad(x.sin().sum(), inputs)] for x in (got, wanted)))
     for position, place in enumerate(places):
@@ -131,16 +144,16 @@ def test_a_power_law_repeats_bit_for_bit_and_accumulates_in_float32(dtype, aggr)
 @fused_back_ends
 @pytest.mark.parametrize("broken", ["forward", "backward"])
 def test_a_wrong_kernel_is_found_before_its_first_use(broken, backend, device, monkeypatch):
-    monkeypatch.setattr(backends, "_faults", {})
-    monkeypatch.setattr(backends, "_warned", set())
+    monkeypatch.setattr(faults, "known", {})
+    monkeypatch.setattr(faults, "_warned", set())
     monkeypatch.setattr(backends, "_preferred", lambda _: backend)
-    launch = generated._launch
+    launch = generated._run_pass
 
     def wrong(call, program, *rest):
         is_wrong = call.formula.steps and program.by_source == (broken == "backward")
         return [x + 1 if is_wrong else x for x in launch(call, program, *rest)]
 
-    monkeypatch.setattr(generated, "_launch", wrong)
+    monkeypatch.setattr(generated, "_run_pass", wrong)
     x, edges = torch.randn(9, 6, device=device), torch.randint(9, (2, 40), device=device)
     layer = Layer(lambda s, a, b, e, i: (a * b).tanh()).to(device)
 
@@ -154,8 +167,37 @@ def test_a_wrong_kernel_is_found_before_its_first_use(broken, backend, device, m
         assert_close(results(), wanted)
 
 
+@pytest.mark.parametrize("broken", ["forward", "backward"])
+def test_a_kernel_that_fails_after_its_check_falls_back(broken, monkeypatch):
+    monkeypatch.setattr(faults, "known", {})
+    monkeypatch.setattr(faults, "_warned", set())
+    run_pass = generated._run_pass
+
+    def fails(launch, program, *rest):
+        if launch.by_target.num_entries == EDGES and program.by_source == (broken == "backward"):
+            raise RuntimeError("out of registers")
+        return run_pass(launch, program, *rest)
+
+    monkeypatch.setattr(generated, "_run_pass", fails)
+    with pytest.warns(RuntimeWarning, match="out of registers"):
+        (row,) = check(Layer(lambda s, a, b, e, i: (a * b).tanh()), leaf(NODES, WIDTH), graph())
+    assert row.fused == (broken == "backward")
+
+
+def test_a_long_and_chaotic_formula_passes_its_check():
+    def message(s, a, b, e, i):
+        h = a * b
+        for _ in range(30):
+            h = 3 * (b - h).tanh()
+        return h
+
+    layer = accelerate(Layer(message), min_edges=0, backend="numba")  # a failed check would raise
+    layer(torch.randn(NODES, WIDTH, requires_grad=True), graph())
+    assert fusion_report(layer)[0].kernels == ("generated kernel",)
+
+
 def test_a_new_number_compiles_nothing():
-    from pyg_stc.ops.cpu import generated as emitter
+    from pyg_stc.ops.cpu import llvm_emitter as emitter
 
     x, edges, compiled = torch.randn(9, 6), torch.randint(9, (2, 40)), []
     layer = accelerate(Layer(lambda s, a, b, e, i: (a * b / s.heat).tanh()), min_edges=0)
@@ -167,19 +209,23 @@ def test_a_new_number_compiles_nothing():
 
 
 @pytest.mark.slow
-def test_a_second_process_finds_the_kernels_on_disk(tmp_path):
+def test_a_second_process_finds_the_kernels_on_disk_and_mends_damaged_ones(tmp_path):
     code = (
         "import torch; from torch_geometric.nn import ResGatedGraphConv as Conv;"
         "from pyg_stc.nn import accelerate;"
         "accelerate(Conv(3, 5), min_edges=0)(torch.randn(4, 3), torch.randint(4, (2, 9)))"
     )
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
-    first, second = (
-        subprocess.run(
-            [sys.executable, "-c", code], env=environment, capture_output=True, text=True
-        )
-        for _ in range(2)
-    )
-    assert any("saved" in line and "rows_" in line for line in first.stdout.splitlines())
-    assert "loaded" in second.stdout
-    assert "saved" not in second.stdout
+
+    def printed():
+        command = [sys.executable, "-W", "error::RuntimeWarning", "-c", code]
+        return subprocess.check_output(command, env=environment, text=True)
+
+    assert any("saved" in line and "rows_" in line for line in printed().splitlines())
+    for pattern in ("*.nbc", "*.nbi"):
+        for path in tmp_path.rglob(pattern):
+            os.truncate(path, 100)
+        assert "saved" in printed()
+    last = printed()
+    assert "loaded" in last
+    assert "saved" not in last

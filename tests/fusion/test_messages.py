@@ -1,7 +1,5 @@
 """Messages that a user might write: those that fuse, those that must not, and random ones."""
 
-import random
-
 import pytest
 import torch
 import torch.nn.functional as F
@@ -11,6 +9,7 @@ from torch_geometric.utils import scatter, softmax
 
 from pyg_stc.nn import accelerate, fusion_report
 from tests.fusion.helpers import EDGES, NODES, WIDTH, LargestTensor, Layer, check, graph, leaf
+from tests.fusion.random_messages import check_random_message
 
 TABLE = torch.linspace(-1, 1, NODES * WIDTH, dtype=torch.float64).view(NODES, WIDTH)
 
@@ -74,7 +73,7 @@ def test_no_tensor_of_edges_by_channels(name):
     x, index, attr = leaf(NODES, WIDTH), graph(edges), torch.randn(edges, WIDTH).double()
     layer = accelerate(Layer(FUSED[name], ["mean", "max"]).double(), min_edges=0)
     layer(x, index, attr).sum().backward()
-    with LargestTensor() as largest:
+    with LargestTensor(attr) as largest:
         layer(x, index, attr).sum().backward()
     assert edges <= largest.size < edges * WIDTH
 
@@ -342,45 +341,9 @@ def test_a_layers_own_aggregate():
     assert check(OwnAggregate(FUSED["gated"]), *inputs())[0].fused
 
 
-UNARY = [
-    torch.relu, torch.sigmoid, torch.tanh, torch.abs, torch.neg, torch.sin, F.gelu, F.silu, F.elu,
-    F.softplus, F.leaky_relu, lambda x: x.clamp(-0.5, 1), lambda x: (x * x + 1).log(),
-    lambda x: 2 - x / 3, lambda x: x.detach(), lambda x: F.normalize(x + 3, dim=-1),
-    lambda x: heads(x).softmax(1).flatten(1), lambda x: x - x.mean(0), lambda x: (x + 1).relu_(),
-    lambda x: torch.cat([x[:, 2:], x[:, :2]], 1),
-]  # fmt: skip
-BINARY = [
-    torch.add, torch.sub, torch.mul, torch.maximum, lambda x, y: x / (y * y + 1),
-    lambda x, y: x * y.sum(-1, keepdim=True), lambda x, y: torch.where(y > 0.3, x, y),
-    lambda x, y: (heads(x) * (heads(x) * heads(y)).sum(-1, keepdim=True)).view(-1, WIDTH),
-    lambda x, y: (heads(x) + heads(y)[:, :1]).flatten(1),
-]  # fmt: skip
-
-
-def random_message(seed):
-    def message(s, a, b, e, i):
-        draw, values = random.Random(seed), [a, b, e]
-        with_layer = [
-            lambda x, y: s.lin(x),
-            lambda x, y: s.pair(torch.cat([x, y], -1)),
-            lambda x, y: x * s.weight,
-            lambda x, y: softmax(y[:, :1], i, num_nodes=NODES) * x,
-            lambda x, y: softmax(x, i, num_nodes=NODES) * y,
-        ]
-        for _ in range(draw.randint(1, 7)):
-            pair = draw.sample([values[-1], draw.choice(values)], 2)
-            kind = draw.choice([UNARY, BINARY, BINARY, with_layer])
-            values.append(draw.choice(kind)(*pair[: 1 if kind is UNARY else 2]))
-        return values[-1] + 0.1 * e  # no two edges tie, where rounding would pick the winner
-
-    return message
-
-
 @pytest.mark.parametrize("seed", range(40))
 def test_random_messages(seed):
-    aggr = ["sum", "mean", "max", "min"][seed % 4]
-    flow = "target_to_source" if seed % 5 == 0 else "source_to_target"
-    check(Layer(random_message(seed), aggr, flow=flow), *inputs(), tolerance=1e-7)
+    check_random_message(seed)
 
 
 def test_the_report_before_a_call_and_on_a_small_graph():

@@ -15,7 +15,6 @@ from torch_geometric import nn as pyg
 from torch_geometric.explain import Explainer, GNNExplainer
 
 from pyg_stc.benchmark.layers import OwnAttention
-from pyg_stc.fusion import pyg_internals
 from pyg_stc.nn import accelerate, fusion_report
 from pyg_stc.ops import sorting
 from tests.fusion.helpers import NODES, WIDTH, graph
@@ -211,13 +210,6 @@ def test_an_explainer_and_a_hook_get_pygs_route_for_as_long_as_they_last(models)
     hooks[0].remove()
     results(models[0])
     assert is_fused(models[0])
-
-
-def test_a_pyg_that_keeps_its_hooks_elsewhere_warns_once(models, monkeypatch):
-    monkeypatch.setattr(pyg_internals, "_HOOKS", ["_moved_hooks"])
-    with pytest.warns(RuntimeWarning, match="This release of PyG") as caught:
-        assert_close(*map(results, models))
-    assert sum("release of PyG" in str(warning.message) for warning in caught) == 1
 
 
 def test_to_hetero_before_and_after():

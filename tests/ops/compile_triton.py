@@ -16,7 +16,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
 from pyg_stc import ops
-from pyg_stc.fusion import generated
+from pyg_stc.ops import generated
 from pyg_stc.ops.cuda import runner, tiles
 from pyg_stc.ops.formulas.programs import Formula
 from pyg_stc.ops.incidence import from_layout, layout
@@ -62,7 +62,7 @@ def call_generated(rows, dtype, heads, channels):
     steps += [("mul", (9, 3)), ("sqrt", (10,)), ("clamp_min", (11, 5)), ("div", (12, 4))]
     for reduction in ("sum", "max", "edge", "head"):
         formula = Formula(places, tuple(steps), reduction, heads, channels)
-        call = generated.Call(formula, *layout(inc), dtype, "triton")
+        call = generated.Launch(formula, *layout(inc), dtype, "triton")
         shapes = [(call.rows(place), call.columns(place)) for place in places[:-1]]
         inputs = [torch.empty(x, dtype=dtype, device="meta", requires_grad=True) for x in shapes]
         generated.run(call, *inputs, 0.5).sum().backward()

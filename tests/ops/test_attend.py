@@ -212,7 +212,7 @@ def test_default_backend_follows_the_device():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"value": torch.ones(4, 2)}, r"value has shape \[4, 2\].*3 sources"),
+        ({"value": torch.ones(4, 2)}, r"value has shape \[4, 2\]. Pass \[3, 2\].* each source"),
         ({"value": torch.ones(3, 2).long()}, "value has dtype torch.int64"),
         ({"source_score": torch.ones(2)}, r"source_score has shape \[2\]. Pass \[3\]"),
         ({"target_score": torch.ones(2, 1)}, r"target_score has shape \[2, 1\]. Pass \[2\]"),

@@ -7,8 +7,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from pyg_stc.ops import Incidence, attend, dot_scores, gatv2_scores, scatter_softmax, spmm
-from pyg_stc.ops.cache import incidence_of
 from pyg_stc.ops.incidence import without_waiting
+from pyg_stc.ops.stored_incidence import incidence_of
 from tests import dense
 from tests.ops.structures import structure
 

@@ -5,7 +5,7 @@ import copy
 import pytest
 import torch
 import torch.nn.functional as F
-from torch_geometric.nn import GAT
+from torch_geometric.nn import GAT, GCN, GraphSAGE
 
 from pyg_stc.models import HyperGAT
 from pyg_stc.nn import accelerate
@@ -44,7 +44,7 @@ def test_training_step_reads_nothing_back(pooling, monkeypatch):
     training_step("meta", pooling, sparse=False)()  # torch has no sparse gradients there
     table = torch.empty(50, 16, device="meta")
     RowSGD([table], 0.1)._update(table, table[:, 0].long(), table, 0.1, 0.99)
-    assert {"attend", "scores", "spmm"} <= {kernel.__name__ for kernel in launched}
+    assert {"attend", "generated", "spmm"} <= {kernel.__name__ for kernel in launched}
 
 
 @needs_gpu
@@ -107,7 +107,7 @@ def test_reduce_overhead_follows_new_and_edited_graphs(v2, loops):
     model = torch.compile(accelerate(copy.deepcopy(theirs)), mode="reduce-overhead")
     edges = torch.randint(50, (2, 600), device="cuda")
     for step in range(6):
-        edges = edges.roll(1, 1) if step % 2 else edges.data.random_(50)
+        edges = edges.roll(1, 1) if step % 2 else edges.random_(50)
         x, results = torch.randn(50, 8, device="cuda", requires_grad=True), []
         for net in (model, theirs):
             out = net(x, edges)
@@ -126,3 +126,32 @@ def test_a_captured_graph_draws_new_dropout_masks():
         graph.replay()
         masks.append(out[:, 0] > 0)
     assert (masks[0] != masks[1]).float().mean().item() == pytest.approx(0.5, abs=0.05)
+
+
+@needs_gpu
+def test_a_repeated_graph_does_not_synchronise():
+    model = accelerate(GraphSAGE(8, 8, 2, aggr="max").cuda(), min_edges=0)
+    x, edges = torch.randn(50, 8, device="cuda"), torch.randint(50, (2, 600), device="cuda")
+    model(x, edges).sum().backward()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        model(x, edges).sum().backward()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+@needs_gpu
+@pytest.mark.parametrize("make", [GAT, GCN, GraphSAGE])
+def test_a_graph_is_used_on_a_second_stream_while_the_first_still_sorts_it(make):
+    theirs, x = make(8, 8, 2).cuda(), torch.randn(5000, 8, device="cuda")
+    ours = accelerate(copy.deepcopy(theirs), min_edges=0)
+    streams = torch.cuda.Stream(), torch.cuda.Stream()
+    ours(x, torch.randint(5000, (2, 500_000), device="cuda"))
+    edges, outs = torch.randint(5000, (2, 500_000), device="cuda"), []
+    torch.cuda.synchronize()
+    for stream, delay in zip(streams, (10**9, 0), strict=True):
+        with torch.cuda.stream(stream):
+            torch.cuda._sleep(delay)
+            outs.append(ours(x, edges))
+    torch.cuda.synchronize()
+    torch.testing.assert_close(outs, [theirs(x, edges)] * 2, atol=1e-3, rtol=1e-3)

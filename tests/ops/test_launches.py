@@ -31,8 +31,8 @@ def softmax(x, score, logit, inc):
 
 
 LIMITS = [
-    (attend, False, 3), (attend, True, 5), (dot_attention, False, 5), (gatv2_attention, False, 5),
-    (dot_attention, True, 8), (softmax, False, 2), (softmax, True, 6),
+    (attend, False, 3), (attend, True, 5), (dot_attention, False, 6), (gatv2_attention, False, 6),
+    (dot_attention, True, 11), (softmax, False, 2), (softmax, True, 6),
 ]  # fmt: skip
 
 

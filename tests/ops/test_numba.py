@@ -16,7 +16,7 @@ from pyg_stc.ops import (
 )
 from pyg_stc.ops import spmm as product
 from pyg_stc.ops.cpu import attend as fused_attend
-from pyg_stc.ops.cpu import generated, launch, softmax, spmm
+from pyg_stc.ops.cpu import launch, llvm_emitter, softmax, spmm
 from tests import dense
 from tests.ops.structures import structure
 
@@ -43,7 +43,7 @@ def large_attention():
 def test_threads_follow_torch_and_change_no_bit(set_threads, monkeypatch):
     threaded = {
         fused_attend: ["_by_target_threaded", "_by_source_threaded"],
-        generated: ["_rows_threaded"],
+        llvm_emitter: ["_rows_threaded"],
         softmax: ["softmax_threaded", "softmax_backward_threaded"],
         counting_sort: ["_sort_two"],
         spmm: ["spmm_threaded"],

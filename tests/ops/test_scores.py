@@ -59,7 +59,7 @@ def test_half_precision_accumulates_wide(backend, device):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"source": torch.ones(2, 4)}, r"source has shape \[2, 4\].* 3 sources"),
+        ({"source": torch.ones(2, 4)}, r"source has shape \[2, 4\]. Pass \[3, 4\].* each source"),
         ({"target": torch.ones(2, 5)}, r"target has shape \[2, 5\]. Pass \[2, 4\]"),
         ({"edge": torch.ones(3, 4)}, r"edge has shape \[3, 4\]. Pass \[2, 4\]"),
         ({"att": torch.ones(1, 4)}, r"att has shape \[1, 4\]. Pass \[4\]"),

@@ -15,7 +15,7 @@ from pyg_stc.ops import (
     backends,
     default_backend,
     dot_scores,
-    modes,
+    faults,
     scatter_softmax,
     spmm,
 )
@@ -42,8 +42,8 @@ FAULTS = {
 
 @pytest.fixture(autouse=True)
 def _first_use(monkeypatch):
-    monkeypatch.setattr(backends, "_faults", {})
-    monkeypatch.setattr(backends, "_warned", set())
+    monkeypatch.setattr(faults, "known", {})
+    monkeypatch.setattr(faults, "_warned", set())
 
 
 @pytest.mark.parametrize("cause", FAULTS)
@@ -59,12 +59,6 @@ def test_warns_once_by_default_and_raises_when_asked_for(cause, backend, device,
     assert default_backend(device) == "torch"
     with pytest.raises(RuntimeError, match=f"The {backend} kernels do not work .*{cause}"):
         mean(backend, device)
-
-
-def test_torch_without_a_private_function(monkeypatch):
-    monkeypatch.setattr(modes, "MISSING", ImportError("no _is_tracing"))
-    with pytest.warns(RuntimeWarning, match="no _is_tracing"):
-        assert mean() == [5, 2]
 
 
 def test_the_check_ignores_the_callers_modes_and_random_state():
@@ -116,13 +110,6 @@ def test_torch_back_end_without_embedding_bag(monkeypatch):
     assert weight.grad.tolist() == [1, 3, 5]
 
 
-def test_without_torchs_private_functions_every_module_counts_as_hooked(monkeypatch):
-    assert not modes.has_hooks(torch.nn.Identity())
-    monkeypatch.setattr(modes, "MISSING", ImportError("gone"))
-    monkeypatch.delattr(modes, "_has_any_global_hook")
-    assert modes.has_hooks(torch.nn.Identity())
-
-
 def calls(dtype, device):
     inc = Incidence(EDGES.to(device), (3, 2))
     value = VALUE.to(device, dtype, copy=True).requires_grad_()
@@ -136,7 +123,7 @@ def calls(dtype, device):
 
 KERNELS = {
     "attend_backward": "attend", "spmm": "spmm", "spmm_with_dots": "spmm", "softmax": "softmax",
-    "softmax_backward": "softmax", "scores": "scores", "scores_backward": "scores",
+    "softmax_backward": "softmax", "run_program": "scores",
 }  # fmt: skip
 
 
@@ -146,7 +133,8 @@ def test_each_kernel_and_dtype_is_checked_backward_too(kernel, monkeypatch):
 
     def wrong_in_float64(first, *args):
         out = right(first, *args)
-        factor = 2 if first.dtype == torch.float64 else 1
+        dtype = args[-1] if kernel == "run_program" else first.dtype
+        factor = 2 if dtype == torch.float64 else 1
         return tree_map_only(torch.Tensor, lambda x: factor * x, out)
 
     def results(dtype):
@@ -159,3 +147,36 @@ def test_each_kernel_and_dtype_is_checked_backward_too(kernel, monkeypatch):
         wanted = results(torch.float32)
     with pytest.warns(RuntimeWarning, match="float64 test .* differ"):
         torch.testing.assert_close(results(torch.float64), wanted)
+
+
+@pytest.mark.parametrize("kernel", ["attend", *KERNELS])
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_a_kernel_that_fails_at_a_new_size_falls_back(kernel, is_compiled, monkeypatch):
+    inc, right = Incidence(EDGES, (3, 2)), getattr(kernels("numba"), kernel)
+    leaves = value, score = [torch.randn(3, 5, *rest, requires_grad=True) for rest in ([7], [])]
+
+    def function(backend):
+        weight = scatter_softmax(
+            dot_scores(value[:2], value, inc, backend=backend), inc, 0, backend=backend
+        )
+        return attend(value, score, inc, backend=backend) + spmm(
+            value, weight, inc, backend=backend
+        )
+
+    def results(backend, compiled=False):
+        out = (torch.compile(function, backend="aot_eager") if compiled else function)(backend)
+        return out, torch.autograd.grad(out.sin().sum(), leaves)
+
+    def fails_for_five_heads(first, *args):
+        if (first.heads if kernel == "run_program" else first.shape[1]) == 5:
+            fail()
+        return right(first, *args)
+
+    wanted = results("torch")
+    torch.compiler.reset()
+    monkeypatch.setattr(kernels("numba"), kernel, fails_for_five_heads)
+    with pytest.warns(RuntimeWarning, match="Failed to find C compiler") as caught:
+        torch.testing.assert_close([results(None, is_compiled) for _ in range(2)], [wanted] * 2)
+    assert sum("C compiler" in str(warning.message) for warning in caught) == 1
+    with pytest.raises(RuntimeError, match="Failed to find C compiler"):
+        results("numba")

@@ -6,7 +6,7 @@ from torch.testing import assert_close
 
 from pyg_stc import nn, ops
 from pyg_stc.ops.incidence import layout
-from pyg_stc.ops.kernels import Attention, Scoring, Softmax
+from pyg_stc.ops.kernels import Attend, Scoring, Softmax, Spmm
 from pyg_stc.ops.operators import attend, scores, softmax, spmm
 from pyg_stc.ops.scores import additive_scores
 from pyg_stc.ops.segments import Unsorted
@@ -36,8 +36,8 @@ PUBLIC = {
     "log-softmax": ([(E, 2)], lambda x, **b: ops.scatter_log_softmax(x, EDGES[1], 0, **b)),
 }
 OPERATORS = {
-    "attend": ([VALUE, *SCORES], lambda *x: attend.attend(*x, None, *SIDES, Attention("numba"))),
-    "spmm": ([VALUE, (E, 2)], lambda *x: spmm.spmm(*x, *SIDES, "numba")),
+    "attend": ([VALUE, *SCORES], lambda *x: attend.attend(*x, None, *SIDES, Attend("numba"))),
+    "spmm": ([VALUE, (E, 2)], lambda *x: spmm.spmm(*x, *SIDES, Spmm("numba"))),
     "scores": ([*PAIR, (2, 3)], lambda *x: scores.scores(*x, *SIDES, Scoring("numba"))),
     "softmax": ([(E, 2)], lambda x: softmax.softmax(x, SIDES[0], Softmax("numba"))),
     "unsorted": (

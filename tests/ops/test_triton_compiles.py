@@ -8,7 +8,7 @@ import pytest
 pytestmark = pytest.mark.slow
 
 KERNELS = {
-    "attend", "attend_backward_sources", "attend_backward_targets", "scores", "scores_backward",
+    "attend", "attend_backward_sources", "attend_backward_targets",
     "softmax", "softmax_backward", "spmm", "generated",
 }  # fmt: skip
 

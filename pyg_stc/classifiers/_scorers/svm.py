@@ -11,7 +11,7 @@ from scipy.sparse import csr_matrix
 
 from pyg_stc.data.ragged import Ints
 from pyg_stc.ops.cpu.lanes import prefetch
-from pyg_stc.ops.threads import CAN_CACHE
+from pyg_stc.ops.threads import cached
 from pyg_stc.text.vectors import Floats
 
 _TOLERANCE = 0.01
@@ -73,7 +73,8 @@ def _prefetch_row(table: Floats, row: int) -> None:
         prefetch(table, row * table.shape[1] + place)
 
 
-@numba.njit(cache=CAN_CACHE, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@cached  # type: ignore[untyped-decorator]
+@numba.njit(nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
 def _add_rows(total: Floats, table: Floats, rows: Ints, factors: Floats) -> None:
     """Four at a time, so that their cache misses overlap."""
     whole = len(rows) // 4 * 4
@@ -89,7 +90,8 @@ def _add_rows(total: Floats, table: Floats, rows: Ints, factors: Floats) -> None
             total[k] += factors[i] * table[rows[i], k]
 
 
-@numba.njit(cache=CAN_CACHE, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@cached  # type: ignore[untyped-decorator]
+@numba.njit(nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
 def _descend(
     ptr: Ints, columns: Ints, values: Floats, sign: Floats, variance: Floats, ridge: Floats,
     curvature: Floats, order: Ints, dual: Floats, weight: Floats, bias: Floats,

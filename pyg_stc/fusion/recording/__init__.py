@@ -1,10 +1,11 @@
 """The torch functions that are known to be row-wise and pure, each as a node of an expression.
 
-A handler takes a ``Recorder`` and then the function's own arguments. If those do not fit, or the
-handler raises, the function runs on real tensors, and so gives torch's own values and errors.
+A handler takes a ``Recorder``, the function, and then the function's own arguments. For a case that
+``tests/fusion/function_table.py`` does not prove, it raises ``UnsupportedError``. The function then
+runs on real tensors, and so gives torch's own values and errors.
 """
 
 from pyg_stc.fusion.recording import pointwise, shapes, within_rows
-from pyg_stc.fusion.recording.registry import HANDLERS, functions_named, require
+from pyg_stc.fusion.recording.registry import HANDLERS, functions_named, if_it_binds
 
-__all__ = ["HANDLERS", "functions_named", "pointwise", "require", "shapes", "within_rows"]
+__all__ = ["HANDLERS", "functions_named", "if_it_binds", "pointwise", "shapes", "within_rows"]

@@ -7,109 +7,99 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pyg_stc.fusion.expression import Node
+from pyg_stc.fusion.expression import Node, existing, require
 from pyg_stc.fusion.recording.pointwise import step
 from pyg_stc.fusion.recording.registry import (
-    HANDLERS,
     Handler,
     Recorder,
     axes_of,
     broadcast,
     handles,
-    is_setting,
+    of_tensors,
     record,
-    require,
 )
 from pyg_stc.fusion.recording.shapes import reshaped
 
 
-def _along(position: int, default: Any = None, tensors: int = 1) -> Handler:
-    """For a function of so many ``tensors``, whose argument ``dim`` may stand at ``position``."""
+def _along(position: int, default: Any = None, count: int = 1) -> Handler:
+    """For a function of ``count`` tensors, whose argument ``dim`` may stand at ``position``."""
 
     def handler(to: Recorder, func: Any, *args: Any, **kwargs: Any) -> Node:
-        nodes, rest = broadcast(to, args[:tensors]), args[tensors:]
-        require(all(is_setting(x) for x in (*rest, *kwargs.values())))
+        function, tensors = of_tensors(func, args, kwargs)
+        require([*tensors] == [*range(count)] and "axis" not in kwargs)
+        nodes = broadcast(to, args[:count])
+        # Most of these refuse integers only when they meet one, which a run on no edges hides.
+        require(func.__name__ == "sum" or all(x.dtype.is_floating_point for x in nodes))
         dim = args[position] if len(args) > position else kwargs.get("dim", default)
         axes = axes_of(next(x for x in nodes if x.per_edge), dim)
         op = func.__name__ if kwargs.get("dtype") is None else "cast"
-        return record(to, op, lambda *x: func(*x, *rest, **kwargs), *nodes, detail=axes)
+        return record(to, op, function, *nodes, detail=axes)
 
     return handler
 
 
-handles("sum mean amax amin prod logsumexp softmax log_softmax cumsum std var")(_along(1))
+handles("sum mean amax amin logsumexp softmax log_softmax cumsum std var")(_along(1))
 handles("norm vector_norm repeat_interleave")(_along(2))
 handles("normalize")(_along(2, 1))
 handles("glu")(_along(1, -1))
-handles("cosine_similarity")(_along(2, 1, tensors=2))
-handles("cross")(_along(2, tensors=2))
-HANDLERS[torch.linalg.cross] = _along(2, -1, tensors=2)
+handles("cosine_similarity")(_along(2, 1, count=2))
+handles("cross")(_along(2, count=2))
+handles("cross", [torch.linalg])(_along(2, -1, count=2))
 
 
 @handles("max min")
-def _extreme(to: Recorder, func: Any, x: Any, dim: Any, keepdim: bool = False) -> Any:
-    if not isinstance(dim, int):
+def _extreme(to: Recorder, func: Any, x: Any, dim: Any, keepdim: Any = None) -> Any:
+    if isinstance(dim, (Node, Tensor)):
+        require(keepdim is None)
         return step(to, f"{func.__name__}imum", x, dim)
+    require(isinstance(x, Node) and type(dim) is int and isinstance(keepdim, bool | None))
     axes_of(x, dim)
 
     def part(position: int, rows: Tensor) -> Any:
-        return func(rows, dim, keepdim)[position]
+        return func(rows, dim, bool(keepdim))[position]
 
     parts = [record(to, func.__name__, partial(part, position), x) for position in range(2)]
     return getattr(torch.return_types, func.__name__)(parts)
 
 
-def _with_weights(to: Recorder, func: Any, x: Node, *args: Any, **kwargs: Any) -> Node:
-    """A function of one tensor of rows, whose other tensors are shared by all of them."""
-    arguments: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
-    shared = [key for key, value in arguments.items() if not is_setting(value)]
-    settings = {key: None if key in shared else value for key, value in arguments.items()}
-
-    def function(rows: Tensor, *weights: Tensor) -> Any:
-        given = settings | dict(zip(shared, weights, strict=True))
-        return func(rows, *(given.pop(at) for at in range(count)), **given)
-
-    count = len(args)
-    require(isinstance(x, Node))
-    return record(to, func.__name__, function, x, *(to.constant(arguments[key]) for key in shared))
-
-
-def _norm(to: Recorder, func: Any, x: Node, *args: Any, **kwargs: Any) -> Node:
-    if func is F.batch_norm:
-        require(kwargs["training"] is False)
-    elif func is not F.group_norm:
-        require(len(args[0]) <= len(x.shape))
-    return _with_weights(to, func, x, *args, **kwargs)
-
-
-HANDLERS |= dict.fromkeys([F.layer_norm, F.rms_norm, F.group_norm, F.batch_norm], _norm)
+@handles("layer_norm rms_norm group_norm batch_norm", [F])
+def _norm(to: Recorder, func: Any, *args: Any, **kwargs: Any) -> Node:
+    """All its tensors but the first are shared by the edges."""
+    function, tensors = of_tensors(func, args, kwargs)
+    x, *shared = tensors.values()
+    require(isinstance(x, Node) and x is args[0] and not kwargs.get("training"))
+    require(x.dtype.is_floating_point)
+    return record(to, func.__name__, function, x, *map(to.constant, shared))
 
 
 @handles("linear")
 def _linear(to: Recorder, _: Any, x: Node, weight: Tensor, bias: Tensor | None = None) -> Node:
-    require(isinstance(x, Node) and x.shape and weight.ndim == 2)
-    require(bias is None or bias.shape == weight.shape[:1])
-    shared = [to.constant(tensor) for tensor in (weight, bias) if tensor is not None]
-    return record(to, "linear", F.linear, x, *shared)
+    require(isinstance(x, Node) and x.shape)
+    weights, *biases = (to.constant(tensor) for tensor in (weight, *[bias] * (bias is not None)))
+    require(len(weights.shape) == 2 and all(b.shape == weights.shape[:1] for b in biases))
+    return record(to, "linear", F.linear, x, weights, *biases)
 
 
 @handles("matmul __matmul__ mm bmm")
 def _matmul(to: Recorder, func: Any, a: Any, b: Any) -> Any:
-    if isinstance(a, Node) and isinstance(b, Tensor) and b.ndim <= 2 and func.__name__ != "bmm":
-        require(func.__name__ != "mm" or (len(a.shape), b.ndim) == (1, 2))
-        if b.ndim == 2:
-            return _linear(to, func, a, b.t())
-        return reshaped(_linear(to, func, a, b[None]), a.shape[:-1])
+    if isinstance(a, Node) and isinstance(b, Tensor) and b.ndim <= 2:
+        require(a.shape)
+        matrix = to.constant(b)
+        whole = record(to, "matmul", func, a, matrix)
+        weight = existing(matrix.op, matrix.value.t() if b.ndim == 2 else matrix.value[None])
+        product = record(to, "linear", F.linear, a, weight)
+        return product if b.ndim == 2 else reshaped(product, whole.shape)
     nodes = broadcast(to, (a, b))
     require(all(len(x.shape) >= 2 for x in nodes if x.per_edge))
     return record(to, "matmul", func, *nodes)
 
 
-@handles("einsum")
-def _einsum(to: Recorder, func: Any, equation: str, *tensors: Any) -> Node:
+@handles("einsum", [torch])
+def _einsum(to: Recorder, func: Any, equation: Any, *tensors: Any) -> Node:
+    require(isinstance(equation, str) and "." not in equation and tensors)
     tensors = tuple(tensors[0]) if isinstance(tensors[0], (tuple, list)) else tensors
-    inputs, output = equation.replace(" ", "").split("->")
-    require("." not in equation)
+    inputs, _, output = equation.replace(" ", "").partition("->")
+    require(output and inputs.count(",") + 1 == len(tensors))
     nodes = []
     for letters, x in zip(inputs.split(","), tensors, strict=True):
         require(output[0] not in letters[1:])

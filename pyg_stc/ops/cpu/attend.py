@@ -17,7 +17,7 @@ from pyg_stc.ops.cpu.memory import as_columns, as_vectors, empty
 from pyg_stc.ops.cpu.softmax import normalize, slots_of
 from pyg_stc.ops.cpu.spmm import address_for, spmm
 from pyg_stc.ops.dtypes import cast
-from pyg_stc.ops.kernels import Attention, Tensors
+from pyg_stc.ops.kernels import Attend, Tensors
 from pyg_stc.ops.segments import Segments
 from pyg_stc.ops.threads import SCALAR_COST, Array, first_row, kernel, run, threaded
 
@@ -106,7 +106,7 @@ def _by_source_threaded(parts: int, ptr: Array, args: Any) -> None:
 
 
 def _logit_arguments(
-    like: Array, scores: Tensors, seed: Tensor | None, settings: Attention
+    like: Array, scores: Tensors, seed: Tensor | None, settings: Attend
 ) -> tuple[tuple[Any, ...], tuple[int, int, Any]]:
     """Return ``(source, target, edge, slope)`` and dropout's ``(seed, threshold, scale)``.
 
@@ -126,7 +126,7 @@ def attend(
     edge: Tensor | None,
     seed: Tensor | None,
     by_target: Segments,
-    settings: Attention,
+    settings: Attend,
 ) -> tuple[Tensor, Tensor, None]:
     values, ptr, table = as_vectors(value), by_target.ptr.numpy(), by_target.table.numpy()
     (_, heads, channels), rows, number = values.shape, len(ptr) - 1, values.dtype
@@ -155,7 +155,7 @@ def attend_backward(
     statistics: Tensor,
     saved: Tensor | None,
     by_source: Segments,
-    settings: Attention,
+    settings: Attend,
 ) -> Tensors:
     grads, ptr, table = as_vectors(grad), by_source.ptr.numpy(), by_source.table.numpy()
     (_, heads, channels), number = grads.shape, grads.dtype

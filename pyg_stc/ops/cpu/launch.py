@@ -11,9 +11,8 @@ from pyg_stc.ops.cpu import softmax as scalars
 from pyg_stc.ops.cpu import spmm as product
 from pyg_stc.ops.cpu.attend import attend as attend
 from pyg_stc.ops.cpu.attend import attend_backward as attend_backward
+from pyg_stc.ops.cpu.llvm_emitter import run_program as run_program
 from pyg_stc.ops.cpu.memory import as_columns, as_vectors, empty
-from pyg_stc.ops.cpu.scores import scores as scores
-from pyg_stc.ops.cpu.scores import scores_backward as scores_backward
 from pyg_stc.ops.dtypes import cast
 from pyg_stc.ops.kernels import Softmax
 from pyg_stc.ops.segments import Segments, Unsorted

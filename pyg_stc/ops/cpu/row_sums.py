@@ -32,7 +32,7 @@ class Pointers(NamedTuple):
     dots: Any
 
 
-class _Pass(NamedTuple):
+class _Sweep(NamedTuple):
     """Entries ``first:last`` of a row, for some channels of some heads."""
 
     row: Any
@@ -82,11 +82,11 @@ class RowSums:
                 with self._loop(_LONG(0), _LONG(self.heads), _LONG(together)) as head:
                     if whole:
                         with self._loop(_LONG(0), _LONG(whole), _LONG(block)) as channel:
-                            self._pass(_Pass(*entries, resume, head, 1, channel, block))
+                            self._sweep(_Sweep(*entries, resume, head, 1, channel, block))
                     rest = self.channels - whole
-                    self._pass(_Pass(*entries, resume, head, together, _LONG(whole), rest))
+                    self._sweep(_Sweep(*entries, resume, head, together, _LONG(whole), rest))
 
-    def _pass(self, part: _Pass) -> None:
+    def _sweep(self, part: _Sweep) -> None:
         b, arrays = self.b, self.arrays
         own = self._offset(part.row, part)
         pieces = [
@@ -123,14 +123,14 @@ class RowSums:
             kept = pick(b, b.load(total), [*range(width)])
             b.store(kept, self._address(arrays.out, own, at, kept.type), align=1)
 
-    def _add_dot(self, address: Any, lanes: Any, part: _Pass) -> None:
+    def _add_dot(self, address: Any, lanes: Any, part: _Sweep) -> None:
         b, dot = self.b, sum_lanes(self.b, lanes)
         if part.channels < self.channels:
             later = b.icmp_signed(">", part.channel, _LONG(0))
             dot = b.select(later, b.fadd(b.load(address), dot), dot)
         b.store(dot, address)
 
-    def _prefetch(self, slot: Any, part: _Pass) -> None:
+    def _prefetch(self, slot: Any, part: _Sweep) -> None:
         b, arrays = self.b, self.arrays
         with b.if_then(b.icmp_signed(">", self.ahead_limit, _LONG(0))):
             coming = self._least(b.add(slot, _LONG(_RUN)), self.ahead_limit)
@@ -145,11 +145,11 @@ class RowSums:
     def _fetch(self, array: Any, offset: Any, at: int) -> None:
         emit_prefetch(self.b, self._address(array, offset, at, self.number))
 
-    def _offset(self, row: Any, part: _Pass) -> Any:
+    def _offset(self, row: Any, part: _Sweep) -> Any:
         head = self.b.add(self.b.mul(row, _LONG(self.heads)), part.head)
         return self.b.add(self.b.mul(head, _LONG(self.channels)), part.channel)
 
-    def _place(self, slot: Any, part: _Pass) -> Any:
+    def _place(self, slot: Any, part: _Sweep) -> Any:
         entry = self.b.select(self.permuted, self._index(self.arrays.entry, slot), slot)
         return self.b.add(self.b.mul(entry, _LONG(self.heads)), part.head)
 

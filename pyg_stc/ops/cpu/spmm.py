@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 
 from pyg_stc.ops.cpu.lanes import call_address
 from pyg_stc.ops.cpu.row_sums import Pointers, RowSums
-from pyg_stc.ops.threads import CAN_CACHE, Array, first_row, kernel, threaded
+from pyg_stc.ops.threads import Array, c_function, first_row, kernel, threaded
 
 _CACHED_ELEMENTS = 1 << 17  # a smaller table is not worth prefetching
 
@@ -55,7 +55,7 @@ def _compile(heads: int, channels: int, number: Any, index: Any, with_dots: int)
     signature = types.void(*[types.int64] * 4, *[indices] * 3, *[numbers] * 5)
     # A name of its own gives each width its own symbol and cache file.
     sum_rows.__qualname__ = f"sum_rows_{heads}_{channels}_{number}_{index}_{with_dots}"
-    return numba.cfunc(signature, cache=CAN_CACHE)(sum_rows)
+    return c_function(sum_rows, signature)
 
 
 @kernel

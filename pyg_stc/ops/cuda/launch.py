@@ -1,5 +1,6 @@
 """Tensors in, Triton kernels run: the CUDA side of ``Kernels``."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -7,15 +8,16 @@ import torch
 from torch import Tensor
 
 from pyg_stc.ops.cuda import attend as attention
-from pyg_stc.ops.cuda import runner, tiles
-from pyg_stc.ops.cuda import scores as scoring
+from pyg_stc.ops.cuda import runner, tiles, triton_emitter
 from pyg_stc.ops.cuda import softmax as scalars
 from pyg_stc.ops.cuda import spmm as product
-from pyg_stc.ops.dtypes import wide
-from pyg_stc.ops.kernels import Attention, Scoring, Softmax, Tensors, empty_like
+from pyg_stc.ops.dtypes import sum_type
+from pyg_stc.ops.formulas.programs import MAX, SUM, Program
+from pyg_stc.ops.kernels import Attend, Softmax, Tensors, empty_like
 from pyg_stc.ops.segments import HUB, Segments
 
 _LAUNCH_COST = 1 << 25  # gathered numbers that take about as long as the host needs for a launch
+_LONG_PROGRAM = 48  # instructions; with more, several entries at once would spill registers
 Sizes = dict[str, Any]
 
 
@@ -26,18 +28,22 @@ def attend(
     edge: Tensor | None,
     seed: Tensor | None,
     by_target: Segments,
-    settings: Attention,
+    settings: Attend,
 ) -> tuple[Tensor, Tensor, Tensor | None]:
-    shape, heads, dtype = (by_target.num_rows, *value.shape[1:]), _heads(value), wide(value.dtype)
+    shape, heads, dtype = (
+        (by_target.num_rows, *value.shape[1:]),
+        _heads(value),
+        sum_type(value.dtype),
+    )
     out, statistics = value.new_empty(shape), value.new_empty((2, shape[0], heads), dtype=dtype)
     saved = None
     if settings.score_grads:
         saved = statistics.new_empty((1 + settings.target_grad, *shape))
     inputs = (value, source, target, edge, *_seeds(seed, value), settings.dropout)
-    partials = [per_chunk(by_target, statistics, heads, n) for n in (2 * shape[-1], 3)]
+    partials = [_per_chunk(by_target, statistics, heads, n) for n in (2 * shape[-1], 3)]
     arguments = (*inputs, out, statistics, saved, *partials)
     constants = {"SLOPE": settings.slope, "TANGENT": settings.target_grad}
-    reduce_rows(attention.attend, "attend", by_target, value, arguments, constants)
+    _reduce_rows(attention.attend, "attend", by_target, value, arguments, constants)
     return out, statistics, saved
 
 
@@ -51,7 +57,7 @@ def attend_backward(
     statistics: Tensor,
     saved: Tensor | None,
     by_source: Segments,
-    settings: Attention,
+    settings: Attend,
 ) -> Tensors:
     (_, targets, heads), channels = statistics.shape, grad.shape[-1]
     grad_value = grad.new_empty((by_source.num_rows, *grad.shape[1:]))
@@ -72,10 +78,10 @@ def attend_backward(
     arguments = (
         *(value, source, target, edge, *_seeds(seed, grad), settings.dropout),
         *(grad, targets, statistics, saved, expected, grad_value, grad_source, grad_edge),
-        *[per_chunk(by_source, statistics, heads, n) for n in (channels, 1)],
+        *[_per_chunk(by_source, statistics, heads, n) for n in (channels, 1)],
     )
     kernel, constants = attention.attend_backward_sources, {"SLOPE": settings.slope}
-    reduce_rows(kernel, "attend backward", by_source, grad, arguments, constants)
+    _reduce_rows(kernel, "attend backward", by_source, grad, arguments, constants)
     return grad_value, grad_source, grad_target, grad_edge
 
 
@@ -94,67 +100,32 @@ def _spmm(
     value: Tensor, weight: Tensor, row_value: Tensor | None, dots: Tensor | None, segments: Segments
 ) -> Tensor:
     out = value.new_empty((segments.num_rows, *value.shape[1:]))
-    partial = per_chunk(segments, weight, _heads(value), value.shape[-1])
+    partial = _per_chunk(segments, weight, _heads(value), value.shape[-1])
     arguments = (value, weight, row_value, out, dots, partial)
-    reduce_rows(product.spmm, "spmm", segments, value, arguments, {})
+    _reduce_rows(product.spmm, "spmm", segments, value, arguments, {})
     return out
 
 
-def scores(
-    source: Tensor,
-    target: Tensor,
-    edge: Tensor | None,
-    att: Tensor | None,
-    by_target: Segments,
-    settings: Scoring,
-) -> Tensor:
-    entries, heads, sizes = by_target.num_entries, source.shape[1], _elementwise(source)
-    out = source.new_empty((entries, heads), dtype=wide(source.dtype))
-    runner.run(
-        scoring.scores,
-        _programs(entries, heads, sizes),
-        *(by_target.table, entries, heads, source, target, edge, att, out),
-        FACTOR=settings.scale if att is None else settings.slope,
-        **sizes,
-    )
-    return out
-
-
-def scores_backward(
-    grad: Tensor,
-    source: Tensor,
-    target: Tensor,
-    edge: Tensor | None,
-    att: Tensor | None,
-    by_target: Segments,
-    by_source: Segments,
-    settings: Scoring,
-) -> Tensors:
-    sides, entries, (_, heads, channels) = (by_target, by_source), len(grad), source.shape
-    # Both sides of a launch have partial sums, or neither.
-    hubs = by_target._replace(may_have_hubs=by_target.may_have_hubs or by_source.may_have_hubs)
-    partials = [per_chunk(hubs, grad, heads, channels) for _ in sides]
-    mean_length = 2 * entries / max(len(source) + len(target), 1)
-    launches = [(False, len(target), len(source), _sizes("scores backward", mean_length, source))]
-    if _num_chunks(hubs):
-        counts = (_num_chunks(by_target), _num_chunks(by_source))
-        launches.insert(0, (True, *counts, _sizes("scores backward", HUB, source)))
-    tile_counts = [-(-targets // sizes["ROWS"]) for _, targets, _, sizes in launches]
-    att_sums = None if att is None else att.new_empty((sum(tile_counts), heads, channels))
-    grads, done = empty_like(source, target, edge), 0
-    for (on_chunks, targets, sources, sizes), count in zip(launches, tile_counts, strict=True):
-        runner.run(
-            scoring.scores_backward,
-            _programs(targets, heads, sizes) + _programs(sources, heads, sizes),
-            *(*by_target[:2], *by_source[:2], entries, targets, sources, heads),
-            *(grad, source, target, edge, att, *grads),
-            *(att_sums[done:] if done and att_sums is not None else att_sums, *partials),
-            FACTOR=settings.scale if att is None else settings.slope,
-            CHUNKS=on_chunks,
-            **sizes,
-        )
-        done += count
-    return *grads, None if att_sums is None else att_sums.sum(0)
+def run_program(
+    program: Program,
+    segments: Segments,
+    inputs: Sequence[Any],
+    outputs: Sequence[tuple[tuple[int, ...], torch.dtype]],
+    dtype: torch.dtype,
+) -> list[Tensor]:
+    like = segments.ptr.new_empty((0, program.heads, program.channels), dtype=dtype)
+    results = [like.new_empty(shape, dtype=kind) for shape, kind in outputs]
+    arguments = program.read(inputs)
+    for result, (_, kind) in zip(results, program.outputs, strict=True):
+        by_row = kind in (SUM, MAX)
+        arguments += [result, _per_chunk(segments, like, *like.shape[1:]) if by_row else None]
+    # Without fused multiply-adds, every pass computes a message to the same bits.
+    options: Sizes = {"enable_fp_fusion": False}
+    if len(program.instructions) > _LONG_PROGRAM:
+        options["ENTRIES"] = 1
+    kernel = triton_emitter.define(program, dtype)
+    _reduce_rows(kernel, "spmm", segments, like, tuple(arguments), options)
+    return results
 
 
 def softmax(logit: Tensor, by_target: Segments, settings: Softmax) -> Tensor:
@@ -175,7 +146,7 @@ def _normalize(
     """Launch a softmax kernel over the rows, and before and after that over any hubs' chunks."""
     rows, entries, chunks = segments.num_rows, segments.num_entries, _num_chunks(segments)
     columns = tensors[0].shape[1:].numel()
-    by_chunk = per_chunk(segments, tensors[0], columns, 2)
+    by_chunk = _per_chunk(segments, tensors[0], columns, 2)
     by_row = None if by_chunk is None else by_chunk.new_empty((rows, columns, 2))
     for phase in (0, 1, 2) if chunks else (1,):
         items, length = (rows, entries / max(rows, 1)) if phase == 1 else (chunks, HUB)
@@ -190,7 +161,7 @@ def _normalize(
         )
 
 
-def reduce_rows(
+def _reduce_rows(
     kernel: Any,
     name: str,
     segments: Segments,
@@ -220,7 +191,7 @@ def _sizes(name: str, mean_length: float, vectors: Tensor) -> Sizes:
 
 def _elementwise(vectors: Tensor) -> Sizes:
     """For a kernel with no loop, which takes as many rows as a loop's step takes entries."""
-    sizes = dict(_sizes("scores", HUB, vectors))
+    sizes = dict(_sizes("row dots", HUB, vectors))
     sizes["ROWS"] *= sizes.pop("ENTRIES")
     return sizes
 
@@ -239,7 +210,7 @@ def _num_chunks(segments: Segments) -> int:
     return -(-entries // HUB) if segments.may_have_hubs and entries > HUB else 0
 
 
-def per_chunk(segments: Segments, like: Tensor, heads: int, numbers: int) -> Tensor | None:
+def _per_chunk(segments: Segments, like: Tensor, heads: int, numbers: int) -> Tensor | None:
     chunks = _num_chunks(segments)
     return like.new_empty((chunks, heads, numbers)) if chunks else None
 

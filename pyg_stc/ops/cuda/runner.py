@@ -9,7 +9,8 @@ from pyg_stc.ops.cuda.tiles import MAX_REGISTERS
 
 
 def compiler_options(is_amd: bool) -> dict[str, int]:
-    return {} if is_amd else {"maxnreg": MAX_REGISTERS}
+    """Fused multiply-adds are asked for, since Triton's default for them is to change."""
+    return {"enable_fp_fusion": True} | ({} if is_amd else {"maxnreg": MAX_REGISTERS})
 
 
 _OPTIONS = compiler_options(torch.version.hip is not None)
@@ -26,4 +27,4 @@ def run(kernel: Any, programs: int, *args: Any, **constants: Any) -> None:
             "backend=None, or set TRITON_INTERPRET=1 before starting Python to interpret it."
         )
     with torch.cuda.device_of(first):
-        kernel[(programs,)](*args, **constants, **_OPTIONS)
+        kernel[(programs,)](*args, **(_OPTIONS | constants))

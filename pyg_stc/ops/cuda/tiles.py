@@ -1,7 +1,7 @@
 """Tile sizes, chosen from shapes alone so that no launch waits for the device.
 
-They come from ``tiles.json`` beside this file, or from the file that ``PYG_STC_TILES`` names. The
-benchmark's sweep writes such a file. It has a tile for each kernel and kind of row.
+They come from ``tiles.json`` beside this file, or from the file that ``PYG_STC_TILES`` names. It
+has a tile for each kernel and kind of row. ``benchmarks/tune_tiles.py`` writes such a file.
 """
 
 import json
@@ -35,7 +35,7 @@ def read(path: Path) -> dict[str, Tile]:
     except (OSError, ValueError, TypeError, AttributeError) as error:
         raise ValueError(
             f"PYG_STC_TILES={path} cannot be used: {error}. Name a tiles.json that "
-            "pyg_stc.benchmark.sweep wrote, or unset the variable."
+            "benchmarks.tune_tiles wrote, or unset the variable."
         ) from error
     return tiles
 

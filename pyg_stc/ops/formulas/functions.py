@@ -16,6 +16,7 @@ from pyg_stc.ops.formulas.terms import Term, call, equal, where
 
 exp, log, sqrt, erf, absolute = (partial(call, f) for f in ("exp", "log", "sqrt", "erf", "abs"))
 _ROOT_HALF, _CUBIC = math.sqrt(0.5), 0.044715
+COMPARISONS = ("gt", "ge", "lt", "le", "eq", "ne")
 _GELU_SCALE = math.sqrt(2 / math.pi)
 
 
@@ -73,8 +74,8 @@ def _maximum(a: Term, b: Term) -> Any:
     return where(a > b, a, where(equal(a, a), b, a))
 
 
-def _shared(g: Term, wins: Term, ties: Term) -> Any:
-    return where(ties, 0.5 * g, where(wins, g, 0))
+def _shared(g: Term, loses: Term, ties: Term) -> Any:
+    return where(ties, 0.5 * g, where(loses, 0, g))
 
 
 def _unary(in_torch: Any, value: Callable[[Any], Any], slope: Callable[..., Any]) -> Function:
@@ -94,7 +95,7 @@ FUNCTIONS: dict[str, Function] = {
     "neg": Function(torch.neg, operator.neg, lambda g, y, x: (-g,)),
     "detach": Function(torch.detach, lambda x: x),
     "full_like": Function(torch.full_like, lambda x, number: number),
-    "sign": Function(torch.sign, _sign),
+    "sign": Function(torch.sign, _sign, lambda g, y, x: (where(x > 0, 0, 0),)),
     "abs": _unary(torch.abs, absolute, lambda x, y: _sign(x)),
     "square": _unary(torch.square, lambda x: x * x, lambda x, y: 2 * x),
     "sqrt": _unary(torch.sqrt, sqrt, lambda x, y: 0.5 / y),
@@ -128,6 +129,11 @@ FUNCTIONS: dict[str, Function] = {
         lambda x, slope: where(x > 0, x, x * slope),
         lambda g, y, x, slope: (where(x > 0, g, g * slope),),
     ),
+    "prelu": Function(
+        lambda x, slope: torch.where(x > 0, x, x * slope),
+        lambda x, slope: where(x > 0, x, x * slope),
+        lambda g, y, x, slope: (where(x > 0, g, g * slope), where(x > 0, 0, g * x)),
+    ),
     "elu": Function(
         F.elu,
         lambda x, alpha: where(x > 0, x, alpha * _expm1(x)),
@@ -141,7 +147,7 @@ FUNCTIONS: dict[str, Function] = {
     "hardtanh": Function(
         F.hardtanh,
         lambda x, low, high: where(x < low, low, where(x > high, high, x)),
-        lambda g, y, x, low, high: (where(x <= low, 0, where(x >= high, 0, g)),),
+        lambda g, y, x, low, high: (where(x > low, where(x < high, g, 0), 0),),
     ),
     "clamp_min": Function(
         torch.clamp_min,
@@ -156,12 +162,12 @@ FUNCTIONS: dict[str, Function] = {
     "maximum": Function(
         torch.maximum,
         _maximum,
-        lambda g, y, a, b: (_shared(g, a > b, equal(a, b)), _shared(g, b > a, equal(a, b))),
+        lambda g, y, a, b: (_shared(g, a < b, equal(a, b)), _shared(g, b < a, equal(a, b))),
     ),
     "minimum": Function(
         torch.minimum,
         lambda a, b: -_maximum(-a, -b),
-        lambda g, y, a, b: (_shared(g, a < b, equal(a, b)), _shared(g, b < a, equal(a, b))),
+        lambda g, y, a, b: (_shared(g, a > b, equal(a, b)), _shared(g, b > a, equal(a, b))),
     ),
     "where": Function(
         lambda a, b, chosen: torch.where(chosen.bool(), a, b),

@@ -1,5 +1,6 @@
 """Softmax, dropout and weighted sum in one operator, which keeps nothing per entry."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -7,17 +8,21 @@ import torch
 from torch import Tensor
 
 from pyg_stc.ops import dropout, plain
-from pyg_stc.ops.dtypes import wide
-from pyg_stc.ops.kernels import Attention, Tensors, contiguous, empty_like, kernels
-from pyg_stc.ops.modes import needs_plain_backward
-from pyg_stc.ops.registry import gradients_of, operator
+from pyg_stc.ops.checks import Operand, vector_shape
+from pyg_stc.ops.custom_ops import all_gradients, gradients_of, operator
+from pyg_stc.ops.dtypes import sum_type
+from pyg_stc.ops.kernels import Attend, Tensors, contiguous, empty_like, kernels
 from pyg_stc.ops.segments import Segments
-from pyg_stc.ops.shapes import Operand
+from pyg_stc.ops.torch_internals import needs_plain_backward
 
 
 def _empty_results(value: Tensor, *inputs: Any) -> Tensors:
     by_target, _, settings = inputs[-3:]
-    rows, heads, dtype = by_target.num_rows, value.shape[1:-1].numel(), wide(value.dtype)
+    rows, heads, dtype = (
+        by_target.num_rows,
+        value.shape[1:-1].numel(),
+        sum_type(value.dtype),
+    )
     out, saved = value.new_empty(rows, *value.shape[1:]), None
     if settings.backend == "triton" and settings.score_grads:
         saved = out.new_empty(1 + settings.target_grad, *out.shape, dtype=dtype)
@@ -34,20 +39,37 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensors) -> None:
 def _backward(ctx: Any, grad: Tensor) -> Any:
     if not needs_plain_backward(grad):
         return _attend_backward(grad, *ctx.saved_tensors, ctx.by_source, ctx.settings)
-    value, source, target, edge, seed, *_ = ctx.saved_tensors
+    return _by_autograd(gradients_of, grad, *ctx.saved_tensors, ctx.by_source, ctx.settings)
+
+
+def _by_autograd(differentiate: Any, grad: Tensor, value: Tensor | None, *inputs: Any) -> Any:
+    source, target, edge, seed, _, _, by_source, settings = inputs
     if value is None:  # under fixed scores, the gradient is the same for any value
-        shape = (ctx.by_source.num_rows, *grad.shape[1:])
+        shape = (by_source.num_rows, *grad.shape[1:])
         value = torch.zeros(shape, dtype=grad.dtype, device=grad.device, requires_grad=True)
-    formula = partial(_formula, seed, ctx.by_target, ctx.settings)
-    return gradients_of(formula, (value, source, target, edge), grad)
+    formula = partial(_formula, seed, by_source.edge_index().flip(0), len(grad), settings)
+    return differentiate(formula, (value, source, target, edge), grad)
+
+
+def _plain(value: Tensor, *inputs: Any) -> Tensors:
+    *scores, seed, by_target, _, settings = inputs
+    out = _formula(seed, by_target.edge_index(), by_target.num_rows, settings, value, *scores)
+    return out, *_empty_results(value, *inputs)[1:]
+
+
+def _plain_backward(grad: Tensor, *inputs: Any) -> Tensors:
+    pairs = zip(
+        _by_autograd(all_gradients, grad, *inputs), _empty_gradients(grad, *inputs), strict=True
+    )
+    return tuple(None if wanted is None else found for found, wanted in pairs)
 
 
 def _formula(
-    seed: Tensor | None, by_target: Segments, settings: Attention, value: Tensor, *scores: Any
+    seed: Any, edge_index: Tensor, rows: int, settings: Attend, value: Tensor, *scores: Any
 ) -> Tensor:
-    edge_index, rows, has_heads = by_target.edge_index(), by_target.num_rows, value.dim() == 3
+    has_heads = value.dim() == 3
     source, target, edge = (x if has_heads or x is None else x.unsqueeze(1) for x in scores)
-    logit = plain.logits(source, target, edge, edge_index, settings.slope).to(wide(value.dtype))
+    logit = plain.logits(source, target, edge, edge_index, settings.slope).to(sum_type(value.dtype))
     weight = plain.grouped_softmax(logit, edge_index[1], rows)
     weight = weight.expand(-1, value.shape[1:-1].numel())
     if seed is not None:
@@ -55,18 +77,23 @@ def _formula(
     return plain.spmm(value, weight if has_heads else weight.squeeze(1), edge_index, rows)
 
 
-def _operands(value: Tensor, *inputs: Any) -> list[Operand]:
-    source, target, edge, _, by_target, by_source, _ = inputs
-    heads = value.shape[1:-1]
+def score_operands(
+    scores: Sequence[Any], heads: tuple[int, ...], by_target: Segments, by_source: Segments
+) -> list[Operand]:
     return [
-        ("value", value, "source", by_source.num_rows, value.shape[1:]),
-        ("source_score", source, "source", by_source.num_rows, heads),
-        ("target_score", target, "target", by_target.num_rows, heads),
-        ("edge_score", edge, "entry", by_target.num_entries, heads),
+        ("source_score", scores[0], "source", by_source.num_rows, heads),
+        ("target_score", scores[1], "target", by_target.num_rows, heads),
+        ("edge_score", scores[2], "entry", by_target.num_entries, heads),
     ]
 
 
-@operator("attend", _empty_results, _save, _backward, _operands)
+def operands(value: Tensor, *inputs: Any) -> list[Operand]:
+    row, (by_target, by_source) = vector_shape(value, "value"), inputs[4:6]
+    scores = score_operands(inputs, row[:-1], by_target, by_source)
+    return [("value", value, "source", by_source.num_rows, row), *scores]
+
+
+@operator("attend", _empty_results, _save, _backward, operands, _plain)
 def attend(
     value: Tensor,
     source: Tensor | None,
@@ -75,7 +102,7 @@ def attend(
     seed: Tensor | None,
     by_target: Segments,
     by_source: Segments,
-    settings: Attention,
+    settings: Attend,
 ) -> tuple[Tensor, Tensor, Tensor | None]:
     """The output, and what the backward pass needs."""
     scores = contiguous(source, target, edge)
@@ -91,7 +118,7 @@ def _empty_gradients(grad: Tensor, *inputs: Any) -> Tensors:
     return grad_value, *(empty_like(*scores) if settings.score_grads else (None, None, None))
 
 
-@operator("attend_backward", _empty_gradients)
+@operator("attend_backward", _empty_gradients, plain=_plain_backward)
 def _attend_backward(
     grad: Tensor,
     value: Tensor | None,
@@ -102,7 +129,7 @@ def _attend_backward(
     statistics: Tensor,
     saved: Tensor | None,
     by_source: Segments,
-    settings: Attention,
+    settings: Attend,
 ) -> tuple[Tensor, Tensor | None, Tensor | None, Tensor | None]:
     value, source, target, edge = contiguous(value, source, target, edge)
     grads: Any = kernels(settings.backend).attend_backward(

@@ -17,7 +17,6 @@ from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from llvmlite import ir
@@ -43,7 +42,7 @@ from pyg_stc.ops.formulas.programs import (
     Program,
 )
 from pyg_stc.ops.segments import Segments
-from pyg_stc.ops.threads import CAN_CACHE, SCALAR_COST, Array, first_row, kernel, run, threaded
+from pyg_stc.ops.threads import SCALAR_COST, Array, c_function, first_row, kernel, run, threaded
 
 _LINE_BYTES = 64
 _VECTOR_BYTES = 64  # one register with AVX-512, and elsewhere two or four
@@ -61,7 +60,6 @@ def run_program(
     outputs: Sequence[tuple[tuple[int, ...], torch.dtype]],
     dtype: torch.dtype,
 ) -> list[Tensor]:
-    """Compute in ``dtype``, and return a tensor of each shape and type in ``outputs``."""
     inputs = program.read(inputs)
     like = torch.empty(0, dtype=dtype, device="cpu")
     read = [cast(x, dtype) if isinstance(x, Tensor) else like.new_full((1,), x) for x in inputs]
@@ -101,18 +99,18 @@ def _compile(program: Program, itemsize: int, index_size: int) -> Any:
 
     rows.__qualname__ = f"rows_{digest:x}"  # its own symbol and cache file
     signature = types.void(*[types.int64] * 3, types.CPointer(types.uint64))
-    return numba.cfunc(signature, cache=CAN_CACHE)(rows)
+    return c_function(rows, signature)
 
 
 @intrinsic(prefer_literal=True)
 def _emit(_: Any, digest: Any, start: Any, stop: Any, entries: Any, arrays: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
-        _Pass(builder, *_waiting[digest.literal_value], *args[3:]).emit(*args[1:3])
+        _ProgramWriter(builder, *_waiting[digest.literal_value], *args[3:]).emit(*args[1:3])
 
     return types.void(digest, start, stop, entries, arrays), generate
 
 
-class _Pass:
+class _ProgramWriter:
     def __init__(
         self, b: Any, program: Program, itemsize: int, index_size: int, entries: Any, arrays: Any
     ) -> None:

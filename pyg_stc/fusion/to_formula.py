@@ -4,17 +4,19 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from pyg_stc.fusion.context import Context
+from pyg_stc.fusion.context import TraceContext
 from pyg_stc.fusion.expression import ELEMENTWISE, GATHER, RESHAPES, Node, walk
-from pyg_stc.ops.formulas.functions import FUNCTIONS
+from pyg_stc.ops.formulas.functions import COMPARISONS, FUNCTIONS
 from pyg_stc.ops.formulas.programs import EDGE, HEAD, NUMBER, SHARED, SOURCE, TARGET, Formula
 
-_COMPARISONS = ("gt", "ge", "lt", "le", "eq", "ne")
+# An operand, the shape that it is broadcast to, and the float type that torch gives an integer.
+_Input = tuple[Node, tuple[int, ...], Any]
 
 
-def fits_a_kernel(root: Node, context: Context) -> bool:
+def fits_a_kernel(root: Node, context: TraceContext) -> bool:
     """Whether it is elementwise in gathers, constants, a number a head, and what may be stored."""
     for node in walk(root, lambda x: _is_step(x, root)):
         if _is_step(node, root):
@@ -43,13 +45,22 @@ def is_per_head(shape: tuple[int, ...], full: tuple[int, ...]) -> bool:
 def _is_step(node: Node, root: Node) -> bool:
     if node.value is not None or not node.per_edge or node.width != root.width:
         return False
-    if node.op in _COMPARISONS:  # of integers, a float would round the large ones
-        return all(x.dtype is None or x.dtype.is_floating_point for x in node.operands)
+    if node.op in COMPARISONS:
+        return _compares_as_torch(node)
     is_known = node.op in ELEMENTWISE or node.op in RESHAPES
-    return is_known and node.dtype.is_floating_point
+    is_shown = root.dtype == torch.float64 != node.dtype  # its rounding shows in the result
+    return is_known and node.dtype.is_floating_point and not is_shown
 
 
-def _broadcasts(operand: Node, node: Node, context: Context) -> bool:
+def _compares_as_torch(node: Node) -> bool:
+    """A kernel would round large integers, and does not round what it computes as torch does."""
+    tensors = [x for x in node.operands if x.dtype is not None]
+    is_threshold = len(tensors) == 1 and node.op not in ("eq", "ne")
+    are_given = all(x.value is not None or x.op == GATHER for x in tensors)
+    return (is_threshold or are_given) and all(x.dtype.is_floating_point for x in tensors)
+
+
+def _broadcasts(operand: Node, node: Node, context: TraceContext) -> bool:
     if not operand.per_edge or operand.width == node.width or operand.op == GATHER:
         return True
     return is_per_head(operand.shape, node.shape) and not context.is_wide(operand)
@@ -59,12 +70,14 @@ def build(
     root: Node, reduction: str, into: int, heads: int, evaluate: Callable[[Node], Any]
 ) -> tuple[Formula, list[Any]]:
     """The formula may have more ``heads`` than asked for, but always a multiple of them."""
-    inputs: dict[tuple[Node, tuple[int, ...]], tuple[str, Any]] = {}
-    steps = [node for node in walk(root, lambda x: _is_step(x, root)) if _is_step(node, root)]
+    inputs: dict[_Input, tuple[str, Any]] = {}
+    steps = dict.fromkeys(x for x in walk(root, lambda x: _is_step(x, root)) if _is_step(x, root))
 
-    def key(operand: Node, user: Node) -> tuple[Node, tuple[int, ...]]:
+    def key(operand: Node, user: Node) -> _Input:
         is_whole = operand.per_edge and operand.width == root.width
-        return operand, operand.shape if is_whole or operand.dtype is None else user.shape
+        shape = operand.shape if is_whole or operand.dtype is None else user.shape
+        is_float = operand.dtype is None or operand.dtype.is_floating_point or operand in steps
+        return operand, shape, None if is_float else user.dtype
 
     for operand, user in [(x, node) for node in steps for x in node.operands] or [(root, root)]:
         if operand not in steps and key(operand, user) not in inputs:
@@ -79,7 +92,7 @@ def build(
         if node.op in FUNCTIONS:
             result = len(inputs) + len(code)
             code.append((node.op, arguments))
-        numbers[node, node.shape] = result
+        numbers[node, node.shape, None] = result
     assert result == len(inputs) + len(code) - 1
 
     heads = math.lcm(heads, *(x.shape[1] for place, x in inputs.values() if place == HEAD))
@@ -92,21 +105,21 @@ def build(
 
 
 def _input(
-    node: Node, shape: tuple[int, ...], into: int, evaluate: Callable[[Node], Any]
+    node: Node, shape: tuple[int, ...], dtype: Any, into: int, evaluate: Callable[[Node], Any]
 ) -> tuple[str, Any]:
     """The place and the matrix of an operand that is broadcast to ``shape``."""
     if node.dtype is None:
         return NUMBER, float(node.value)
     if not node.per_edge:
-        return SHARED, _matrix(evaluate(node).expand(1, *shape))
+        return SHARED, _matrix(evaluate(node).expand(1, *shape), dtype)
     is_smaller = node.width < math.prod(shape)
     if node.is_lazy_gather and not (is_smaller and is_per_head(node.shape, shape)):
         table = evaluate(node.operands[0])
         place = TARGET if node.detail == into else SOURCE
-        return place, _matrix(table.expand(-1, *shape) if is_smaller else table)
-    return HEAD if is_smaller else EDGE, _matrix(evaluate(node))
+        return place, _matrix(table.expand(-1, *shape) if is_smaller else table, dtype)
+    return HEAD if is_smaller else EDGE, _matrix(evaluate(node), dtype)
 
 
-def _matrix(tensor: Tensor) -> Tensor:
+def _matrix(tensor: Tensor, dtype: Any) -> Tensor:
     rows = tensor if tensor.dim() == 2 else tensor.reshape(len(tensor), math.prod(tensor.shape[1:]))
-    return rows if rows.is_floating_point() else rows.float()
+    return rows if dtype is None else rows.to(dtype)

@@ -5,7 +5,6 @@ The kernel divides its work as the hand-written ones do: see ``ops/cuda/spans.py
 
 import hashlib
 import linecache
-from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -13,14 +12,10 @@ import jinja2
 import torch
 import triton
 import triton.language as tl
-from torch import Tensor
 
 from pyg_stc.ops.cuda import spans
-from pyg_stc.ops.cuda.launch import per_chunk, reduce_rows
 from pyg_stc.ops.formulas.programs import MAX, SUM, Program
-from pyg_stc.ops.segments import Segments
 
-_LONG_PROGRAM = 48  # instructions; with more, several entries at once would spill registers
 _INSTRUCTIONS = {
     "add": "{} + {}", "sub": "{} - {}", "mul": "{} * {}", "div": "{} / {}",
     "gt": "{} > {}", "ge": "{} >= {}", "eq": "{} == {}", "where": "tl.where({}, {}, {})",
@@ -97,30 +92,8 @@ def generated(
 """
 
 
-def run_program(
-    program: Program,
-    segments: Segments,
-    inputs: Sequence[Any],
-    outputs: Sequence[tuple[tuple[int, ...], torch.dtype]],
-    dtype: torch.dtype,
-) -> list[Tensor]:
-    """Compute in ``dtype``, and return a tensor of each shape and type in ``outputs``."""
-    inputs = program.read(inputs)
-    like = segments.ptr.new_empty((0, program.heads, program.channels), dtype=dtype)
-    results, arguments = [like.new_empty(shape, dtype=kind) for shape, kind in outputs], [*inputs]
-    for result, (_, kind) in zip(results, program.outputs, strict=True):
-        by_row = kind in (SUM, MAX)
-        arguments += [result, per_chunk(segments, like, *like.shape[1:]) if by_row else None]
-    # Without fused multiply-adds, every pass computes a message to the same bits.
-    options: dict[str, Any] = {"enable_fp_fusion": False}
-    if len(program.instructions) > _LONG_PROGRAM:
-        options["ENTRIES"] = 1
-    reduce_rows(_define(program, dtype), "spmm", segments, like, tuple(arguments), options)
-    return results
-
-
 @cache
-def _define(program: Program, dtype: torch.dtype) -> Any:
+def define(program: Program, dtype: torch.dtype) -> Any:
     kind, lines = "tl.float64" if dtype == torch.float64 else "tl.float32", []
     for position, (name, *arguments) in program.instructions:
         if name == "input":

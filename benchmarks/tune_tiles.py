@@ -23,7 +23,7 @@ from pyg_stc.ops import Incidence
 from pyg_stc.ops.cuda import launch, tiles
 from pyg_stc.ops.cuda.tiles import Tile
 from pyg_stc.ops.incidence import layout
-from pyg_stc.ops.kernels import Attention, Scoring, Softmax
+from pyg_stc.ops.kernels import Attend, Softmax
 
 _VECTOR_TILES = [
     Tile(width, entries, warps)
@@ -38,20 +38,20 @@ _WIDTHS = ((1, 64), (8, 16), (1, 300))  # heads and channels
 _LEAST_GAIN = 1.03  # below this, the tile in use stays
 
 
-class Trial(NamedTuple):
+class TileTrial(NamedTuple):
     name: str  # in the table of tiles
     heads: int
     channels: int
     tile: Tile
 
 
-def _trials(names: list[str], widths: list[tuple[int, int]]) -> Iterator[Trial]:
+def _trials(names: list[str], widths: list[tuple[int, int]]) -> Iterator[TileTrial]:
     for name in names:
         is_scalar = name.startswith("softmax")
         others = _SCALAR_TILES if is_scalar else _VECTOR_TILES
         for heads, channels in {(h, 1): 0 for h, _ in widths} if is_scalar else widths:
             for tile in dict.fromkeys([tiles.table()[name], *others]):
-                yield Trial(name, heads, channels, tile)
+                yield TileTrial(name, heads, channels, tile)
 
 
 @cache
@@ -62,25 +62,20 @@ def _graph(is_short: bool, entries: int, device: torch.device) -> Incidence:
     return Incidence(structure.edge_index, structure.size)
 
 
-def _workload(trial: Trial, entries: int, device: torch.device) -> Callable[[], Any]:
+def _workload(trial: TileTrial, entries: int, device: torch.device) -> Callable[[], Any]:
     """The launches that use this tile."""
     kernel, rows = trial.name.split(", ")
     by_target, by_source = layout(_graph(rows == "short rows", entries, device))
     random = partial(torch.randn, generator=torch.Generator(device).manual_seed(0), device=device)
     x, y = random(2, by_target.num_rows, trial.heads, trial.channels)
     score, logit = random(len(x), trial.heads), random(entries, trial.heads)
-    att, settings = random(x.shape[1:]), Attention("triton", 0.2, 0.0, True, True)
-    inputs, scoring = (x, score, score, None, None), Scoring("triton", 0.2)
-    if kernel == "attend backward":
+    inputs, settings = (x, score, score, None, None), Attend("triton", False, 0.2, 0.0, True, True)
+    if kernel in ("attend backward", "row dots"):
         saved = launch.attend(*inputs, by_target, settings)[1:]
         return partial(launch.attend_backward, y, *inputs, *saved, by_source, settings)
     workloads: dict[str, Callable[[], Any]] = {
         "attend": lambda: launch.attend(*inputs, by_target, settings),
         "spmm": lambda: launch.spmm_with_dots(x, logit, y, by_target),
-        "scores": lambda: [launch.scores(x, y, None, att, by_target, scoring)],
-        "scores backward": lambda: launch.scores_backward(
-            logit, x, y, None, att, by_target, by_source, scoring
-        ),
         "softmax": lambda: [
             launch.softmax(logit, by_target, Softmax("triton")),
             launch.softmax_backward(logit, logit, by_target, Softmax("triton")),
@@ -89,13 +84,13 @@ def _workload(trial: Trial, entries: int, device: torch.device) -> Callable[[], 
     return workloads[kernel]
 
 
-def _compile(trial: Trial, device: torch.device) -> None:
+def _compile(trial: TileTrial, device: torch.device) -> None:
     """Fill Triton's cache on disk. A failure shows when the trial is timed."""
     with suppress(Exception), patch.dict(tiles.table(), {trial.name: trial.tile}):
         _workload(trial, 20_000, device)()
 
 
-def _compile_all(trials: list[Trial], device: torch.device, seconds: float) -> None:
+def _compile_all(trials: list[TileTrial], device: torch.device, seconds: float) -> None:
     fitting = torch.cuda.mem_get_info(device)[0] >> 31  # each process has a CUDA context
     workers = max(min(os.cpu_count() or 1, fitting, 16), 1)
     with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
@@ -103,7 +98,7 @@ def _compile_all(trials: list[Trial], device: torch.device, seconds: float) -> N
         pool.shutdown(cancel_futures=True)
 
 
-def best_tiles(times: dict[Trial, float]) -> dict[str, Tile]:
+def best_tiles(times: dict[TileTrial, float]) -> dict[str, Tile]:
     """By the geometric mean over widths, among the tiles that ran on all that were tried."""
     best = dict(tiles.table())
     for name in dict.fromkeys(trial.name for trial in times):
@@ -143,7 +138,7 @@ def main(arguments: list[str] | None = None) -> None:
     for trial in trials:
         if time.monotonic() > deadline:
             break
-        outcome, is_in_use = measure.Outcome(), trial.tile == tiles.table()[trial.name]
+        outcome, is_in_use = measure.Measurement(), trial.tile == tiles.table()[trial.name]
         with measure.recording_failure(outcome):
             call = _workload(trial, options.entries, device)
             with patch.dict(tiles.table(), {trial.name: trial.tile}):

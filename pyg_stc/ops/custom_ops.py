@@ -5,17 +5,20 @@ kernel on a small batch, so eager code goes through an ``autograd.Function`` ins
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import compress
 from typing import Any, get_args, get_type_hints
 
 import torch
 from torch import Tensor
 
-from pyg_stc.ops.modes import is_traced
+from pyg_stc.ops.checks import Operand, check_operands
+from pyg_stc.ops.faults import kernel_or_plain
+from pyg_stc.ops.kernels import contiguous
 from pyg_stc.ops.segments import Segments, Unsorted
-from pyg_stc.ops.shapes import Operand, check_operands
+from pyg_stc.ops.torch_internals import is_traced
 
-Function = Callable[..., Any]
+AnyFunction = Callable[..., Any]
 _SCHEMA_TYPES: dict[Any, str] = {
     Tensor: "Tensor",
     Tensor | None: "Tensor?",
@@ -28,12 +31,13 @@ _SCHEMA_TYPES: dict[Any, str] = {
 
 def operator(
     name: str,
-    fake: Function,
-    save: Function | None = None,
-    backward: Function | None = None,
+    fake: AnyFunction,
+    save: AnyFunction | None = None,
+    backward: AnyFunction | None = None,
     operands: Callable[..., Iterable[Operand]] | None = None,
+    plain: AnyFunction | None = None,
     waits: bool = False,
-) -> Callable[[Function], Function]:
+) -> Callable[[AnyFunction], AnyFunction]:
     """Register a function as ``torch.ops.pyg_stc.<name>``.
 
     The operator takes the fields of a ``NamedTuple`` argument one by one, and returns an empty
@@ -45,18 +49,22 @@ def operator(
         backward: Gives the gradients of the leading inputs, from that of the first output.
         operands: Gives the shapes that the inputs must have. A differentiable operator needs it;
             its backward pass then gets only tensors that were checked, and their gradients.
+        plain: The same function in plain torch, for a size at which its kernel fails. The first
+            input is then a tensor, and the last is the settings.
         waits: The function may wait for the device, so a CUDA graph must not capture it.
     """
 
-    def register(function: Function) -> Function:
+    def register(function: AnyFunction) -> AnyFunction:
         kinds = get_type_hints(function)
         returns = ", ".join(["Tensor"] * max(len(get_args(kinds.pop("return"))), 1))
 
         assert (backward is None) == (operands is None)
+        if plain is not None:
+            function = _falling_back(name.removesuffix("_backward"), function, plain)
         if operands is not None:
             function = _checking(function, operands)
 
-        def flat(nested: Function) -> Function:
+        def flat(nested: AnyFunction) -> AnyFunction:
             return lambda *inputs: _without_none(nested(*_nest(inputs, kinds.values())), inputs)
 
         registered = torch.library.custom_op(
@@ -104,7 +112,13 @@ def gradients_of(
     return [next(rest) if needed else None for needed in is_wanted]
 
 
-def _checking(function: Function, operands: Callable[..., Iterable[Operand]]) -> Function:
+def _falling_back(name: str, kernel: AnyFunction, plain: AnyFunction) -> AnyFunction:
+    return lambda *inputs: kernel_or_plain(
+        name, inputs[-1], inputs[0], partial(kernel, *inputs), partial(plain, *inputs)
+    )
+
+
+def _checking(function: AnyFunction, operands: Callable[..., Iterable[Operand]]) -> AnyFunction:
     def checked(*inputs: Any) -> Any:
         index = next(x for x in inputs if isinstance(x, (Segments, Unsorted)))
         check_operands(operands(*inputs), index[0].device)
@@ -113,7 +127,17 @@ def _checking(function: Function, operands: Callable[..., Iterable[Operand]]) ->
     return checked
 
 
-def _differentiable(name: str, function: Function, save: Function, backward: Function) -> Function:
+def all_gradients(
+    formula: Callable[..., Tensor], inputs: Sequence[Tensor | None], grad: Tensor
+) -> tuple[Tensor | None, ...]:
+    """The gradients of all ``inputs``, contiguous, as a kernel's backward pass gives them."""
+    leaves = [None if x is None else x.detach().requires_grad_() for x in inputs]
+    return contiguous(*gradients_of(formula, leaves, grad))
+
+
+def _differentiable(
+    name: str, function: AnyFunction, save: AnyFunction, backward: AnyFunction
+) -> AnyFunction:
     def forward(ctx: Any, *inputs: Any) -> Any:
         output = function(*inputs)
         save(ctx, inputs, output)
@@ -122,11 +146,11 @@ def _differentiable(name: str, function: Function, save: Function, backward: Fun
     methods = {"forward": forward, "backward": _for_all_inputs(backward)}
     static = {key: staticmethod(method) for key, method in methods.items()}
     eager: Any = type(name, (torch.autograd.Function,), static)
-    apply: Function = eager.apply
+    apply: AnyFunction = eager.apply
     return apply
 
 
-def _for_all_inputs(backward: Function) -> Function:
+def _for_all_inputs(backward: AnyFunction) -> AnyFunction:
     def padded(ctx: Any, grad: Tensor | None, *_: Any) -> tuple[Tensor | None, ...]:
         needed = ctx.needs_input_grad
         grads = [] if grad is None else backward(ctx, grad)

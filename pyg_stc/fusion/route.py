@@ -1,0 +1,129 @@
+"""The one decision of how a call of a layer runs: hand-written, traced or as in PyG, and why."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+from torch_geometric import EdgeIndex
+from torch_geometric.nn import MessagePassing
+
+from pyg_stc.fusion import pyg_internals
+from pyg_stc.fusion.state import ATTRIBUTE, LayerState, Outcome, state_of
+from pyg_stc.ops import Incidence, torch_internals
+from pyg_stc.ops.waits import is_capturing
+
+_EDGE_COST = 128  # apart from its channels, an edge costs PyG as much as this many more
+_NOT_ACCELERATED = LayerState()
+_HAND_WRITTEN = Outcome("", ("hand-written",))
+UNSUPPORTED_TORCH = "this release of torch is not supported"
+_IS_EXPORTED = "the model is being traced or exported"
+_ALL_METHODS = ("propagate", "edge_update", "message", "aggregate")
+
+
+class Route(NamedTuple):
+    """A way of running fused, which a layer offers for a call."""
+
+    is_traced: bool
+    skipped_methods: tuple[str, ...]  # a hook at one of these would miss the call, or its numbers
+    fewest_edges: int  # below this, even finding the width would show in the time
+    # In edges times channels, the sizes below which Python costs more than the kernels save.
+    least_on_cpu: int
+    least_on_gpu: int
+
+
+OWN_LAYER = Route(False, ("message", "aggregate"), 0, 0, 0)
+DROP_IN = Route(False, _ALL_METHODS, 0, 1 << 17, 1 << 23)
+TRACED = Route(True, _ALL_METHODS, 8192, 5 << 19, 1 << 26)
+
+
+def takes(
+    route: Route,
+    layer: Module,
+    graph: Any,
+    width: Callable[[], int] = int,
+    misfit: Callable[[], str] = str,
+) -> bool:
+    """Whether this call takes the route. The answer is kept for the report.
+
+    Args:
+        route: What the layer offers.
+        layer: A ``MessagePassing`` layer or an aggregation.
+        graph: As the layer was given it.
+        width: Gives the number of channels.
+        misfit: Gives a reason why the route cannot serve the other arguments, if there is one.
+    """
+    is_compiling = torch.compiler.is_compiling()
+    state = layer.__dict__.get(ATTRIBUTE, _NOT_ACCELERATED) if is_compiling else state_of(layer)
+    reason = _obstacle(route, layer, state, graph, width) or misfit()
+    if is_compiling:
+        return not reason
+    if not state.is_wrapped:  # or else a hook has begun the call
+        state.begin_call()
+    if not reason and not route.is_traced:  # a trace tells its own outcome
+        state.outcomes[_HAND_WRITTEN] = None
+    elif reason and (route.is_traced or not state.is_wrapped):  # or else a trace is still to come
+        state.outcomes[Outcome(reason)] = None
+    return not reason
+
+
+def reporting(layer: Module) -> AbstractContextManager[None]:
+    """Put this around the kernels of a route that was taken."""
+    return nullcontext() if torch.compiler.is_compiling() else state_of(layer)
+
+
+def _obstacle(
+    route: Route, layer: Module, state: LayerState, graph: Any, width: Callable[[], int]
+) -> str:
+    if not torch_internals.is_supported():
+        return UNSUPPORTED_TORCH
+    if torch_internals.is_exporting():
+        return _IS_EXPORTED
+    is_index = isinstance(graph, Tensor) and graph.layout == torch.strided and graph.dim() > 0
+    if route.is_traced:
+        is_index = is_index and type(graph) in (Tensor, EdgeIndex)
+    if not (is_index or (isinstance(graph, Incidence) and not route.is_traced)):
+        return "the graph is not a plain edge_index"
+    if _is_too_small(route, state, graph, is_index, width):
+        return "the graph is too small to gain"
+    if torch_internals.is_transformed():
+        return "torch.func or forward-mode differentiation is at work"
+    if isinstance(layer, MessagePassing) and (reason := _watcher(route, layer)):
+        return reason
+    return _obstacle_to_tracing(graph) if route.is_traced else ""
+
+
+def _is_too_small(
+    route: Route, state: LayerState, graph: Any, is_index: bool, width: Callable[[], int]
+) -> bool:
+    if state.min_edges is not None:
+        edges: int = graph.shape[-1] if is_index else graph.num_entries
+        return edges < max(state.min_edges, 2 * route.is_traced)
+    if not (state.is_wrapped and is_index) or torch.compiler.is_compiling():
+        return False
+    edges, least = graph.shape[-1], route.least_on_cpu if graph.is_cpu else route.least_on_gpu
+    return edges < route.fewest_edges or edges * (width() + _EDGE_COST) < least
+
+
+def _watcher(route: Route, layer: MessagePassing) -> str:
+    """What wants to see the layer's own messages."""
+    if not pyg_internals.is_supported(layer):
+        return "this release of PyG is not supported"
+    if layer.explain:
+        return "an explainer is at work"
+    if layer.decomposed_layers != 1:
+        return "decomposed_layers is set"
+    method = pyg_internals.hooked_method(layer, route.skipped_methods)
+    return f"a hook waits at {method}" if method else ""
+
+
+def _obstacle_to_tracing(index: Tensor) -> str:
+    if torch_internals.is_symbolic() or index.is_meta:
+        return _IS_EXPORTED
+    if is_capturing(index.device):
+        return "a CUDA graph is being captured"
+    if index.device.type not in ("cpu", "cuda"):
+        return f"there are no kernels for {index.device.type}"
+    return "" if index.dtype in (torch.int64, torch.int32) else f"the index is {index.dtype}"
