@@ -71,11 +71,11 @@ def _workload(trial: TileTrial, entries: int, device: torch.device) -> Callable[
     score, logit = random(len(x), trial.heads), random(entries, trial.heads)
     inputs, settings = (x, score, score, None, None), Attend("triton", False, 0.2, 0.0, True, True)
     if kernel in ("attend backward", "row dots"):
-        saved = launch.attend(*inputs, by_target, settings)[1:]
-        return partial(launch.attend_backward, y, *inputs, *saved, by_source, settings)
+        saved = launch.attend(inputs, by_target, settings)[1:]
+        return partial(launch.attend_backward, y, (*inputs, *saved), by_source, settings)
     workloads: dict[str, Callable[[], Any]] = {
-        "attend": lambda: launch.attend(*inputs, by_target, settings),
-        "spmm": lambda: launch.spmm_with_dots(x, logit, y, by_target),
+        "attend": lambda: launch.attend(inputs, by_target, settings),
+        "spmm": lambda: launch.spmm(x, logit, by_target, y),
         "softmax": lambda: [
             launch.softmax(logit, by_target, Softmax("triton")),
             launch.softmax_backward(logit, logit, by_target, Softmax("triton")),

@@ -9,21 +9,10 @@ import torch
 from torch import Tensor
 
 from pyg_stc.fusion.context import TraceContext
-from pyg_stc.fusion.expression import (
-    CONSTANT,
-    GATHER,
-    SOFTMAX,
-    STORED,
-    Node,
-    SoftmaxOf,
-    existing,
-    gather,
-    reader,
-    walk,
-)
+from pyg_stc.fusion.expression import Node, Op, SoftmaxOf, existing, gather, reader, walk
 from pyg_stc.fusion.graph import Block, TracedGraph
-from pyg_stc.ops.custom_ops import gradients_of
 from pyg_stc.ops.dtypes import cast, sum_type
+from pyg_stc.ops.operators.base import gradients_of
 from pyg_stc.ops.torch_internals import needs_plain_backward
 
 # Numbers in a block's widest tensor: enough that Python's share of a block is small.
@@ -45,7 +34,7 @@ class _Plan(NamedTuple):
         """For each leaf, which of its rows the block has, or ``None`` for all."""
 
         def rows(leaf: Node) -> Tensor | None:
-            if leaf.op == GATHER:
+            if leaf.op == Op.GATHER:
                 side: int = leaf.detail
                 return block.nodes[side]
             return block.edges if leaf.per_edge else None
@@ -81,14 +70,14 @@ def in_blocks(
     """``reduce(root)`` into a side's nodes, or else ``evaluate(root)``."""
 
     def is_step(node: Node) -> bool:
-        if node.op == SOFTMAX and not (node.detail.side == into and context.is_wide(node)):
+        if node.op == Op.SOFTMAX and not (node.detail.side == into and context.is_wide(node)):
             return False
-        return node.per_edge and node.value is None and node.op != GATHER
+        return node.per_edge and node.value is None and node.op != Op.GATHER
 
     nodes = list(walk(root, is_step))
     steps, leaves = [x for x in nodes if is_step(x)], [x for x in nodes if not is_step(x)]
-    read = reader(root, partial(evaluate, context=context))
-    inputs = [read(leaf.operands[0] if leaf.op == GATHER else leaf) for leaf in leaves]
+    read = reader(root, lambda node: evaluate(node, context))
+    inputs = [read(leaf.operands[0] if leaf.op == Op.GATHER else leaf) for leaf in leaves]
     size = _CPU_BLOCK if context.graph.device.type == "cpu" else _GPU_BLOCK
     count = max(numbers_in(root, context) // size, _FEWEST_BLOCKS)
     blocks = context.graph.blocks(context.size(), into, 1 << (count - 1).bit_length())
@@ -102,22 +91,21 @@ def in_blocks(
 
 def _without_values(steps: list[Node], leaves: list[Node]) -> tuple[list[Node], list[Node]]:
     """Copies that hold no tensor, so that backward keeps only what it has saved."""
-    new = {
-        x: x if x.dtype is None else replace(x, operands=(), value=None, copy=None) for x in leaves
-    }
+    new = {x: replace(x, operands=(), value=None, copy=None) if x.dtype else x for x in leaves}
     for leaf in leaves:
-        new[leaf].detail = leaf.detail if leaf.op == GATHER else None
+        new[leaf].detail = leaf.detail if leaf.op == Op.GATHER else None
     for node in steps:
-        detail = SoftmaxOf(node.detail.side, None) if node.op == SOFTMAX else node.detail
+        detail = SoftmaxOf(node.detail.side, None) if node.op == Op.SOFTMAX else node.detail
         operands = tuple(new[x] for x in node.operands)
         new[node] = replace(node, operands=operands, detail=detail, value=None)
     return [new[x] for x in steps], [new[x] for x in leaves]
 
 
 def _leaf_on(leaf: Node, value: Any) -> Node:
-    if leaf.op == GATHER:
-        return gather(existing(CONSTANT, value), leaf.detail)
-    return leaf if leaf.dtype is None else existing(STORED if leaf.per_edge else CONSTANT, value)
+    if leaf.op == Op.GATHER:
+        return gather(existing(Op.CONSTANT, value), leaf.detail)
+    op = Op.STORED if leaf.per_edge else Op.CONSTANT
+    return leaf if leaf.dtype is None else existing(op, value)
 
 
 def _read(inputs: Sequence[Any], rows: Sequence[Tensor | None]) -> list[Any]:

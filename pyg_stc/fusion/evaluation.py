@@ -14,12 +14,10 @@ from pyg_stc.fusion.blocks import in_blocks, numbers_in
 from pyg_stc.fusion.context import TraceContext
 from pyg_stc.fusion.expression import (
     ELEMENTWISE,
-    GATHER,
-    REDUCE,
     RESHAPES,
-    SOFTMAX,
     VIEWS,
     Node,
+    Op,
     reader,
     walk,
     with_rows,
@@ -36,13 +34,13 @@ def evaluate(node: Node, context: TraceContext) -> Any:
     """The value, by way of no tensor of edges by channels unless it is one itself."""
     if node.value is not None:
         return node.to_keep(context.modes.grad)
-    if node.op == REDUCE:
+    if node.op == Op.REDUCE:
         node.value = _reduction(node, context)
         return node.value
     better = rewrite(node, context)
     value = _per_edge(better, context) if better.value is None else evaluate(better, context)
     value = cast(value, node.dtype)
-    if node.op not in VIEWS and node.op != GATHER:  # a view follows its base, and a gather is cheap
+    if node.op not in VIEWS and node.op != Op.GATHER:  # a view follows its base; a gather is cheap
         node.value = value
     return value
 
@@ -51,7 +49,7 @@ def replay(node: Node, context: TraceContext) -> Any:
     """The value as PyG computes it, but for the softmax."""
     if node.value is not None:
         return node.value
-    if node.op in (REDUCE, SOFTMAX):
+    if node.op in (Op.REDUCE, Op.SOFTMAX):
         return evaluate(node, context)
     value = apply(node, [replay(x, context) for x in node.operands], context)
     if node.op not in VIEWS:
@@ -61,13 +59,13 @@ def replay(node: Node, context: TraceContext) -> Any:
 
 def apply(node: Node, operands: list[Any], context: TraceContext) -> Tensor:
     """One operation in plain torch."""
-    if node.op == GATHER:
+    if node.op == Op.GATHER:
         table: Tensor = operands[0]
         return table.index_select(0, context.graph.edge_index[node.detail])
-    if node.op == SOFTMAX:
+    if node.op == Op.SOFTMAX:
         inc = context.incidence(node.detail.side)
         return cast(ops.scatter_softmax(operands[0], inc, 0, backend=context.backend), node.dtype)
-    if node.op == REDUCE:
+    if node.op == Op.REDUCE:
         how = node.detail
         sign, index = -1 if how.kind == "min" else 1, context.graph.edge_index[how.side]
         kind = SUM if how.kind == SUM else MAX
@@ -81,9 +79,9 @@ def _per_edge(node: Node, context: TraceContext) -> Tensor:
     operand = node.operands[0]
     if context.is_wide(node) and context.saves_memory and node.op not in VIEWS:
         context.stopped = context.stopped or f"{node.op} gives a tensor of edges by channels"
-    if node.op == GATHER:  # it copies the rows anyway
+    if node.op == Op.GATHER:  # it copies the rows anyway
         return apply(node, [_peek(operand, context)], context)
-    if node.op == SOFTMAX:
+    if node.op == Op.SOFTMAX:
         context.ran.append("scatter_softmax")
     elif node.op == "sum" and _sums_last_dimensions(node) and operand.value is None:
         if (dots := _generated(operand, HEAD, 1, context, node.width, node.dtype)) is not None:
@@ -91,7 +89,7 @@ def _per_edge(node: Node, context: TraceContext) -> Tensor:
     elif _reads_a_gather(node) and (out := _generated(node, EDGE, 1, context)) is not None:
         return out.view(-1, *node.shape)
     has_wide_steps = any(context.is_wide(x) and x.value is None for x in node.operands)
-    if has_wide_steps and node.op != SOFTMAX and context.uses_blocks:
+    if has_wide_steps and node.op != Op.SOFTMAX and context.uses_blocks:
         if _needs_blocks(node, context):
             return in_blocks(node, 1, context, evaluate)
         return _per_edge(node, context)
@@ -131,7 +129,7 @@ def _generated(
     node = _with_softmax_spelled_out(node, context) if context.uses_blocks else node
     if not node.dtype.is_floating_point or not to_formula.fits_a_kernel(node, context):
         return None
-    if not to_formula.has_steps(node) and node.op != GATHER:
+    if not to_formula.has_steps(node) and node.op != Op.GATHER:
         return None
     is_saved = node.requires_grad and (reduction == MAX or to_formula.has_steps(node))
     read = reader(node, partial(evaluate if is_saved else _peek, context=context))
@@ -157,8 +155,8 @@ def _launch(
 def _with_softmax_spelled_out(root: Node, context: TraceContext) -> Node:
     """A softmax for each channel is too large to store, but its two statistics are by node."""
     new: dict[Node, Node] = {}
-    for node in walk(root, lambda x: x.value is None and context.is_wide(x) and x.op != GATHER):
-        if node.op == SOFTMAX and node.value is None and context.is_wide(node):
+    for node in walk(root, lambda x: x.value is None and context.is_wide(x) and x.op != Op.GATHER):
+        if node.op == Op.SOFTMAX and node.value is None and context.is_wide(node):
             new[node] = rewrite(node.detail.spelled_out, context)
         elif new and any(x in new for x in node.operands):
             new[node] = node.on(*(new.get(x, x) for x in node.operands))
@@ -201,7 +199,7 @@ class _Reducer:
             out = _generated(node, kind, into, context, dtype=dtype)
         if out is not None:
             return out
-        if kind == SUM and node.op == GATHER and node.detail != into:  # without generated kernels
+        if kind == SUM and node.op == Op.GATHER and node.detail != into:  # no kernel is generated
             context.ran.append("spmm")
             table = cast(_peek(node.operands[0], context), dtype).reshape(-1, node.width)
             return ops.spmm(table, None, context.incidence(into), backend=context.backend)
@@ -241,7 +239,7 @@ class _Reducer:
 
 
 def _is_beyond_blocks(node: Node, into: int) -> bool:
-    return node.op == GATHER or (node.op == SOFTMAX and node.detail.side != into)
+    return node.op == Op.GATHER or (node.op == Op.SOFTMAX and node.detail.side != into)
 
 
 def _commutes_with_a_sum(node: Node) -> bool:
@@ -274,7 +272,7 @@ def _weighted_sum(
         while weight.op in RESHAPES and weight.value is None:
             weight = weight.operands[0]
         inc = context.incidence(into)
-        if weight.op == SOFTMAX and weight.value is None and weight.detail.side == into:
+        if weight.op == Op.SOFTMAX and weight.value is None and weight.detail.side == into:
             context.ran.append("attend")
             scores = _scores(weight.operands[0], into, heads, context)
             return ops.attend(table, inc=inc, **scores, backend=context.backend)

@@ -10,16 +10,21 @@ from torch import Tensor
 
 from pyg_stc.ops.formulas.functions import FUNCTIONS
 
-# With a row for each edge:
-STORED = "stored"  # a tensor that exists
-INDEX = "index"  # a row of edge_index; ``detail`` is which, and is called a side
-GATHER = "gather"  # the rows of its operand, a table, at one side's nodes; ``detail`` is the side
-SOFTMAX = "edge softmax"  # over the edges of each node; ``detail`` is a ``SoftmaxOf``
-# Without:
-CONSTANT = "constant"  # any other tensor that exists, or a number
-EDGE_INDEX = "edge_index"
-ZEROS = "zeros"  # what a scatter starts from
-REDUCE = "reduce"  # a row for each node, from its edges; ``detail`` is a ``Reduction``
+
+class Op:
+    """The operations that are not row-wise functions of their operands."""
+
+    # With a row for each edge:
+    STORED = "stored"  # a tensor that exists
+    INDEX = "index"  # a row of edge_index; ``detail`` is which, and is called a side
+    GATHER = "gather"  # the rows of its operand, a table, at one side's nodes, which is ``detail``
+    SOFTMAX = "edge softmax"  # over the edges of each node; ``detail`` is a ``SoftmaxOf``
+    # Without:
+    CONSTANT = "constant"  # any other tensor that exists, or a number
+    EDGE_INDEX = "edge_index"
+    ZEROS = "zeros"  # what a scatter starts from
+    REDUCE = "reduce"  # a row for each node, from its edges; ``detail`` is a ``Reduction``
+
 
 # Every other operation is row-wise: an edge's result depends on that edge's operands alone.
 RESHAPES = frozenset({"reshape", "contiguous"})
@@ -69,7 +74,7 @@ class Node:
     @property
     def is_lazy_gather(self) -> bool:
         """Whether it is a gather whose rows have not been copied onto the edges."""
-        return self.op == GATHER and self.value is None
+        return self.op == Op.GATHER and self.value is None
 
     def to_keep(self, for_backward: bool) -> Any:
         """The value, or for backward a copy of one that its owner may edit, as in ``x += out``."""
@@ -98,7 +103,7 @@ class SoftmaxOf:
 
 
 def existing(op: str, tensor: Tensor, detail: Any = None) -> Node:
-    per_edge = op != CONSTANT
+    per_edge = op != Op.CONSTANT
     shape = tuple(tensor.shape[1:] if per_edge else tensor.shape)
     return Node(
         op, shape, tensor.dtype, (), None, detail, tensor, per_edge,
@@ -114,13 +119,13 @@ def borrowed(op: str, tensor: Tensor) -> Node:
 
 
 def number(value: float) -> Node:
-    return Node(CONSTANT, (), None, value=value, per_edge=False)
+    return Node(Op.CONSTANT, (), None, value=value, per_edge=False)
 
 
 def gather(table: Node, side: int) -> Node:
     shape = table.shape[1:]
     facts = {"requires_grad": table.requires_grad, "depth": table.depth}
-    return Node(GATHER, shape, table.dtype, (table,), None, side, **facts)  # type: ignore[arg-type]
+    return Node(Op.GATHER, shape, table.dtype, (table,), None, side, **facts)  # type: ignore[arg-type]
 
 
 def row_wise(
@@ -178,4 +183,4 @@ def side_of(index: Node) -> int | None:
     """Which row of ``edge_index`` this is, reshaped or broadcast."""
     while index.op in ("reshape", "expand", "contiguous"):
         index = index.operands[0]
-    return index.detail if index.op == INDEX else None
+    return index.detail if index.op == Op.INDEX else None

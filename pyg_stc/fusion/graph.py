@@ -74,22 +74,17 @@ class TracedGraph:
         by_node, blocks = layout(self.incidence(counts, side))[0], []
         rows = by_node.row[:: -(-self.num_edges // count)]
         cuts = dict(torch.stack([by_node.ptr[rows], rows], 1).tolist())  # a first slot and its node
-        for (start, first), (stop, last) in pairwise(
-            [*cuts.items(), (self.num_edges, counts[side])]
-        ):
+        ends_of_blocks = [*cuts.items(), (self.num_edges, counts[side])]
+        for (start, first), (stop, last) in pairwise(ends_of_blocks):
             edges = by_node.entry[start:stop].long()
-            ends, nodes = (
-                self.edge_index.index_select(1, edges).long(),
-                list[Tensor | None]([None] * 2),
-            )
+            ends = self.edge_index.index_select(1, edges).long()
+            nodes: list[Tensor | None] = [None, None]
             ends[side] -= first
             nodes[side] = torch.arange(first, last, device=self.device)
             if self.can_read:
                 used, numbers = ends[1 - side].unique(return_inverse=True)
                 if 4 * len(used) < counts[1 - side]:  # or copying their rows is waste
                     nodes[1 - side], ends[1 - side] = used, numbers
-            sizes = [
-                n if used is None else len(used) for n, used in zip(counts, nodes, strict=True)
-            ]
+            sizes = [n if x is None else len(x) for n, x in zip(counts, nodes, strict=True)]
             blocks.append(Block(StoredGraph(ends), sizes, nodes, edges))
         return blocks

@@ -12,7 +12,7 @@ from torch_geometric.utils import scatter
 from pyg_stc.fusion.context import TraceContext
 from pyg_stc.fusion.evaluation import apply
 from pyg_stc.fusion.expression import Node, walk
-from pyg_stc.ops.custom_ops import gradients_of
+from pyg_stc.ops.operators.base import gradients_of
 from pyg_stc.ops.torch_internals import as_plain, with_autograd, without_data
 
 _PROPERTIES = "shape ndim dtype device layout is_cuda is_cpu is_meta is_mps is_sparse itemsize"
@@ -67,7 +67,8 @@ class Lazy(Tensor):
                 return False
             if func in _METADATA:
                 return func(*args, **(kwargs or {}))
-            return _first_lazy(args, kwargs).owner.call(func, args, kwargs or {})
+            first = args[0] if args and type(args[0]) is Lazy else lazies_in((args, kwargs))[0]
+            return first.owner.call(func, args, kwargs or {})
 
     @classmethod
     def __torch_dispatch__(  # type: ignore[override]
@@ -120,12 +121,10 @@ def numbers_of(lazy: Lazy) -> Tensor:
     return lazy.numbers
 
 
-def _first_lazy(args: Any, kwargs: dict[str, Any] | None) -> Lazy:
-    if args and type(args[0]) is Lazy:
-        return args[0]
+def lazies_in(item: Any) -> list[Lazy]:
     found: list[Lazy] = []
-    replace_lazy((args, kwargs), found.append)
-    return found[0]
+    replace_lazy(item, found.append)
+    return found
 
 
 def replace_lazy(item: Any, replacement: Callable[[Lazy], Any]) -> Any:
@@ -162,9 +161,7 @@ class _Link(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Any:
         root, leaves, context, values = ctx.arguments
-        values = [
-            x if leaf.copy is None else leaf.copy for leaf, x in zip(leaves, values, strict=True)
-        ]
+        values = [x.copy if x.copy is not None else y for x, y in zip(leaves, values, strict=True)]
 
         def formula(*inputs: Tensor) -> Tensor:
             known = dict(zip(leaves, inputs, strict=True))

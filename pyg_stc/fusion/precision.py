@@ -11,6 +11,7 @@ from torch import Tensor
 
 _SAMPLE = 512  # edges
 _TOLERATED = 8  # times the rounding of a typical edge; numbers around zero differ that much anyway
+_MARGIN = 16  # a wider type must leave room for a gradient, which sums the errors of all nodes
 
 
 @torch.no_grad()
@@ -34,6 +35,7 @@ def type_for_splitting(
     largest = torch.stack([end.double().abs() for x in rows for end in (x.amin(0), x.amax(0))])
     loss = float((largest / typical).max())
     for candidate in (torch.promote_types(dtype, torch.float32), torch.float64):
-        if loss * torch.finfo(candidate).eps <= _TOLERATED * torch.finfo(dtype).eps:
+        allowed = _TOLERATED if candidate == dtype else 1 / _MARGIN
+        if loss * torch.finfo(candidate).eps <= allowed * torch.finfo(dtype).eps:
             return candidate
     return None

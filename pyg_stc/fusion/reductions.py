@@ -5,10 +5,8 @@ from typing import Any
 
 from pyg_stc.fusion.context import TraceContext
 from pyg_stc.fusion.expression import (
-    GATHER,
-    REDUCE,
-    SOFTMAX,
     Node,
+    Op,
     Reduction,
     SoftmaxOf,
     existing,
@@ -44,7 +42,7 @@ def scatter(
     assert side is not None
     how = Reduction(kind, side, shape[0])
     return Node(
-        REDUCE, shape, values.dtype, (values,), None, how, per_edge=False,
+        Op.REDUCE, shape, values.dtype, (values,), None, how, per_edge=False,
         requires_grad=values.requires_grad, depth=values.depth,
     )  # fmt: skip
 
@@ -55,7 +53,7 @@ def may_be_in_a_softmax(node: Node) -> bool:
 
 
 def with_offset(node: Node, offset: Any) -> Node:
-    require(node.op == REDUCE and type(offset) is float and not node.detail.offset)
+    require(node.op == Op.REDUCE and type(offset) is float and not node.detail.offset)
     return replace(node, detail=replace(node.detail, offset=offset), value=None)
 
 
@@ -63,17 +61,16 @@ def with_count(table: Node, count: Any) -> Node:
     """A table with so many rows. Those that it gains or loses belong to no edge."""
     if table.shape[0] == count:
         return table
-    if table.op != REDUCE:
-        return replace(
-            existing(table.op, with_rows(table.value, count)), is_borrowed=table.is_borrowed
-        )
+    if table.op != Op.REDUCE:
+        resized = existing(table.op, with_rows(table.value, count))
+        return replace(resized, is_borrowed=table.is_borrowed)
     detail = replace(table.detail, count=count)
     return replace(table, shape=(count, *table.shape[1:]), detail=detail, value=None)
 
 
 def as_softmax(node: Node) -> Node:
     """``exp(x - peak) / total`` as one operation, and any other node as it is."""
-    if node.op != "div" or node.operands[1].op != GATHER:
+    if node.op != "div" or node.operands[1].op != Op.GATHER:
         return node
     shares, gathered = node.operands
     (total,) = gathered.operands
@@ -82,21 +79,21 @@ def as_softmax(node: Node) -> Node:
         return node
     if abs(total.detail.offset) > _LARGEST_OFFSET:
         return node
-    return replace(node, op=SOFTMAX, operands=(logit,), detail=SoftmaxOf(gathered.detail, node))
+    return replace(node, op=Op.SOFTMAX, operands=(logit,), detail=SoftmaxOf(gathered.detail, node))
 
 
 def _peak_of(node: Node) -> Node | None:
-    if node.op == REDUCE and node.detail.kind == "max" and node.operands[0].op == "detach":
+    if node.op == Op.REDUCE and node.detail.kind == "max" and node.operands[0].op == "detach":
         return node.operands[0].operands[0]
     return None
 
 
 def _total_of(node: Node) -> Node | None:
     """The logits, if this is the sum of ``exp(logits - their peak)``."""
-    if node.op != REDUCE or node.detail.kind != "sum" or node.operands[0].op != "exp":
+    if node.op != Op.REDUCE or node.detail.kind != "sum" or node.operands[0].op != "exp":
         return None
     (shifted,) = node.operands[0].operands
-    if shifted.op != "sub" or shifted.operands[1].op != GATHER:
+    if shifted.op != "sub" or shifted.operands[1].op != Op.GATHER:
         return None
     logit, gathered = shifted.operands
     (peak,) = gathered.operands

@@ -1,5 +1,6 @@
 """Moving work from the edges to the nodes, which are fewer, without losing precision."""
 
+from functools import partial, reduce
 from itertools import accumulate
 from typing import Any
 
@@ -8,18 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_stc.fusion.context import TraceContext
-from pyg_stc.fusion.expression import (
-    CONSTANT,
-    GATHER,
-    REDUCE,
-    SOFTMAX,
-    VIEWS,
-    Node,
-    existing,
-    gather,
-    row_wise,
-    walk,
-)
+from pyg_stc.fusion.expression import VIEWS, Node, Op, existing, gather, row_wise, walk
 from pyg_stc.fusion.precision import type_for_splitting
 from pyg_stc.ops.dtypes import cast, sum_type
 
@@ -33,7 +23,7 @@ def rewrite(root: Node, context: TraceContext) -> Node:
     done = context.rewritten
 
     def is_open(node: Node) -> bool:
-        return node not in done and node.value is None and node.op not in (GATHER, REDUCE)
+        return node not in done and node.value is None and node.op not in (Op.GATHER, Op.REDUCE)
 
     for node in walk(root, is_open):
         if is_open(node):
@@ -44,7 +34,7 @@ def rewrite(root: Node, context: TraceContext) -> Node:
 
 def _apply_rules(node: Node, context: TraceContext) -> Node:
     edgewise = [x for x in node.operands if x.per_edge]
-    if node.op == SOFTMAX or not edgewise:
+    if node.op == Op.SOFTMAX or not edgewise:
         return node
     if all(_is_gather(x) and x.detail == edgewise[0].detail for x in edgewise):
         return _on_nodes(node, context)
@@ -67,10 +57,8 @@ def _apply_rules(node: Node, context: TraceContext) -> Node:
     return node
 
 
-def _new(
-    context: TraceContext, op: str, function: Any, *operands: Node, detail: Any = None
-) -> Node:
-    node = row_wise(op, function, *operands, device=context.graph.device, detail=detail)
+def _new(context: TraceContext, op: str, function: Any, *of: Node, detail: Any = None) -> Node:
+    node = row_wise(op, function, *of, device=context.graph.device, detail=detail)
     return _apply_rules(node, context)
 
 
@@ -79,17 +67,14 @@ def _cat(*parts: Tensor) -> Tensor:
 
 
 def _is_gather(node: Node) -> bool:
-    return node.is_lazy_gather and node.operands[0].op == CONSTANT
+    return node.is_lazy_gather and node.operands[0].op == Op.CONSTANT
 
 
 def _is_pair(node: Node) -> bool:
     """Whether it is the sum or difference of a gather from each side."""
-    return (
-        node.op in ("add", "sub")
-        and node.value is None
-        and all(_is_gather(x) and x.shape == node.shape for x in node.operands)
-        and all(x.dtype.is_floating_point for x in node.operands)
-    )
+    is_lazy_sum = node.op in ("add", "sub") and node.value is None
+    fits = (_is_gather(x) and x.shape == node.shape for x in node.operands)
+    return is_lazy_sum and all(fits) and all(x.dtype.is_floating_point for x in node.operands)
 
 
 def _on_nodes(node: Node, context: TraceContext) -> Node:
@@ -97,31 +82,26 @@ def _on_nodes(node: Node, context: TraceContext) -> Node:
     first = next(x for x in node.operands if x.per_edge)
     if node.op in VIEWS:
         (table,) = first.operands
-        view = existing(CONSTANT, node.function(table.value), table.detail)
+        view = existing(Op.CONSTANT, node.function(table.value), table.detail)
         view.is_borrowed = table.is_borrowed
         return gather(view, first.detail)
-    # Without gradients, a function of floats can give a row that no edge reads any value.
-    is_safe = context.modes.grad or not all(
-        x.dtype.is_floating_point for x in node.operands if x.per_edge
-    )
-    table_of = _safe_table if is_safe else lambda x, _: x.operands[0].value
+    # Without gradients, a function of floats may give a row that no edge reads any value.
+    has_integers = any(x.per_edge and not x.dtype.is_floating_point for x in node.operands)
+    mark = _SAFE if context.modes.grad or has_integers else None
+    table_of = _safe_table if mark else lambda x, _: x.operands[0].value
     values = [table_of(x, context) if x.per_edge else x.value for x in node.operands]
-    return gather(
-        existing(CONSTANT, node.function(*values), _SAFE if is_safe else None), first.detail
-    )
+    return gather(existing(Op.CONSTANT, node.function(*values), mark), first.detail)
 
 
-def _safe_table(node: Node, context: TraceContext) -> Tensor:
+def _safe_table(node: Node, context: TraceContext) -> Any:
     """A row that no edge gathers may hold anything, and zero times an infinite slope is NaN."""
     (table,), side, graph = node.operands, node.detail, context.graph
-    unused = () if table.detail == _SAFE else graph.unused_nodes(context.size(), side)
-    if not len(unused):
+    if table.detail == _SAFE or not len(unused := graph.unused_nodes(context.size(), side)):
         return table.to_keep(context.modes.grad)
-    rows: Tensor = table.value
-    used = rows.detach().index_select(0, graph.edge_index[side, :1])
+    used = table.value.detach().index_select(0, graph.edge_index[side, :1])
     if unused.dtype == torch.bool:
-        return torch.where(unused.view(-1, *[1] * len(node.shape)), used, rows)
-    return rows.index_put((unused,), used)
+        return torch.where(unused.view(-1, *[1] * len(node.shape)), used, table.value)
+    return table.value.index_put((unused,), used)
 
 
 def _terms(pair: Node, context: TraceContext) -> list[Node]:
@@ -146,29 +126,18 @@ def _on_terms(
 ) -> list[Node]:
     """An additive operation on each gather, with its weight if it has one, and one bias in all."""
     # A weight is cast once, since its terms' gradients cancel as the terms do.
-    weights = {x: existing(CONSTANT, cast(x.value, dtype)) for _, *own in moved for x in own}
+    weights = {x: existing(Op.CONSTANT, cast(x.value, dtype)) for _, *own in moved for x in own}
     function = context.unrounded(F.linear if weights else node.function, dtype)
-    bias = node.operands[2:]
-    return [
-        _new(
-            context, node.op, function, term, *map(weights.__getitem__, own), *(() if at else bias)
-        )
-        for at, (term, *own) in enumerate(moved)
-    ]
+    operands = [[term, *map(weights.__getitem__, own)] for term, *own in moved]
+    operands[0] += node.operands[2:]
+    return [_new(context, node.op, function, *own) for own in operands]
 
 
 def _total(terms: list[Node], whole: Node, context: TraceContext) -> Node:
     """Their sum, which only at the end is rounded to the type of ``whole``."""
-    dtype, by_side = whole.dtype, dict[int, Node]()
-    for term in filter(_is_gather, terms):
-        other = by_side.get(term.detail)
-        by_side[term.detail] = (
-            term if other is None else _new(context, "add", torch.add, other, term)
-        )
-    total, *rest = [
-        *(by_side[x] for x in sorted(by_side)),
-        *(x for x in terms if not _is_gather(x)),
-    ]
+    dtype, add_up = whole.dtype, partial(_new, context, "add", torch.add)
+    sides = [[x for x in terms if _is_gather(x) and x.detail == side] for side in (0, 1)]
+    total, *rest = [reduce(add_up, x) for x in sides if x] + [x for x in terms if not _is_gather(x)]
     if not rest:
         return _new(context, "cast", lambda rows: cast(rows, dtype), total)
     for term in rest:
@@ -181,7 +150,7 @@ def _linear_by_part(node: Node, context: TraceContext) -> Node:
     """A linear layer on a concatenation is the sum of one on each part, with its own columns."""
     joined, weight = node.operands[:2]
     ends = list(accumulate(part.shape[-1] for part in joined.operands))
-    columns = [existing(CONSTANT, x) for x in weight.value.tensor_split(ends[:-1], -1)]
+    columns = [existing(Op.CONSTANT, x) for x in weight.value.tensor_split(ends[:-1], -1)]
     dtype, moved, rest = sum_type(node.dtype), list[tuple[Node, ...]](), []
     for part, own in zip(joined.operands, columns, strict=True):
         if _is_gather(part):
@@ -198,6 +167,6 @@ def _linear_by_part(node: Node, context: TraceContext) -> Node:
         parts, weights = zip(*rest, strict=True)
         rows = _new(context, "cat", _cat, *parts, detail=joined.detail) if rest[1:] else parts[0]
         linear = context.unrounded(F.linear, sum_type(node.dtype))
-        operands = rows, existing(CONSTANT, _cat(*weights))
+        operands = rows, existing(Op.CONSTANT, _cat(*weights))
         terms.append(row_wise("linear", linear, *operands, device=context.graph.device))
     return _total(terms, node, context)

@@ -104,7 +104,7 @@ def _is_too_small(
     if not (state.is_wrapped and is_index) or torch.compiler.is_compiling():
         return False
     edges, least = graph.shape[-1], route.least_on_cpu if graph.is_cpu else route.least_on_gpu
-    return edges < route.fewest_edges or edges * (width() + _EDGE_COST) < least
+    return bool(edges < route.fewest_edges or edges * (width() + _EDGE_COST) < least)
 
 
 def _watcher(route: Route, layer: MessagePassing) -> str:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from pyg_stc.fusion.context import TraceContext
 from pyg_stc.fusion.evaluation import apply, evaluate, replay
-from pyg_stc.fusion.expression import EDGE_INDEX, INDEX, STORED, VIEWS, ZEROS, Node, walk
+from pyg_stc.fusion.expression import VIEWS, Node, Op, walk
 from pyg_stc.fusion.lazy import Lazy, become, is_pending, numbers_of
 from pyg_stc.ops.torch_internals import saved_tensor_hooks
 
@@ -66,7 +66,7 @@ class LiveTensors:
                 return numbers_of(lazy) if type(lazy) is Lazy else lazy
         with self._as_at_the_start():
             result = self._share(lazy, replay if is_wide else evaluate)
-            if not is_wide and base.op not in (INDEX, EDGE_INDEX):
+            if not is_wide and base.op not in (Op.INDEX, Op.EDGE_INDEX):
                 base.value, base.is_borrowed = base.value.clone(), False
         for other in self.pending() if is_wide else []:
             if is_pending(other) and base in walk(other.node):
@@ -76,7 +76,7 @@ class LiveTensors:
     def settle_kept(self, lazy: Lazy, how: str) -> None:
         """For a layer that only holds it, so that the rest stays fused."""
         context, base = self._context, _base(lazy.node)
-        if context.is_wide(base) and base.op != STORED:
+        if context.is_wide(base) and base.op != Op.STORED:
             context.stopped = context.stopped or f"a tensor of edges by channels is {how}"
         with self._as_at_the_start():
             self._share(lazy, evaluate)
@@ -98,10 +98,10 @@ class LiveTensors:
     def _share(self, asking: Lazy, compute: Callable[[Node, TraceContext], Any]) -> Tensor:
         """Settle a tensor, its base and that one's other views on the same memory."""
         context, base = self._context, _base(asking.node)
-        if base.op == ZEROS:
+        if base.op == Op.ZEROS:
             base.value = torch.zeros(base.shape, dtype=base.dtype, device=context.graph.device)
         result: Tensor = compute(base, context) if base.value is None else base.value
-        base.value, base.detail = result, None if base.op == STORED else base.detail
+        base.value, base.detail = result, None if base.op == Op.STORED else base.detail
         context.rewritten.clear()
         for lazy in self.pending():
             if _base(node := lazy.node) is base:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pyg_stc.fusion.context import TraceContext
-from pyg_stc.fusion.expression import ELEMENTWISE, GATHER, RESHAPES, Node, walk
+from pyg_stc.fusion.expression import ELEMENTWISE, RESHAPES, Node, Op, walk
 from pyg_stc.ops.formulas.functions import COMPARISONS, FUNCTIONS
 from pyg_stc.ops.formulas.programs import EDGE, HEAD, NUMBER, SHARED, SOURCE, TARGET, Formula
 
@@ -22,12 +22,7 @@ def fits_a_kernel(root: Node, context: TraceContext) -> bool:
         if _is_step(node, root):
             if not all(_broadcasts(x, node, context) for x in node.operands):
                 return False
-        elif (
-            context.uses_blocks
-            and node.value is None
-            and node.op != GATHER
-            and context.is_wide(node)
-        ):
+        elif context.uses_blocks and context.is_wide(node) and not _is_given(node):
             return False
     return True
 
@@ -40,6 +35,10 @@ def is_per_head(shape: tuple[int, ...], full: tuple[int, ...]) -> bool:
     """Whether broadcasting to ``full`` repeats each number in place, as for a head's weight."""
     last = max((at + 1 for at, size in enumerate(shape) if size != 1), default=0)
     return shape[:last] == full[:last]
+
+
+def _is_given(node: Node) -> bool:
+    return node.value is not None or node.op == Op.GATHER
 
 
 def _is_step(node: Node, root: Node) -> bool:
@@ -56,12 +55,12 @@ def _compares_as_torch(node: Node) -> bool:
     """A kernel would round large integers, and does not round what it computes as torch does."""
     tensors = [x for x in node.operands if x.dtype is not None]
     is_threshold = len(tensors) == 1 and node.op not in ("eq", "ne")
-    are_given = all(x.value is not None or x.op == GATHER for x in tensors)
+    are_given = all(map(_is_given, tensors))
     return (is_threshold or are_given) and all(x.dtype.is_floating_point for x in tensors)
 
 
 def _broadcasts(operand: Node, node: Node, context: TraceContext) -> bool:
-    if not operand.per_edge or operand.width == node.width or operand.op == GATHER:
+    if not operand.per_edge or operand.width == node.width or operand.op == Op.GATHER:
         return True
     return is_per_head(operand.shape, node.shape) and not context.is_wide(operand)
 

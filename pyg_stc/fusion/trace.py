@@ -18,13 +18,8 @@ from pyg_stc.fusion import reductions
 from pyg_stc.fusion.context import TraceContext
 from pyg_stc.fusion.evaluation import evaluate, replay
 from pyg_stc.fusion.expression import (
-    CONSTANT,
-    EDGE_INDEX,
-    INDEX,
-    REDUCE,
-    STORED,
-    ZEROS,
     Node,
+    Op,
     UnsupportedError,
     ask_torch,
     borrowed,
@@ -34,7 +29,7 @@ from pyg_stc.fusion.expression import (
     side_of,
     with_rows,
 )
-from pyg_stc.fusion.lazy import Lazy, is_pending, numbers_of, replace_lazy
+from pyg_stc.fusion.lazy import Lazy, is_pending, lazies_in, numbers_of, replace_lazy
 from pyg_stc.fusion.recording import HANDLERS, functions_named, if_it_binds
 from pyg_stc.fusion.settling import LiveTensors
 from pyg_stc.ops.torch_internals import as_plain
@@ -45,9 +40,7 @@ _LOOK_UPS = frozenset(functions_named("index_select __getitem__"))
 # These need only the shape, dtype or device of a lazy argument: the first, or else the second.
 _FACTORIES = frozenset(functions_named("new_zeros new_ones new_full new_empty new_tensor"))
 _IMITATIONS = frozenset(functions_named("to type_as expand_as view_as reshape_as", [Tensor]))
-_IN_PLACE_OPERATORS = frozenset(
-    f"__{name}__" for name in ["setitem", "ior", "iand", "ixor", "imod"]
-)
+_IN_PLACE_OPERATORS = ("__setitem__", "__ior__", "__iand__", "__ixor__", "__imod__")
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 _LIBRARIES = tuple(str(Path(file).parent / "_")[:-1] for file in (torch.__file__, __file__))
 
@@ -66,21 +59,21 @@ class Trace:
     def follow_index(self, index: Tensor) -> Tensor:
         """``edge_index``, or an aggregation's ``index``, whose use is then recognised."""
         if index.dim() == 1:
-            return self._wrap(existing(INDEX, index, 1))
-        return self._wrap(Node(EDGE_INDEX, index.shape, index.dtype, value=index, per_edge=False))
+            return self._wrap(existing(Op.INDEX, index, 1))
+        whole = Node(Op.EDGE_INDEX, index.shape, index.dtype, value=index, per_edge=False)
+        return self._wrap(whole)
 
     def follow(self, argument: Any) -> Any:
         """A lazy tensor in place of one that has a row for each edge."""
         if not self._has_edge_rows(argument):
             return argument
-        node = borrowed(STORED, argument)
+        node = borrowed(Op.STORED, argument)
         self.context.widest = max(self.context.widest, node.width)
         return self._wrap(node)
 
     def finish(self, result: Any) -> None:
         """Give every lazy tensor that outlives the call its numbers."""
-        returned: list[Lazy] = []
-        replace_lazy(result, returned.append)
+        returned = lazies_in(result)
         with as_plain():
             for how, tensors in (("returned", returned), ("kept", self._live.pending())):
                 for lazy in tensors:
@@ -116,31 +109,31 @@ class Trace:
             require(argument.per_edge)
             return argument
         require(self._has_edge_rows(argument))
-        node = existing(STORED, argument)
+        node = existing(Op.STORED, argument)
         is_wide = self.context.is_wide(node)
         require(not (is_wide and self.context.stopped))
         if is_wide and isinstance(argument, torch.nn.Parameter):
-            return borrowed(STORED, argument)
-        return existing(STORED, argument.clone())
+            return borrowed(Op.STORED, argument)
+        return existing(Op.STORED, argument.clone())
 
     def constant(self, argument: Any) -> Node:
         if isinstance(argument, Node):  # a table with as many rows as there are edges
-            require(argument.op == STORED)
+            require(argument.op == Op.STORED)
             argument = argument.value
         require(type(argument) in _PLAIN_TYPES and argument.layout == torch.strided)
         require(argument.device == self.device or (argument.dim() == 0 and argument.is_cpu))
-        return existing(CONSTANT, argument.to(self.device, copy=True))
+        return existing(Op.CONSTANT, argument.to(self.device, copy=True))
 
     def gather(self, table: Any, side: int) -> Node:
         context = self.context
-        if isinstance(table, Node) and table.op == REDUCE:
+        if isinstance(table, Node) and table.op == Op.REDUCE:
             rows = table
         elif self._copies_tables or isinstance(table, Node):
             rows = self.constant(table)
         else:
             require(type(table) in _PLAIN_TYPES and table.layout == torch.strided)
             require(table.device == self.device)
-            rows = self._tables.setdefault(id(table), borrowed(CONSTANT, table))
+            rows = self._tables.setdefault(id(table), borrowed(Op.CONSTANT, table))
         require(rows.shape and rows.width and not rows.dtype.is_complex)
         require(context.takes_count(side, rows.shape[0]))
         node = gather(reductions.with_count(rows, context.counts[side]), side)
@@ -154,16 +147,12 @@ class Trace:
         if func in _FACTORIES:
             return self._new_tensor(func, first, args[1:], kwargs)
         if func in _IMITATIONS and type(first) is not Lazy:
-            return ask_torch(
-                func, *replace_lazy(args, _stand_in), **replace_lazy(kwargs, _stand_in)
-            )
+            args, kwargs = replace_lazy((args, kwargs), _stand_in)
+            return ask_torch(func, *args, **kwargs)
         require(func in HANDLERS and args)
         is_lazy = is_pending(first) and first.owner is self
-        if (
-            is_lazy
-            and not first.node.per_edge
-            and not (func in _LOOK_UPS and first.node.op == REDUCE)
-        ):
+        is_by_node = is_lazy and not first.node.per_edge
+        if is_by_node and not (func in _LOOK_UPS and first.node.op == Op.REDUCE):
             return if_it_binds(self._record_by_node, func, first.node, *args[1:], **kwargs)
         nodes = replace_lazy(args[1:], self._node_of)
         head = first.node if is_lazy else replace_lazy(first, self._node_of)
@@ -176,10 +165,10 @@ class Trace:
     def _record_by_node(self, func: Any, node: Node, argument: Any = 0) -> Any:
         if func in _ADDITIONS:
             return self._wrap(reductions.with_offset(node, argument))
-        require(node.op == EDGE_INDEX and type(argument) is int)
+        require(node.op == Op.EDGE_INDEX and type(argument) is int)
 
         def row(side: int) -> Tensor:
-            return self._wrap(existing(INDEX, node.value[side], side))
+            return self._wrap(existing(Op.INDEX, node.value[side], side))
 
         if func is Tensor.unbind and argument == 0:
             return row(0), row(1)
@@ -188,16 +177,14 @@ class Trace:
 
     def _new_tensor(self, func: Any, like: Lazy, args: Any, kwargs: dict[str, Any]) -> Any:
         """PyG scatters into new zeros, and counts edges by scattering new ones."""
-        rest: list[Lazy] = []
-        replace_lazy((args, kwargs), rest.append)
-        require(type(like) is Lazy and not rest)
+        require(type(like) is Lazy and not lazies_in((args, kwargs)))
         size = args[0] if len(args) == 1 and isinstance(args[0], (tuple, list)) else args
         if not kwargs and like.is_floating_point() and size and all(type(n) is int for n in size):
             if func is Tensor.new_zeros and min(size) >= 0:
-                return self._wrap(Node(ZEROS, tuple(size), like.dtype, per_edge=False))
+                return self._wrap(Node(Op.ZEROS, tuple(size), like.dtype, per_edge=False))
             if func is Tensor.new_ones and tuple(size) == (self.num_edges,):
                 ones = torch.ones(size, dtype=like.dtype, device=self.device)
-                return self._wrap(existing(STORED, ones, _ONES))
+                return self._wrap(existing(Op.STORED, ones, _ONES))
         return ask_torch(func, _stand_in(like), *args, **kwargs)
 
     def _record_scatter(
@@ -221,7 +208,7 @@ class Trace:
         for name, kept in list(self._attributes.items()):  # the result must depend on these
             if is_pending(kept) and kept.owner is self:
                 self._live.settle_kept(kept, f"kept as self.{name}")
-        if values.op == STORED and values.detail == _ONES and node.detail.kind == "sum":
+        if values.op == Op.STORED and values.detail == _ONES and node.detail.kind == "sum":
             degrees = context.graph.degrees(context.size(), node.detail.side)
             result = with_rows(degrees.to(node.dtype), node.detail.count)
         else:
@@ -264,7 +251,7 @@ class Trace:
         def numbers(lazy: Lazy) -> Tensor:
             if type(lazy) is not Lazy:  # settled along with an earlier argument
                 return lazy
-            is_index = lazy.node.op == EDGE_INDEX or side_of(lazy.node) is not None
+            is_index = lazy.node.op == Op.EDGE_INDEX or side_of(lazy.node) is not None
             if is_index and lazy.numbers is None and not (edits and lazy is args[0]):
                 index: Tensor = replay(lazy.node, lazy.owner.context)
                 inputs.append(index)
@@ -283,7 +270,7 @@ class Trace:
         memory = result.untyped_storage()
         if name == "__get__" or any(x.untyped_storage() is memory for x in inputs):
             return result
-        if self.context.is_wide(node := existing(STORED, result)):
+        if self.context.is_wide(node := existing(Op.STORED, result)):
             self.context.stop(cause)
         return self._wrap(node)
 
@@ -303,7 +290,7 @@ def _describe_call(func: Any) -> str:
 
 
 def _is_zeros(tensor: Any) -> bool:
-    return is_pending(tensor) and tensor.node.op == ZEROS
+    return is_pending(tensor) and tensor.node.op == Op.ZEROS
 
 
 def _stand_in(lazy: Lazy) -> Tensor:

@@ -93,7 +93,5 @@ def fusable_modules(model: torch.nn.Module) -> dict[str, torch.nn.Module]:
 
 
 def _has_softmax(aggregation: Aggregation) -> bool:
-    codes = [
-        getattr(vars(base).get("forward"), "__code__", None) for base in type(aggregation).mro()
-    ]
+    codes = [getattr(vars(x).get("forward"), "__code__", None) for x in type(aggregation).mro()]
     return any(code is not None and softmax.__name__ in code.co_names for code in codes)

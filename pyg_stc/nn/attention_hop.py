@@ -65,9 +65,8 @@ class AttentionHop(WeightedSum, ExplainedOnHypergraph):
             raise ValueError(f"scoring={scoring!r} is unknown. Use one of {SCORINGS}.")
         if heads < 1 or out_channels < 1:
             raise ValueError(f"heads={heads} and out_channels={out_channels} must be 1 or more.")
-        source_channels, target_channels = (
-            (in_channels, in_channels) if isinstance(in_channels, int) else in_channels
-        )
+        pair = (in_channels, in_channels) if isinstance(in_channels, int) else in_channels
+        source_channels, target_channels = pair
         width = heads * out_channels
         if not project and source_channels not in (width, -1):
             raise ValueError(

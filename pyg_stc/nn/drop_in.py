@@ -6,7 +6,6 @@ import torch
 import torch.nn.functional as F
 import torch_geometric
 from torch import Tensor
-from torch_geometric import EdgeIndex
 from torch_geometric.nn import MessagePassing, SumAggregation
 from torch_geometric.utils import add_self_loops, remove_self_loops, scatter
 
@@ -22,8 +21,7 @@ from pyg_stc.ops.torch_internals import has_hooks
 
 Features = Tensor | tuple[Tensor, Tensor | None]
 Output = Tensor | tuple[Tensor, Any]
-# Before PyG 2.8, GATConv and GATv2Conv return the weights for return_attention_weights=False too.
-FALSE_RETURNS_WEIGHTS = torch_geometric.__version__.startswith("2.7.")
+_IS_PYG_2_7 = torch_geometric.__version__.startswith("2.7.")
 _GENERATED_METHODS = ("propagate", "edge_updater")
 
 
@@ -69,9 +67,8 @@ class DropIn(HasBackend, MessagePassing):  # type: ignore[misc]
             if not is_usual or (self.flow != "source_to_target" and size[0] != size[1]):
                 return "the hand-written kernels do not take these arguments"
             is_sum = type(self.aggr_module) is SumAggregation and not has_hooks(self.aggr_module)
-            return (
-                "" if is_sum and self._runs_pyg_methods() else "its methods or aggr are not PyG's"
-            )
+            is_as_in_pyg = is_sum and self._runs_pyg_methods()
+            return "" if is_as_in_pyg else "its methods or aggr are not PyG's"
 
         width: int = self.heads * self.out_channels
         return route.takes(route.DROP_IN, self, entries, lambda: width, misfit)
@@ -110,6 +107,29 @@ class DropIn(HasBackend, MessagePassing):  # type: ignore[misc]
         with route.reporting(self):
             return attend(value, source, inc, **scores, dropout=rate, backend=self.backend)
 
+    def _wants_weights(self, flag: bool | None) -> bool:
+        """Before PyG 2.8, GATConv and GATv2Conv return their weights for ``False`` too."""
+        return bool(flag) or (_IS_PYG_2_7 and flag is not None)
+
+    def _sum_by_logit(
+        self, value: Tensor, logit: Tensor, inc: Incidence, wants_weights: bool
+    ) -> tuple[Tensor, Any]:
+        """The sum under the softmax, and if they are wanted its weights after dropout."""
+        if not wants_weights:
+            return self._attend(value, None, inc, edge_score=logit), None
+        weight = self._weigh(logit, inc)[1]
+        return self._sum(value, weight, inc), weight
+
+    def _finish(
+        self, out: Tensor, x_target: Any, edge_index: Any, weight: Any, like: Tensor
+    ) -> Output:
+        """Join the heads, and add the residual and the bias. ``like`` is one of the weights."""
+        out = self._join_heads(out, like.dtype)
+        if self.res is not None and x_target is not None:
+            out = out + self.res(x_target)
+        out = out if self.bias is None else out + self.bias
+        return out if weight is None else (out, (for_pyg(edge_index), weight.to(like.dtype)))
+
     def _join_heads(self, out: Tensor, dtype: torch.dtype) -> Tensor:
         """Under autocast, PyG's result takes the wider ``dtype`` of its weights."""
         out = cast(out, torch.promote_types(out.dtype, dtype))
@@ -122,14 +142,6 @@ def _is_index(entries: object) -> bool:
 
 def for_pyg(entries: Any) -> Any:
     return entries.edge_index if isinstance(entries, Incidence) else entries
-
-
-def stated_size(entries: object) -> tuple[int | None, int | None]:
-    if isinstance(entries, Incidence):
-        return entries.size
-    if isinstance(entries, EdgeIndex):
-        return entries.num_rows, entries.num_cols
-    return None, None
 
 
 def has_row_per_edge(edge_attr: Tensor | None, entries: Any) -> bool:

@@ -4,18 +4,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch_geometric import EdgeIndex
 from torch_geometric import nn as pyg
 
-from pyg_stc.nn.drop_in import (
-    FALSE_RETURNS_WEIGHTS,
-    DropIn,
-    Features,
-    Output,
-    for_pyg,
-    has_row_per_edge,
-    stated_size,
-    with_self_loops,
-)
+from pyg_stc.nn.drop_in import DropIn, Features, Output, for_pyg, has_row_per_edge, with_self_loops
 from pyg_stc.nn.row_scores import head_scores
 from pyg_stc.ops import Incidence
 from pyg_stc.ops.scores import additive_scores
@@ -56,9 +48,7 @@ class GATConv(DropIn, pyg.GATConv):  # type: ignore[misc]
             arguments = (for_pyg(edge_index), edge_attr, size, return_attention_weights)
             result: Output = super().forward(x, *arguments)
             return result
-        wants_weights = return_attention_weights or (
-            FALSE_RETURNS_WEIGHTS and return_attention_weights is not None
-        )
+        wants_weights = self._wants_weights(return_attention_weights)
         inc = self._incidence(edge_index, counts, self.add_self_loops)
         edge_attr = None if self.lin_edge is None else edge_attr
         if self.add_self_loops and (wants_weights or edge_attr is not None):
@@ -68,24 +58,24 @@ class GATConv(DropIn, pyg.GATConv):  # type: ignore[misc]
         slope = self.negative_slope
         if edge_attr is None and not wants_weights:
             out = self._attend(value, source, inc, target_score=target, negative_slope=slope)
-            return self._finish(out, x_dst)
+            return self._finish(out, x_dst, edge_index, None, self.att_src)
         edge = None if edge_attr is None else self._edge_scores(edge_attr)
         logit = additive_scores(source, target, edge, inc, slope, self.backend)
-        if not wants_weights:
-            return self._finish(self._attend(value, None, inc, edge_score=logit), x_dst)
-        _, weight = self._weigh(logit, inc)
-        out = self._finish(self._sum(value, weight, inc), x_dst)
-        return out, (for_pyg(edge_index), weight.to(self.att_src.dtype))
+        out, weight = self._sum_by_logit(value, logit, inc, wants_weights)
+        return self._finish(out, x_dst, edge_index, weight, self.att_src)
 
     def _count_nodes(
         self, x_src: Tensor, x_dst: Tensor | None, edge_index: Any, size: Any
     ) -> tuple[int, int] | None:
         """The nodes on both sides, or ``None`` if only PyG can make sense of the arguments."""
+        targets = None if size is None else size[1]
         if x_dst is not None:
-            counts = (x_src.size(0), x_dst.size(0))
-        else:
-            stated = stated_size(edge_index)[1] if size is None else size[1]
-            counts = (x_src.size(0), x_src.size(0) if stated is None else stated)
+            targets = x_dst.size(0)
+        elif size is None and isinstance(edge_index, Incidence):
+            targets = edge_index.num_targets
+        elif size is None and isinstance(edge_index, EdgeIndex):
+            targets = edge_index.num_cols
+        counts = (x_src.size(0), x_src.size(0) if targets is None else targets)
         return counts if size is None or tuple(size) == counts else None
 
     def _project(
@@ -114,9 +104,3 @@ class GATConv(DropIn, pyg.GATConv):  # type: ignore[misc]
         projected = lin(basis).view(-1, self.heads, self.out_channels)
         scores: Tensor = edge_attr @ (projected * self.att_edge).sum(dim=-1)
         return scores
-
-    def _finish(self, out: Tensor, x_dst: Tensor | None) -> Tensor:
-        out = self._join_heads(out, self.att_src.dtype)
-        if self.res is not None and x_dst is not None:
-            out = out + self.res(x_dst)
-        return out if self.bias is None else out + self.bias

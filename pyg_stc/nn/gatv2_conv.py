@@ -6,15 +6,7 @@ from torch import Tensor
 from torch_geometric import nn as pyg
 
 from pyg_stc.fusion.route import reporting
-from pyg_stc.nn.drop_in import (
-    FALSE_RETURNS_WEIGHTS,
-    DropIn,
-    Features,
-    Output,
-    for_pyg,
-    has_row_per_edge,
-    with_self_loops,
-)
+from pyg_stc.nn.drop_in import DropIn, Features, Output, for_pyg, has_row_per_edge, with_self_loops
 from pyg_stc.ops import gatv2_scores
 
 
@@ -49,9 +41,7 @@ class GATv2Conv(DropIn, pyg.GATv2Conv):  # type: ignore[misc]
             arguments = (for_pyg(edge_index), edge_attr, return_attention_weights)
             result: Output = super().forward(x, *arguments)
             return result
-        wants_weights = return_attention_weights or (
-            FALSE_RETURNS_WEIGHTS and return_attention_weights is not None
-        )
+        wants_weights = self._wants_weights(return_attention_weights)
         shape = (-1, self.heads, self.out_channels)
         inc = self._incidence(edge_index, counts, self.add_self_loops)
         if self.add_self_loops and (wants_weights or edge_attr is not None):
@@ -69,15 +59,5 @@ class GATv2Conv(DropIn, pyg.GATv2Conv):  # type: ignore[misc]
             logit = gatv2_scores(
                 source, target, att, inc, edge=edge, negative_slope=slope, backend=backend
             )
-        if wants_weights:
-            _, weight = self._weigh(logit, inc)
-            out = self._sum(source, weight, inc)
-        else:
-            out = self._attend(source, None, inc, edge_score=logit)
-
-        out = self._join_heads(out, att.dtype)
-        if self.res is not None:
-            out = out + self.res(x_r)
-        if self.bias is not None:
-            out = out + self.bias
-        return (out, (for_pyg(edge_index), weight.to(att.dtype))) if wants_weights else out
+        out, weight = self._sum_by_logit(source, logit, inc, wants_weights)
+        return self._finish(out, x_r, edge_index, weight, att)

@@ -74,10 +74,7 @@ class HypergraphConv(DropIn, pyg.HypergraphConv):  # type: ignore[misc]
 
     def _attention(self, nodes: Tensor, hyperedges: Tensor, inc: Incidence) -> Tensor:
         for_nodes, for_hyperedges = self.att.chunk(2, dim=-1)
-        (source,), (target,) = (
-            head_scores(nodes, for_nodes),
-            head_scores(hyperedges, for_hyperedges),
-        )
+        source, target = *head_scores(nodes, for_nodes), *head_scores(hyperedges, for_hyperedges)
         logit = additive_scores(source, target, None, inc, self.negative_slope, self.backend)
         return self._weigh(logit, inc if self.attention_mode == "node" else inc.t())[1]
 

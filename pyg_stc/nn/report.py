@@ -63,9 +63,8 @@ def _outcomes(layer: torch.nn.Module) -> list[Outcome]:
         return _outcomes(layer.node_attention) + _outcomes(layer.hyperedge_attention)
     if not (is_wrapped(layer) or isinstance(layer, HasBackend)):
         is_given = ATTRIBUTE in vars(layer)
-        return [
-            Outcome(UNSUPPORTED_TORCH if is_given else "accelerate has not been given this layer")
-        ]
+        reason = UNSUPPORTED_TORCH if is_given else "accelerate has not been given this layer"
+        return [Outcome(reason)]
     state = state_of(layer)
     silence = "its forward did not call propagate" if state.calls else "it has not been called"
     return [*state.outcomes] or [Outcome(silence)]

@@ -1,6 +1,7 @@
 """Choosing a back end."""
 
 from importlib.util import find_spec
+from typing import Any
 
 import torch
 
@@ -55,9 +56,8 @@ def resolve_backend(
             "build for your torch, as docs/kernels.md describes, or use backend=None."
         )
     chosen = (backend or _preferred(device)) if is_supported() else "torch"
-    if chosen in FUSED_BACKENDS and not _works(
-        chosen, str(device), kernel, dtype, torch.is_grad_enabled(), backend is None
-    ):
+    use = (kernel, dtype, torch.is_grad_enabled())
+    if chosen in FUSED_BACKENDS and not _works(chosen, str(device), backend is None, *use):
         return "torch"
     return "torch" if is_transformed() else chosen
 
@@ -69,16 +69,9 @@ def _preferred(device: torch.device) -> str:
 
 
 @constant_when_compiled
-def _works(
-    backend: str,
-    device: str,
-    kernel: str | MakeCase,
-    dtype: torch.dtype,
-    backward: bool,
-    may_fall_back: bool,
-) -> bool:
-    """Check a kernel on its first use."""
-    key = (backend, device, (kernel, dtype, backward))
+def _works(backend: str, device: str, may_fall_back: bool, *use: Any) -> bool:
+    """Check a kernel on its first use with a dtype, and with or without a backward pass."""
+    key, (kernel, dtype, backward) = (backend, device, use), use
     if key not in faults.known:
         case = CASES[kernel] if isinstance(kernel, str) else kernel
         faults.known[key] = find_fault(case, backend, torch.device(device), dtype, backward)

@@ -4,13 +4,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pyg_stc.ops.kernels import Tensors
 from pyg_stc.ops.segments import Segments
 
 _BLOCK = 1 << 22  # gathered numbers held at a time
 _RUN = 4096  # entries summed one by one; over more, rounding would add up
 
 
-def spmm(value: Tensor, weight: Tensor, segments: Segments) -> Tensor:
+def spmm(value: Tensor, weight: Tensor, segments: Segments, row_value: Tensor | None) -> Tensors:
     heads, channels = value.shape[1:-1].numel(), value.size(-1)
     values = value.reshape(len(value), heads, channels).to(weight.dtype)
     weights = weight.reshape(len(weight), heads).index_select(0, segments.entry)
@@ -21,18 +22,15 @@ def spmm(value: Tensor, weight: Tensor, segments: Segments) -> Tensor:
         for slots in _blocks(segments, heads * channels):
             messages = values.index_select(0, segments.neighbor[slots]) * weights[slots, :, None]
             out.index_add_(0, segments.row[slots], messages)
-    return value.new_empty(len(out), *value.shape[1:]).copy_(out.view(len(out), *value.shape[1:]))
-
-
-def spmm_with_dots(
-    value: Tensor, weight: Tensor, row_value: Tensor, segments: Segments
-) -> tuple[Tensor, Tensor]:
+    out = value.new_empty(len(out), *value.shape[1:]).copy_(out.view(len(out), *value.shape[1:]))
+    if row_value is None:
+        return out, None
     dots = torch.empty_like(weight)
     for slots in _blocks(segments, value.shape[1:].numel()):
         neighbor, row, entry = segments.table[:, slots]
         gathered = value.index_select(0, neighbor).to(weight.dtype)
         dots[entry] = (gathered * row_value.index_select(0, row)).sum(-1)
-    return spmm(value, weight, segments), dots
+    return out, dots
 
 
 def _sum_bags(values: Tensor, weights: Tensor, segments: Segments) -> Tensor:

@@ -3,7 +3,7 @@
 import threading
 import warnings
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -11,6 +11,7 @@ from torch import Tensor
 from pyg_stc.ops.segments import OutOfRangeError
 from pyg_stc.ops.torch_internals import with_autograd
 
+T = TypeVar("T")
 _REMEDIES = {
     "numba": "Upgrade pyg_stc, or install other versions of numba and torch.",
     "triton": "Triton needs a supported GPU, a C compiler and Python's headers.",
@@ -50,8 +51,8 @@ def announce(backend: str, device: str, fault: str, may_fall_back: bool) -> None
 
 
 def kernel_or_plain(
-    name: Hashable, settings: Any, like: Tensor, kernel: Callable[[], Any], plain: Callable[[], Any]
-) -> Any:
+    name: Hashable, settings: Any, like: Tensor, kernel: Callable[[], T], plain: Callable[[], T]
+) -> T:
     """``kernel()``, or ``plain()`` once it has failed for rows of the type and shape of ``like``.
 
     A kernel is compiled for each size, so it can fail although it passed its check. A forward and

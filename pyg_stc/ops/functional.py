@@ -1,6 +1,6 @@
 """The public operations over an ``Incidence``: they check arguments and pick a back end."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -12,10 +12,11 @@ from pyg_stc.ops.dropout import draw_seed, factors
 from pyg_stc.ops.dtypes import cast, sum_type
 from pyg_stc.ops.faults import note_unfused
 from pyg_stc.ops.incidence import Incidence, checked, layout
-from pyg_stc.ops.kernels import WIDEST_ON_GPU, Attend, Softmax, Spmm
-from pyg_stc.ops.operators import attend as attend_operator
-from pyg_stc.ops.operators import softmax as softmax_operator
-from pyg_stc.ops.operators import spmm as spmm_operator
+from pyg_stc.ops.kernels import WIDEST_ON_GPU, Attend, Softmax, Spmm, Tensors
+from pyg_stc.ops.operators.attend import attend as attend_operator
+from pyg_stc.ops.operators.attend import score_operands
+from pyg_stc.ops.operators.softmax import softmax as softmax_operator
+from pyg_stc.ops.operators.spmm import spmm as spmm_operator
 from pyg_stc.ops.scores import additive_scores
 from pyg_stc.ops.torch_internals import is_transformed
 
@@ -55,14 +56,12 @@ def attend(
         ``[T, C]`` or ``[T, H, C]``, with the dtype of ``value``.
     """
     given, sides = (source_score, target_score, edge_score), layout(checked(inc))
-    check_operands(attend_operator.operands(value, *given, None, *sides), inc.device)
+    check_operands(attend_operator.operands((value, *given), *sides), inc.device)
     negative_slope, dropout = fixed(negative_slope, "negative_slope"), fixed(dropout, "dropout")
     if not 0.0 <= dropout <= 1.0:
         raise ValueError(f"dropout={dropout} is not a probability. Use a value from 0 to 1.")
-    chosen, dtype = (
-        resolve_backend(backend, inc.device, "attend", value.dtype),
-        sum_type(value.dtype),
-    )
+    chosen = resolve_backend(backend, inc.device, "attend", value.dtype)
+    dtype = sum_type(value.dtype)
     scores = [None if score is None else cast(score, dtype) for score in given]
     seed = draw_seed(inc.device) if dropout > 0.0 else None
     if chosen not in FUSED_BACKENDS:
@@ -73,7 +72,7 @@ def attend(
     learned = [x is not None and x.requires_grad and torch.is_grad_enabled() for x in scores]
     settings = Attend(chosen, backend is None, negative_slope, dropout, any(learned), learned[1])
     arguments = (*scores, seed, *sides, settings)
-    return _in_slices(lambda part: attend_operator.attend(part, *arguments)[0], value, chosen)
+    return _in_slices(lambda part: attend_operator(part, *arguments), value, chosen)
 
 
 def attention_weights(
@@ -96,7 +95,7 @@ def attention_weights(
     dtype = given[0].dtype if given else torch.get_default_dtype()
     for score in given[1:]:
         dtype = torch.promote_types(dtype, score.dtype)
-    check_operands(attend_operator.score_operands(scores, heads, *layout(checked(inc))), inc.device)
+    check_operands(score_operands(scores, heads, *layout(checked(inc))), inc.device)
     chosen = resolve_backend(backend, inc.device, "softmax", sum_type(dtype))
     widened = [None if score is None else cast(score, sum_type(dtype)) for score in scores]
     settings = Softmax(chosen, backend is None)
@@ -117,11 +116,9 @@ def spmm(
     Returns:
         ``[T, C]`` or ``[T, H, C]``, with the dtype of ``value``.
     """
-    check_operands(spmm_operator.operands(value, weight, *layout(checked(inc))), inc.device)
-    chosen, dtype = (
-        resolve_backend(backend, inc.device, "spmm", value.dtype),
-        sum_type(value.dtype),
-    )
+    check_operands(spmm_operator.operands((value, weight), *layout(checked(inc))), inc.device)
+    chosen = resolve_backend(backend, inc.device, "spmm", value.dtype)
+    dtype = sum_type(value.dtype)
     if weight is None:
         weight = value.new_ones(inc.num_entries, *value.shape[1:-1], dtype=dtype)
     settings = Spmm(chosen, backend is None and chosen in FUSED_BACKENDS)
@@ -129,7 +126,7 @@ def spmm(
 
 
 def _softmax(
-    scores: Sequence[Tensor | None],
+    scores: Tensors,
     inc: Incidence,
     heads: torch.Size,
     dtype: torch.dtype,
@@ -149,8 +146,7 @@ def _softmax(
 def softmax_by_target(logit: Tensor, inc: Incidence, settings: Softmax) -> Tensor:
     if settings.backend not in FUSED_BACKENDS:
         return unfused_softmax(logit, inc.edge_index[1], inc.num_targets, settings)
-    weight: Tensor = softmax_operator.softmax(logit, layout(inc)[0], settings)
-    return weight
+    return softmax_operator(logit, layout(inc)[0], settings)
 
 
 def unfused_softmax(logit: Tensor, group: Tensor, num_groups: int, settings: Softmax) -> Tensor:
@@ -172,7 +168,7 @@ def _weighted_sum(value: Tensor, weight: Tensor, inc: Incidence, settings: Spmm)
     if is_transformed():
         return plain.spmm(value, weight, inc.edge_index, inc.num_targets)
     arguments = (weight, *layout(inc), settings)
-    return _in_slices(lambda part: spmm_operator.spmm(part, *arguments), value, settings.backend)
+    return _in_slices(lambda part: spmm_operator(part, *arguments), value, settings.backend)
 
 
 def _in_slices(function: Callable[[Tensor], Tensor], value: Tensor, backend: str) -> Tensor:

@@ -1,6 +1,6 @@
 """Generated kernels: a formula over edges as a function, whose backward pass computes it again."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,13 +11,13 @@ from torch import Tensor
 from pyg_stc.ops import plain
 from pyg_stc.ops.backends import FUSED_BACKENDS, resolve_backend
 from pyg_stc.ops.checks import check_operands
-from pyg_stc.ops.custom_ops import gradients_of
 from pyg_stc.ops.dtypes import cast, sum_type
 from pyg_stc.ops.faults import kernel_or_plain
 from pyg_stc.ops.formulas import programs
 from pyg_stc.ops.formulas.functions import FUNCTIONS
 from pyg_stc.ops.formulas.programs import EDGE, HEAD, MAX, NUMBER, SHARED, SOURCE, SUM, TARGET
-from pyg_stc.ops.kernels import kernels
+from pyg_stc.ops.kernels import Tensors, kernels
+from pyg_stc.ops.operators.base import gradients_of
 from pyg_stc.ops.segments import Segments
 from pyg_stc.ops.self_check import Case
 from pyg_stc.ops.torch_internals import needs_plain_backward
@@ -45,7 +45,7 @@ class Launch(NamedTuple):
         return self.formula.heads * (1 if place == HEAD else self.formula.channels)
 
 
-def backend_for(launch: Launch, inputs: Sequence[Any], backend: str | None) -> str | None:
+def backend_for(launch: Launch, inputs: Tensors, backend: str | None) -> str | None:
     """The back end that can generate this formula's kernels, if there is one."""
     kinds = tuple(x.dtype if isinstance(x, Tensor) else None for x in inputs)
     device = launch.by_target.ptr.device
@@ -93,13 +93,13 @@ def _or_plain(launch: Launch, kernel: Any, by_torch: Any) -> Any:
     return kernel_or_plain(launch.formula, launch, launch.by_target.ptr, kernel, by_torch)
 
 
-def _compute_type(launch: Launch, inputs: Sequence[Any]) -> torch.dtype:
+def _compute_type(launch: Launch, inputs: Tensors) -> torch.dtype:
     is_double = any(isinstance(x, Tensor) and x.dtype == torch.float64 for x in inputs)
     return torch.float64 if is_double else sum_type(launch.dtype)
 
 
 def _run_pass(
-    launch: Launch, program: programs.Program, inputs: Sequence[Any], dtypes: Sequence[torch.dtype]
+    launch: Launch, program: programs.Program, inputs: Tensors, dtypes: Sequence[torch.dtype]
 ) -> list[Tensor]:
     segments = launch.by_source if program.by_source else launch.by_target
     shapes = [
@@ -107,14 +107,15 @@ def _run_pass(
         for _, kind in program.outputs
     ]
     outputs, compute = list(zip(shapes, dtypes, strict=True)), _compute_type(launch, inputs)
-    return kernels(launch.backend).run_program(program, segments, inputs, outputs, compute)
+    run: Callable[..., list[Tensor]] = kernels(launch.backend).run_program
+    return run(program, segments, inputs, outputs, compute)
 
 
 class _Generated(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, launch: Launch, wanted: tuple[int, ...], *inputs: Any) -> Tensor:
         formula, exact = launch.formula, _compute_type(launch, inputs)
-        is_max = formula.reduction == MAX  # backward compares with the unrounded maximum
+        is_max, ctx.exact = formula.reduction == MAX, exact  # backward needs the exact maximum
         program, ctx.with_slopes = programs.forward(formula, wanted)
         dtypes = [exact if is_max else launch.dtype, *[exact] * len(ctx.with_slopes)]
         out, *slopes = _run_pass(launch, program, inputs, dtypes)
@@ -138,8 +139,8 @@ class _Generated(torch.autograd.Function):
         def by_autograd() -> list[Tensor | None]:
             if inputs[0] is None:
                 shape = (launch.rows(places[0]), launch.columns(places[0]))
-                inputs[0] = torch.zeros(shape, dtype=ctx.dtypes[0], device=grad.device)
-                inputs[0].requires_grad_()
+                like = {"dtype": ctx.dtypes[0], "device": grad.device}
+                inputs[0] = torch.zeros(shape, **like, requires_grad=True)
             return gradients_of(partial(in_torch, launch._replace(dtype=grad.dtype)), inputs, grad)
 
         def by_kernels(grad: Tensor) -> list[Tensor | None]:
@@ -150,10 +151,7 @@ class _Generated(torch.autograd.Function):
                 grad = torch.div(grad, ties.add_(peak == 0), out=ties)
             grads = {at: grad * slope for at, slope in zip(ctx.with_slopes, slopes, strict=True)}
             for program, served in programs.backward(launch.formula, ctx.others):
-                kinds = [
-                    sum_type(ctx.dtypes[x]) if places[x] == SHARED else ctx.dtypes[x]
-                    for x in served
-                ]
+                kinds = [ctx.exact if places[x] == SHARED else ctx.dtypes[x] for x in served]
                 results = _run_pass(launch, program, [*inputs, grad, peak], kinds)
                 grads.update(zip(served, results, strict=True))
             grads = {at: x.sum(0, True) if places[at] == SHARED else x for at, x in grads.items()}
@@ -174,25 +172,16 @@ class _SelfCheck:
     def __call__(
         self, backend: str, dtype: torch.dtype, by_target: Segments, by_source: Segments
     ) -> Case:
-        launch, places = (
-            Launch(self.formula, by_target, by_source, dtype, backend),
-            self.formula.places,
-        )
+        launch = Launch(self.formula, by_target, by_source, dtype, backend)
+        places, exact = self.formula.places, launch._replace(dtype=sum_type(dtype))
 
         def with_numbers(tensors: Sequence[Tensor]) -> list[Any]:
-            rest, count = iter(tensors), len(places)
-            return [
-                (1 + at / count) / 4 if x == NUMBER else next(rest) for at, x in enumerate(places)
-            ]
+            rest, numbers = iter(tensors), [(1 + at / len(places)) / 4 for at in range(len(places))]
+            return [n if x == NUMBER else next(rest) for n, x in zip(numbers, places, strict=True)]
 
+        pairs = zip(places, self.dtypes, strict=True)
         return Case(
-            [
-                ((launch.rows(place), launch.columns(place)), kind)
-                for place, kind in zip(places, self.dtypes, strict=True)
-                if kind is not None
-            ],
+            [((launch.rows(x), launch.columns(x)), kind) for x, kind in pairs if kind is not None],
             lambda *tensors: run(launch, *with_numbers(tensors)),
-            lambda *tensors: in_torch(
-                launch._replace(dtype=sum_type(dtype)), *with_numbers(tensors)
-            ),
+            lambda *tensors: in_torch(exact, *with_numbers(tensors)),
         )

@@ -80,22 +80,3 @@ def reduce(values: Tensor, rows: Tensor, count: int, reduction: str) -> Tensor:
         return zeros.index_add(0, rows, values)
     spread = rows.long().view(-1, *[1] * (values.dim() - 1)).expand_as(values)
     return zeros.scatter_reduce(0, spread, values, "amax", include_self=False)
-
-
-def scores(
-    source: Tensor,
-    target: Tensor,
-    edge: Tensor | None,
-    att: Tensor | None,
-    edge_index: Tensor,
-    factor: float,
-) -> Tensor:
-    """GATv2's scores with the slope ``factor``, or without ``att`` dot products times it."""
-    dtype = torch.promote_types(source.dtype, torch.float32)
-    left = source.to(dtype).index_select(0, edge_index[0])
-    right = target.to(dtype).index_select(0, edge_index[1])
-    if edge is not None:
-        left = left + edge
-    if att is None:
-        return (left * right).sum(-1) * factor
-    return (F.leaky_relu(left + right, factor) * att).sum(-1)

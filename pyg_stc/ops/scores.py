@@ -3,15 +3,13 @@
 import torch
 from torch import Tensor
 
-from pyg_stc.ops import plain
 from pyg_stc.ops.backends import FUSED_BACKENDS, resolve_backend
-from pyg_stc.ops.checks import check_operands, fixed, vector_shape
+from pyg_stc.ops.checks import check_operands, fixed
 from pyg_stc.ops.dtypes import cast, sum_type
 from pyg_stc.ops.faults import note_unfused
 from pyg_stc.ops.incidence import Incidence, checked, layout
-from pyg_stc.ops.kernels import WIDEST_ON_GPU, Scoring
-from pyg_stc.ops.operators.scores import operands
-from pyg_stc.ops.operators.scores import scores as fused_scores
+from pyg_stc.ops.kernels import WIDEST_ON_GPU, Scoring, Tensors
+from pyg_stc.ops.operators.scores import scores
 
 
 def dot_scores(
@@ -41,15 +39,15 @@ def dot_scores(
     Returns:
         ``[E]`` or ``[E, H]`` in that order: in float32, or in float64 if an input is.
     """
-    sides = layout(checked(inc))
-    check_operands(operands(key, query, edge, None, *sides, names=("key", "query")), inc.device)
+    tensors, sides = (key, query, edge, None), layout(checked(inc))
+    check_operands(scores.operands(tensors, *sides, names=("key", "query")), inc.device)
     if not isinstance(scale, Tensor):
-        return _scores(key, query, edge, None, inc, backend, float(scale))
+        return _scores(tensors, inc, backend, float(scale))
     if scale.shape not in ((), (1,), key.shape[1:-1]):
         raise ValueError(
             f"scale has shape {list(scale.shape)}. Pass one number, or one for each head."
         )
-    return _scores(key, query, edge, None, inc, backend, 1.0) * scale
+    return _scores(tensors, inc, backend, 1.0) * scale
 
 
 def gatv2_scores(
@@ -80,10 +78,9 @@ def gatv2_scores(
     Returns:
         ``[E]`` or ``[E, H]`` in that order: in float32, or in float64 if an input is.
     """
-    sides, row = layout(checked(inc)), vector_shape(source, "source")
-    check_operands(operands(source, target, edge, None, *sides), inc.device)
-    check_operands([("att", att, "head" if row[1:] else "channel", row[0], row[1:])], inc.device)
-    return _scores(source, target, edge, att, inc, backend, fixed(negative_slope, "negative_slope"))
+    tensors = (source, target, edge, att)
+    check_operands(scores.operands(tensors, *layout(checked(inc))), inc.device)
+    return _scores(tensors, inc, backend, fixed(negative_slope, "negative_slope"))
 
 
 def additive_scores(
@@ -109,19 +106,12 @@ def additive_scores(
     return gatv2_scores(*ends, ones, inc, edge=edge, negative_slope=slope, backend=backend)
 
 
-def _scores(
-    source: Tensor,
-    target: Tensor,
-    edge: Tensor | None,
-    att: Tensor | None,
-    inc: Incidence,
-    backend: str | None,
-    factor: float,
-) -> Tensor:
+def _scores(tensors: Tensors, inc: Incidence, backend: str | None, factor: float) -> Tensor:
     """``factor`` is the slope where there is an ``att``, and otherwise the scale."""
+    source, target, edge, att = tensors
     if source.dim() == 2:
-        edge, att = (None if x is None else x.unsqueeze(-2) for x in (edge, att))
-        return _scores(source[:, None], target[:, None], edge, att, inc, backend, factor).squeeze(1)
+        with_heads = [None if x is None else x.unsqueeze(-2) for x in tensors]
+        return _scores(with_heads, inc, backend, factor).squeeze(1)
     dtype = source.dtype
     for other in (target, edge):
         if other is not None and other.dtype != dtype:
@@ -129,20 +119,17 @@ def _scores(
     if att is not None:  # a float32 att does not widen the vectors, as under autocast
         dtype = torch.float64 if att.dtype == torch.float64 else dtype
         att = cast(att, sum_type(dtype))
-    source, target = cast(source, dtype), cast(target, dtype)
-    edge = None if edge is None else cast(edge, dtype)
-    chosen = resolve_backend(backend, inc.device, "scores", dtype)
+    tensors = [*(None if x is None else cast(x, dtype) for x in tensors[:3]), att]
+    chosen = resolve_backend(backend, inc.device, "dots" if att is None else "gatv2", dtype)
     settings = Scoring(chosen, backend is None, factor)
     if chosen not in FUSED_BACKENDS:
         if source.size(2) > 1:
             note_unfused(f"the {chosen} back end has no kernel for scores")
-        return plain.scores(source, target, edge, att, inc.edge_index, factor)
-    tensors = (source, target, edge, att)
-    if settings.backend != "triton" or source.size(2) <= WIDEST_ON_GPU:
-        out: Tensor = fused_scores(*tensors, *layout(inc), settings)
-        return out
+        return scores.formula(tensors, *layout(inc), settings)
+    if chosen != "triton" or source.size(2) <= WIDEST_ON_GPU:
+        return scores(*tensors, *layout(inc), settings)
     parts = [
         [None if x is None else x[..., start : start + WIDEST_ON_GPU] for x in tensors]
         for start in range(0, source.size(2), WIDEST_ON_GPU)
     ]
-    return torch.stack([fused_scores(*part, *layout(inc), settings) for part in parts]).sum(0)
+    return torch.stack([scores(*part, *layout(inc), settings) for part in parts]).sum(0)

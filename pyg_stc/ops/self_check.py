@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from pyg_stc.ops import dropout, faults, plain
+from pyg_stc.ops import faults
 from pyg_stc.ops.dtypes import sum_type
 from pyg_stc.ops.kernels import Attend, Scoring, Softmax, Spmm
 from pyg_stc.ops.operators.attend import attend
+from pyg_stc.ops.operators.base import Operator
 from pyg_stc.ops.operators.scores import scores
 from pyg_stc.ops.operators.softmax import softmax
 from pyg_stc.ops.operators.spmm import spmm
@@ -75,9 +76,8 @@ def _compare(
             return [out.detach(), *torch.autograd.grad(out, leaves, seed, materialize_grads=True)]
 
     def by_formula(factor: float) -> list[Tensor]:
-        leaves = [
-            (factor * x.detach().to(sum_type(x.dtype))).requires_grad_(backward) for x in inputs
-        ]
+        scaled = [factor * x.detach().to(sum_type(x.dtype)) for x in inputs]
+        leaves = [x.requires_grad_(backward) for x in scaled]
         return with_gradients(case.formula(*leaves), leaves)
 
     results = zip(with_gradients(got, inputs), by_formula(1), by_formula(_NUDGE), strict=True)
@@ -95,64 +95,39 @@ def _error(got: Tensor, wanted: Tensor, nudged: Tensor, tolerance: float) -> flo
     return float(gaps[is_wrong].max()) if 50 * int(is_wrong.sum()) > wanted.numel() else 0.0
 
 
-def _vectors(rows: int, dtype: torch.dtype) -> tuple[tuple[int, ...], torch.dtype]:
-    return (rows, _HEADS, _CHANNELS), dtype
-
-
-def _numbers(rows: int, dtype: torch.dtype) -> tuple[tuple[int, ...], torch.dtype]:
-    return (rows, _HEADS), sum_type(dtype)
-
-
-def _attend(backend: str, dtype: torch.dtype, by_target: Segments, by_source: Segments) -> Case:
-    edges, seed = by_target.edge_index(), torch.tensor(1 << 40)
-    settings = Attend(backend, False, 0.2, 0.25, True, True)
-
-    def formula(value: Tensor, source: Tensor, target: Tensor, edge: Tensor) -> Tensor:
-        weight = plain.softmax(source, target, edge, edges, NODES, settings.slope)
-        kept = weight * dropout.factors(seed, weight, settings.dropout)
-        return plain.spmm(value, kept, edges, NODES)
-
+def _case(op: Operator, rows: Any, dtype: Any, vectors: int, *rest: Any, scale: int = 1) -> Case:
+    """Of tensors with so many rows. The first ones hold ``vectors``, and the others numbers."""
+    kinds = [((_HEADS, _CHANNELS), dtype)] * vectors + [((_HEADS,), sum_type(dtype))] * len(rows)
+    constants = [x for x in rest if x is None or isinstance(x, Tensor)]
     return Case(
-        [_vectors(NODES, dtype), *(_numbers(rows, dtype) for rows in (NODES, NODES, ENTRIES))],
-        lambda *inputs: attend(*inputs, seed, by_target, by_source, settings)[0],
-        formula,
+        [((count, *row), kind) for count, (row, kind) in zip(rows, kinds, strict=False)],
+        lambda *tensors: scale * op(*tensors, *rest),
+        lambda *tensors: scale * op.formula([*tensors, *constants], *rest[len(constants) :]),
     )
 
 
-def _spmm(backend: str, dtype: torch.dtype, by_target: Segments, by_source: Segments) -> Case:
-    return Case(
-        [_vectors(NODES, dtype), _numbers(ENTRIES, dtype)],
-        lambda value, weight: spmm(value, weight, by_target, by_source, Spmm(backend)),
-        lambda value, weight: plain.spmm(value, weight, by_target.edge_index(), NODES),
-    )
+def _attend(backend: str, dtype: torch.dtype, *sides: Segments) -> Case:
+    seed, settings = torch.tensor(1 << 40), Attend(backend, False, 0.2, 0.25, True, True)
+    return _case(attend, (NODES, NODES, NODES, ENTRIES), dtype, 1, seed, *sides, settings)
 
 
-def _softmax(backend: str, dtype: torch.dtype, by_target: Segments, _: Segments) -> Case:
-    return Case(
-        [_numbers(ENTRIES, dtype)],
-        lambda logit: softmax(logit, by_target, Softmax(backend)) * HUB,
-        lambda logit: plain.grouped_softmax(logit, by_target.edge_index()[1], NODES) * HUB,
-    )
+def _spmm(backend: str, dtype: torch.dtype, *sides: Segments) -> Case:
+    return _case(spmm, (NODES, ENTRIES), dtype, 1, *sides, Spmm(backend))
 
 
-def _scores(backend: str, dtype: torch.dtype, by_target: Segments, by_source: Segments) -> Case:
-    """Dot products and GATv2's scores, side by side."""
-    settings, edges = Scoring(backend, False, 0.2), by_target.edge_index()
+def _softmax(backend: str, dtype: torch.dtype, *sides: Segments) -> Case:
+    return _case(softmax, (ENTRIES,), dtype, 0, sides[0], Softmax(backend), scale=HUB)
 
-    def kernel(source: Tensor, target: Tensor, att: Tensor) -> Tensor:
-        sides = (by_target, by_source)
-        return torch.cat([scores(source, target, None, a, *sides, settings) for a in (None, att)])
 
-    def formula(source: Tensor, target: Tensor, att: Tensor) -> Tensor:
-        return torch.cat([plain.scores(source, target, None, a, edges, 0.2) for a in (None, att)])
+def _dots(backend: str, dtype: torch.dtype, *sides: Segments) -> Case:
+    return _case(scores, (NODES, NODES), dtype, 2, None, None, *sides, Scoring(backend, False, 0.5))
 
-    att = ((_HEADS, _CHANNELS), sum_type(dtype))
-    return Case([_vectors(NODES, dtype), _vectors(NODES, dtype), att], kernel, formula)
+
+def _gatv2(backend: str, dtype: torch.dtype, *sides: Segments) -> Case:
+    case = _case(scores, (NODES, NODES, ENTRIES), dtype, 3, *sides, Scoring(backend, False, 0.2))
+    return case._replace(inputs=[*case.inputs, ((_HEADS, _CHANNELS), sum_type(dtype))])
 
 
 CASES: dict[str, MakeCase] = {
-    "attend": _attend,
-    "spmm": _spmm,
-    "softmax": _softmax,
-    "scores": _scores,
+    case.__name__.lstrip("_"): case for case in (_attend, _spmm, _softmax, _dots, _gatv2)
 }

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pyg_stc.ops.backends import resolve_backend
-from pyg_stc.ops.custom_ops import operator
+from pyg_stc.ops.custom_ops import custom_op
 from pyg_stc.ops.segments import (
     HUB,
     Segments,
@@ -71,10 +71,8 @@ def _sort(sides: Sequence[Grouping], wait: bool) -> tuple[list[Segments], list[b
         if side.is_sorted and device.type != "cpu":  # a counting sort does not rely on the claim
             rises = (side.rows[1:] >= side.rows[:-1]).all()
             assert_on_device(rises, f"is_sorted=True, but the {side.name} index is not sorted")
-    return [
-        Segments(ptr, table, length > HUB)
-        for (ptr, table, _), length in zip(grouped, longest, strict=True)
-    ], are_full
+    pairs = zip(grouped, longest, strict=True)
+    return [Segments(ptr, table, length > HUB) for (ptr, table, _), length in pairs], are_full
 
 
 def _row_lengths(
@@ -97,11 +95,11 @@ def _empty(side: Grouping) -> Any:
     return empty_segments(side.rows, side.num_rows, side.num_neighbors)[:2]
 
 
-@operator("group", _empty, waits=True)
+@custom_op("group", _empty, results=2, waits=True)
 def _group(side: Grouping) -> tuple[Tensor, Tensor]:
     return _sort([side], wait=True)[0][0][:2]
 
 
-@operator("group_without_waiting", _empty)
+@custom_op("group_without_waiting", _empty, results=2, waits=False)
 def _group_without_waiting(side: Grouping) -> tuple[Tensor, Tensor]:
     return _sort([side], wait=False)[0][0][:2]

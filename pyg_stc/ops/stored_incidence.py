@@ -1,12 +1,11 @@
 """The ``Incidence`` of a layer's graph, from the store, in eager and in compiled code."""
 
-from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from pyg_stc.ops.custom_ops import operator
+from pyg_stc.ops.custom_ops import custom_op
 from pyg_stc.ops.graph_store import find, find_for
 from pyg_stc.ops.incidence import (
     Incidence,
@@ -41,8 +40,7 @@ def incidence_of(
     if is_transformed():
         return _with_loops(edge_index, size) if self_loops else Incidence(edge_index, size)
     if is_traced():
-        traced = _looped_layout if self_loops else _layout
-        ptr, table, source_ptr, source_table = traced(edge_index, *size)
+        ptr, table, source_ptr, source_table = _layout(edge_index, *size, self_loops)
         return from_layout(Segments(ptr, table), Segments(source_ptr, source_table))
     return _stored(edge_index, size, self_loops)
 
@@ -80,13 +78,7 @@ def _with_loops(edge_index: Tensor, size: tuple[int, int]) -> Incidence:
     return without_waiting(torch.cat([others, loops], dim=1), size)
 
 
-def _copied_layout(edge_index: Tensor, size: tuple[int, int], self_loops: bool) -> Any:
-    """Copies, since compiled code may reuse the memory that an operator returns."""
-    sides = layout(_stored(edge_index, size, self_loops))
-    return tuple(part.clone() for side in sides for part in (side.ptr, side.table))
-
-
-def _empty_layout(edge_index: Tensor, sources: int, targets: int, self_loops: bool = False) -> Any:
+def _empty_layout(edge_index: Tensor, sources: int, targets: int, self_loops: bool) -> Any:
     count: Any = edge_index.size(1)
     dtype = index_type(count + sources * self_loops, sources, targets)
     if self_loops:
@@ -95,15 +87,8 @@ def _empty_layout(edge_index: Tensor, sources: int, targets: int, self_loops: bo
     return tuple(edge_index.new_empty(shape, dtype=dtype) for shape in shapes)
 
 
-@operator("layout", _empty_layout, waits=True)
-def _layout(
-    edge_index: Tensor, sources: int, targets: int
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    return _copied_layout(edge_index, (sources, targets), False)  # type: ignore[no-any-return]
-
-
-@operator("looped_layout", partial(_empty_layout, self_loops=True), waits=True)
-def _looped_layout(
-    edge_index: Tensor, sources: int, targets: int
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    return _copied_layout(edge_index, (sources, targets), True)  # type: ignore[no-any-return]
+@custom_op("layout", _empty_layout, results=4, waits=True)
+def _layout(edge_index: Tensor, sources: int, targets: int, self_loops: bool) -> Any:
+    """Copies, since compiled code may reuse the memory that an operator returns."""
+    sides = layout(_stored(edge_index, (sources, targets), self_loops))
+    return tuple(part.clone() for side in sides for part in (side.ptr, side.table))

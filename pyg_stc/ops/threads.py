@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -75,16 +75,14 @@ def first_row(ptr: Array, part: int, parts: int) -> int:
     return low
 
 
-def run(
-    serial: Callable[..., None], parallel: Callable[..., None], work: int, ptr: Array, *args: Any
-) -> None:
+def run(serial: Any, parallel: Any, work: int, ptr: Array, *args: Any) -> None:
     """Run a kernel over all rows. One thread owns each row, so threads never change a result."""
     if work < 2 * _MIN_WORK_PER_THREAD:
-        serial(0, len(ptr) - 1, ptr, *args)
+        serial(0, len(ptr) - 1, ptr, args)
         return
     with pool(work) as parts:
         if parts < 2:
-            serial(0, len(ptr) - 1, ptr, *args)
+            serial(0, len(ptr) - 1, ptr, args)
         else:
             parallel(parts, ptr, args)
 

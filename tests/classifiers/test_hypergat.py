@@ -19,7 +19,7 @@ def test_default_fit_runs_the_numba_kernels(monkeypatch):
     def spy(name, kernel):
         return lambda *args: called.add(name) or kernel(*args)
 
-    called, names = set(), {"attend", "attend_backward", "spmm", "spmm_with_dots"}
+    called, names = set(), {"attend", "attend_backward", "spmm"}
     for name in (*names, "softmax"):  # the prior does not take the first hop off attend
         monkeypatch.setattr(launch, name, spy(name, getattr(launch, name)))
     HyperGATClassifier(epochs=1, device="cpu").fit(TEXTS, LABELS)

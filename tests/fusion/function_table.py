@@ -93,31 +93,40 @@ row("pow __pow__", *each(lambda f, v, n: f(v.a, n), [3, 4, 0.5, -0.5, -1, 1, 2.0
 row(
     "clamp clip hardtanh",
     *each(lambda f, v, ends: f(v.a, *ends), [(-1, 0.1), (1, -1), (0, 0), (None, 2), (None, None)]),
-    *each(lambda f, v, n: f(v.a, n), NUMBERS[:-1]), *each(lambda f, v, n: f(v.a, -1, n), NUMBERS[:-1]),
-    lambda f, v: f(v.a, v.b, v.e), lambda f, v: f(v.a, max=v.scalar), lambda f, v: f(v.e, max=0.1) == 0.1,
+    *each(lambda f, v, n: f(v.a, n), NUMBERS[:-1]),
+    *each(lambda f, v, n: f(v.a, -1, n), NUMBERS[:-1]),
+    lambda f, v: f(v.a, v.b, v.e), lambda f, v: f(v.a, max=v.scalar),
+    lambda f, v: f(v.e, max=0.1) == 0.1,
 )  # fmt: skip
 row("clamp clip", lambda f, v: f(v.a, nan))  # torch's hardtanh has no fixed gradient for it
 row(
     "prelu",
-    lambda f, v: f(v.a, v.vector), lambda f, v: f(v.h, v.vector[:2]), lambda f, v: f(v.a, v.vector[:1]),
-    lambda f, v: f(v.a, v.vector[:3]), lambda f, v: f(v.a, v.scalar), lambda f, v: f(v.p, v.vector[:1]),
+    lambda f, v: f(v.a, v.vector), lambda f, v: f(v.h, v.vector[:2]),
+    lambda f, v: f(v.a, v.vector[:1]),
+    lambda f, v: f(v.a, v.vector[:3]), lambda f, v: f(v.a, v.scalar),
+    lambda f, v: f(v.p, v.vector[:1]),
     lambda f, v: f(v.a, v.matrix),
 )  # fmt: skip
 row(
     "lerp addcmul",
-    lambda f, v: f(v.a, v.b, v.e), lambda f, v: f(v.a, v.b, v.w), lambda f, v: f(v.a, v.vector, v.scalar),
-    *each(lambda f, v, n: f(v.a, v.b, n), [*NUMBERS, 1, 0.7]), lambda f, v: f(v.a, v.b, v.e, value=3),
+    lambda f, v: f(v.a, v.b, v.e), lambda f, v: f(v.a, v.b, v.w),
+    lambda f, v: f(v.a, v.vector, v.scalar),
+    *each(lambda f, v, n: f(v.a, v.b, n), [*NUMBERS, 1, 0.7]),
+    lambda f, v: f(v.a, v.b, v.e, value=3),
 )  # fmt: skip
 row(
     "masked_fill",
-    *each(lambda f, v, n: f(v.a, v.mask, n), [*NUMBERS, 0.5, -1e9]), lambda f, v: f(v.a, v.mask, v.scalar),
+    *each(lambda f, v, n: f(v.a, v.mask, n), [*NUMBERS, 0.5, -1e9]),
+    lambda f, v: f(v.a, v.mask, v.scalar),
     lambda f, v: f(v.w, v.mask, 1), lambda f, v: f(v.a, v.a > 0, 1), lambda f, v: f(v.a, v.e, 1),
     lambda f, v: f(v.a, v.mask, v.vector), lambda f, v: f(v.a, v.mask, 0.1) == 0.1,
 )  # fmt: skip
 row(
     "where",
-    lambda f, v: f(v.mask, v.a, v.b), lambda f, v: f(v.a, v.mask, v.b), lambda f, v: f(v.e, v.a, v.b),
-    *each(lambda f, v, n: f(v.mask, v.a, n)), lambda f, v: f(v.a > 0, 1, 0.5), lambda f, v: f(v.a, v.mask, 2),
+    lambda f, v: f(v.mask, v.a, v.b), lambda f, v: f(v.a, v.mask, v.b),
+    lambda f, v: f(v.e, v.a, v.b),
+    *each(lambda f, v, n: f(v.mask, v.a, n)), lambda f, v: f(v.a > 0, 1, 0.5),
+    lambda f, v: f(v.a, v.mask, 2),
     lambda f, v: f(v.mask, v.scalar, v.a), lambda f, v: f(v.mask[:, :1], v.vector, v.a),
     lambda f, v: f(v.mask)[0].sum() * v.a,
 )  # fmt: skip
@@ -170,8 +179,9 @@ row(
     lambda f, v: f([v.a, torch.empty(0)], 1),
 )  # fmt: skip
 KEYS = [
-    (slice(None), 1), (slice(None), -1), (slice(None), 5), (..., slice(1, None)), (slice(None), None),
-    (slice(None), slice(None, None, -1)), (slice(None), slice(0)), (..., 0, 0, 0), (slice(None), [1, 0]),
+    (slice(None), 1), (slice(None), -1), (slice(None), 5), (..., slice(1, None)),
+    (slice(None), None), (slice(None), slice(None, None, -1)), (slice(None), slice(0)),
+    (..., 0, 0, 0), (slice(None), [1, 0]),
     (slice(None), True), (), ..., None, 0, (slice(None),) * 4,
 ]  # fmt: skip
 row(
@@ -205,11 +215,13 @@ row(
 row(
     "sum mean amax amin logsumexp softmax log_softmax cumsum std var max min glu",
     *each(lambda f, v, d: f(v.a, d), DIMS), lambda f, v: f(v.h, dim=-1, keepdim=True),
-    lambda f, v: f(v.a, 1, dtype=torch.float64), lambda f, v: f(v.b - v.source, 1), lambda f, v: f(v.a, True),
+    lambda f, v: f(v.a, 1, dtype=torch.float64), lambda f, v: f(v.b - v.source, 1),
+    lambda f, v: f(v.a, True),
 )  # fmt: skip
 row(
     "norm vector_norm normalize repeat_interleave",
-    *each(lambda f, v, d: f(v.a, 2, d), DIMS), *each(lambda f, v, p: f(v.a, p, dim=1), [1, 0, inf, -1]),
+    *each(lambda f, v, d: f(v.a, 2, d), DIMS),
+    *each(lambda f, v, p: f(v.a, p, dim=1), [1, 0, inf, -1]),
 )  # fmt: skip
 row(
     "cosine_similarity",
@@ -240,21 +252,30 @@ row(
 )
 row(
     "linear",
-    lambda f, v: f(v.a, v.matrix, v.vector), lambda f, v: f(v.b, v.matrix), lambda f, v: f(v.a, v.vector),
-    lambda f, v: f(v.b - v.source, v.matrix, bias=v.vector).abs(), lambda f, v: f(v.a, v.matrix, v.scalar),
+    lambda f, v: f(v.a, v.matrix, v.vector), lambda f, v: f(v.b, v.matrix),
+    lambda f, v: f(v.a, v.vector),
+    lambda f, v: f(v.b - v.source, v.matrix, bias=v.vector).abs(),
+    lambda f, v: f(v.a, v.matrix, v.scalar),
     lambda f, v: f(torch.cat([v.source[:, 2:], v.b[:, :1], v.w], 1), v.matrix, v.vector),
-    lambda f, v: f(torch.cat([v.source, v.b - v.source], 1), torch.cat([v.matrix, v.matrix.t()], 1)).abs(),
+    lambda f, v: f(
+        torch.cat([v.source, v.b - v.source], 1), torch.cat([v.matrix, v.matrix.t()], 1)
+    ).abs(),
     lambda f, v: f(v.a, v.matrix[:, :3]), lambda f, v: f(v.a, v.e), lambda f, v: f(v.p, v.matrix),
 )  # fmt: skip
 row(
     "matmul __matmul__ mm bmm",
-    lambda f, v: f(v.a, v.matrix), lambda f, v: f(v.a, v.vector), lambda f, v: f(v.h, v.e.view(-1, 2, 2)),
-    lambda f, v: f(v.h, v.matrix[:2]), lambda f, v: f(v.matrix[:, :2], v.h), lambda f, v: f(v.a, v.scalar),
+    lambda f, v: f(v.a, v.matrix), lambda f, v: f(v.a, v.vector),
+    lambda f, v: f(v.h, v.e.view(-1, 2, 2)),
+    lambda f, v: f(v.h, v.matrix[:2]), lambda f, v: f(v.matrix[:, :2], v.h),
+    lambda f, v: f(v.a, v.scalar),
     lambda f, v: f(v.p, v.e) * v.a, lambda f, v: f(v.a, v.matrix[:3]),
 )  # fmt: skip
 row(
     "einsum",
-    *each(lambda f, v, text: f(text, v.a, v.e), ["ec,ec->e", "ec,ed->ecd", "ec,ec", "...c,...c->...", "ec->e"]),
+    *each(
+        lambda f, v, text: f(text, v.a, v.e),
+        ["ec,ec->e", "ec,ed->ecd", "ec,ec", "...c,...c->...", "ec->e"],
+    ),
     lambda f, v: f("ec,dc->ed", [v.a, v.matrix]), lambda f, v: f("ec,fc->ef", v.a, v.e),
     lambda f, v: f("ec,ec->c", v.a, v.e) * v.a, lambda f, v: f(v.a, [0, 1], [0]),
 )  # fmt: skip
@@ -282,5 +303,6 @@ row(
     "index_add index_add_",
     *each(lambda f, v, index: back(v, f(zeros(v, v.a), 0, index(v), v.a)), INDICES),
     lambda f, v: back(v, f(zeros(v, v.a), 0, v.i, v.a, alpha=2)),
-    lambda f, v: back(v, f(v.table.clone(), 0, v.i, v.e)), lambda f, v: back(v, f(v.table, 0, v.i, v.e)),
+    lambda f, v: back(v, f(v.table.clone(), 0, v.i, v.e)),
+    lambda f, v: back(v, f(v.table, 0, v.i, v.e)),
 )  # fmt: skip

@@ -154,7 +154,7 @@ def record_every_operator(device, backend):
 def test_operators_are_registered_correctly():
     device, backend = ("cuda", "triton") if torch.cuda.is_available() else ("cpu", "numba")
     calls = record_every_operator(device, backend)
-    assert len({function for function, _ in calls}) == (12 if device == "cuda" else 14)
+    assert len({function for function, _ in calls}) == (11 if device == "cuda" else 13)
     for function, args in calls:
         is_forward = "backward" not in function.name()
         args = [
@@ -169,7 +169,7 @@ def test_operators_are_registered_correctly():
 def test_operators_that_wait_are_kept_out_of_cuda_graphs():
     functions = {function for function, _ in record_every_operator("cpu", "numba")}
     tagged = {f.name() for f in functions if torch.Tag.cudagraph_unsafe in f.tags}
-    assert tagged == {f"pyg_stc::{name}" for name in ("group", "layout", "looped_layout")}
+    assert tagged == {f"pyg_stc::{name}" for name in ("group", "layout")}
 
 
 def test_an_output_may_be_edited_in_place(backend, device):

@@ -35,8 +35,8 @@ def fail(*args):
 
 FAULTS = {
     "Failed to find C compiler": fail,
-    "differ from plain torch by": lambda value, *args: (value * 0, None, None),
-    "differ from plain torch by nan": lambda value, *args: (value * torch.nan, None, None),
+    "differ from plain torch by": lambda given, *_: (given[0] * 0, None, None),
+    "differ from plain torch by nan": lambda given, *_: (given[0] * torch.nan, None, None),
 }
 
 
@@ -122,7 +122,7 @@ def calls(dtype, device):
 
 
 KERNELS = {
-    "attend_backward": "attend", "spmm": "spmm", "spmm_with_dots": "spmm", "softmax": "softmax",
+    "attend_backward": "attend", "spmm": "spmm", "softmax": "softmax",
     "softmax_backward": "softmax", "run_program": "scores",
 }  # fmt: skip
 
@@ -168,7 +168,8 @@ def test_a_kernel_that_fails_at_a_new_size_falls_back(kernel, is_compiled, monke
         return out, torch.autograd.grad(out.sin().sum(), leaves)
 
     def fails_for_five_heads(first, *args):
-        if (first.heads if kernel == "run_program" else first.shape[1]) == 5:
+        value = first[0] if kernel == "attend" else first
+        if (first.heads if kernel == "run_program" else value.shape[1]) == 5:
             fail()
         return right(first, *args)
 

@@ -73,7 +73,7 @@ def _prefetch_row(table: Floats, row: int) -> None:
         prefetch(table, row * table.shape[1] + place)
 
 
-@cached  # type: ignore[untyped-decorator]
+@cached
 @numba.njit(nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
 def _add_rows(total: Floats, table: Floats, rows: Ints, factors: Floats) -> None:
     """Four at a time, so that their cache misses overlap."""
@@ -90,7 +90,7 @@ def _add_rows(total: Floats, table: Floats, rows: Ints, factors: Floats) -> None
             total[k] += factors[i] * table[rows[i], k]
 
 
-@cached  # type: ignore[untyped-decorator]
+@cached
 @numba.njit(nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
 def _descend(
     ptr: Ints, columns: Ints, values: Floats, sign: Floats, variance: Floats, ridge: Floats,

@@ -15,8 +15,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_stc.fusion.expression import (
-    CONSTANT,
     Node,
+    Op,
     UnsupportedError,
     ask_torch,
     existing,
@@ -24,7 +24,6 @@ from pyg_stc.fusion.expression import (
     require,
 )
 from pyg_stc.fusion.recording.registry import (
-    NAMES,
     Recorder,
     broadcast,
     functions_named,
@@ -36,17 +35,10 @@ from pyg_stc.fusion.recording.registry import (
 from pyg_stc.ops.formulas.functions import COMPARISONS, FUNCTIONS
 
 # After their first argument, these take only numbers.
-_WITH_SETTINGS = {
-    "leaky_relu",
-    "elu",
-    "softplus",
-    "hardtanh",
-    "clamp_min",
-    "clamp_max",
-    "full_like",
-}
+_BOUNDED = {"hardtanh", "clamp_min", "clamp_max", "full_like"}
+_WITH_SETTINGS = {*_BOUNDED, "leaky_relu", "elu", "softplus"}
 # These round a number to the type of their tensors, and then compare with it or pass it on.
-_SELECTING = {*COMPARISONS, "hardtanh", "clamp_min", "clamp_max", "full_like", "where"}
+_SELECTING = {*_BOUNDED, *COMPARISONS, "where"}
 
 
 def step(to: Recorder, name: str, *arguments: Any) -> Node:
@@ -70,12 +62,7 @@ def _for_kernel(operand: Node, dtype: torch.dtype, is_selected: bool) -> Node:
 
 def pointwise(to: Recorder, func: Any, *args: Any, **kwargs: Any) -> Node:
     function, tensors = of_tensors(func, args, kwargs)
-    if NAMES[func] == "prelu" and isinstance(args[0], Node) and isinstance(tensors.get(1), Tensor):
-        require(args[0].shape and tensors[1].ndim == 1)  # its weight lies along the channels
-        nodes = {0: args[0], 1: to.constant(tensors[1])}
-    else:
-        require(NAMES[func] != "prelu")
-        nodes = dict(zip(tensors, broadcast(to, [*tensors.values()]), strict=True))
+    nodes: dict[Any, Node] = dict(zip(tensors, broadcast(to, [*tensors.values()]), strict=True))
     whole = record(to, "pointwise", function, *nodes.values())
     with suppress(UnsupportedError):
         given = [nodes.get(at, x) for at, x in enumerate(args)]
@@ -95,8 +82,8 @@ def pointwise(to: Recorder, func: Any, *args: Any, **kwargs: Any) -> Node:
 
 def _promoted(operand: Node, dtype: torch.dtype) -> Node:
     """As torch does, but once, so that no block of edges rounds its share of the gradient."""
-    is_half = operand.op == CONSTANT and operand.requires_grad and operand.dtype.itemsize == 2
-    return existing(CONSTANT, operand.value.to(dtype)) if is_half and operand.shape else operand
+    is_half = operand.op == Op.CONSTANT and operand.requires_grad and operand.dtype.itemsize == 2
+    return existing(Op.CONSTANT, operand.value.to(dtype)) if is_half and operand.shape else operand
 
 
 _WRITERS: dict[Any, Callable[..., Node]] = {}
@@ -142,8 +129,12 @@ def _power(f: Any, x: Any, exponent: Any) -> Any:
     return f(names[exponent], x)
 
 
-def _prelu(f: Any, x: Node, weight: Node) -> Any:
-    return f("prelu", x, weight.value.view(-1, *[1] * (len(x.shape) - 1)))
+@handles("prelu")
+def _prelu(to: Recorder, func: Any, x: Node, weight: Tensor) -> Node:
+    require(isinstance(x, Node) and x.shape)
+    whole = record(to, "pointwise", func, x, slope := to.constant(weight))
+    along_channels = slope.value.view(-1, *[1] * (len(x.shape) - 1))
+    return step(to, "prelu", x, along_channels) if x.dtype == slope.dtype == whole.dtype else whole
 
 
 def _where(f: Any, condition: Any, a: Any, b: Any) -> Any:
@@ -153,13 +144,9 @@ def _where(f: Any, condition: Any, a: Any, b: Any) -> Any:
 
 def _lerp(f: Any, a: Any, b: Any, weight: Any) -> Any:
     """From the nearer end, so that a weight of 1 gives ``b`` exactly."""
-    gap = f("sub", b, a)
-    if not isinstance(weight, Node):
-        is_near = abs(weight) < 0.5
-        return f("add", a if is_near else b, f("mul", gap, weight if is_near else weight - 1))
-    is_near = f("lt", f("abs", weight), 0.5)
-    share = f("where", weight, f("sub", weight, 1), is_near)
-    return f("add", f("where", a, b, is_near), f("mul", gap, share))
+    require(not isinstance(weight, Node))
+    end, share = (a, weight) if abs(weight) < 0.5 else (b, weight - 1)
+    return f("add", end, f("mul", f("sub", b, a), share))
 
 
 def _softplus(f: Any, x: Any, beta: Any = 1.0, threshold: Any = 20.0) -> Any:
@@ -186,12 +173,10 @@ _writes("__abs__ absolute", _unary("abs"))
 _writes("expit", _unary("sigmoid"))
 _writes("clamp clip", _clamp)
 _writes("pow __pow__", _power)
-_writes("prelu", _prelu)
 _writes("lerp", _lerp)
 _writes("softplus", _softplus)
-_writes(
-    "gelu", lambda f, x, approximate="none": f("gelu" if approximate == "none" else "gelu_tanh", x)
-)
+_GELUS = {"none": "gelu", "tanh": "gelu_tanh"}
+_writes("gelu", lambda f, x, approximate="none": f(_GELUS[approximate], x))
 _writes("leaky_relu", lambda f, x, negative_slope=0.01: f("leaky_relu", x, negative_slope))
 _writes("elu", lambda f, x, alpha=1.0: f("elu", x, alpha))
 _writes("selu", lambda f, x: f("mul", f("elu", x, 1.6732632423543772), 1.0507009873554805))

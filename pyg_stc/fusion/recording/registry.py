@@ -68,7 +68,7 @@ def of_tensors(func: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Handler, d
     """A call as a function of its tensors alone, and those by their position or name."""
     require(not kwargs.get("inplace") and not kwargs.get("requires_grad"))
     require(kwargs.get("out") is None)
-    arguments, count = {**dict(enumerate(args)), **kwargs}, len(args)
+    arguments, count = dict[Any, Any](enumerate(args)) | kwargs, len(args)
     tensors = {key: x for key, x in arguments.items() if isinstance(x, (Tensor, Node))}
     keys, settings = [*tensors], {key: x for key, x in arguments.items() if key not in tensors}
     require(is_setting(list(settings.values())))

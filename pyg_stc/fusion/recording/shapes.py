@@ -10,13 +10,7 @@ from torch import Tensor
 
 from pyg_stc.fusion.expression import VIEWS, Node, ask_torch, require, side_of
 from pyg_stc.fusion.recording.pointwise import copied
-from pyg_stc.fusion.recording.registry import (
-    Recorder,
-    axes_of,
-    handles,
-    is_setting,
-    record,
-)
+from pyg_stc.fusion.recording.registry import Recorder, axes_of, handles, is_setting, record
 
 _LARGEST_TABLE = 1 << 18  # numbers; each block of edges gives a table a whole gradient
 

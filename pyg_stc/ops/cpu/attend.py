@@ -25,11 +25,9 @@ _MOST_PARTS = 4  # each part of a backward pass holds a float64 for each target 
 
 
 @kernel
-def _by_target(
-    start: int, stop: int, ptr: Array, graph: Any, scores: Any, drop: Any, value: Array, out: Any
-) -> None:
+def _by_target(start: int, stop: int, ptr: Array, args: Any) -> None:
     """For targets ``start:stop``: the softmax of their entries, dropout, and the weighted sum."""
-    (address, table), (statistics, total, room, sums) = graph, out
+    (address, table), scores, drop, value, (statistics, total, room, sums) = args
     while start < stop:
         end = passes.end_of_batch(ptr, start, stop, room.shape[1])
         weight = room[ptr[stop] - ptr[end] :]  # so every batch reuses the same cached memory
@@ -37,16 +35,14 @@ def _by_target(
         normalize(start, end, slots, scores, statistics, total, weight)
         if drop[0]:
             passes.drop(slots, weight, weight, drop, weight)
-        spmm(start, end, ptr, address, table, False, value, weight, value, sums, weight)
+        spmm(start, end, ptr, (address, table, False, value, weight, value, sums, weight))
         start = end
 
 
 @kernel
-def _by_source(
-    start: int, stop: int, ptr: Array, graph: Any, scores: Any, drop: Any, saved: Any, out: Any
-) -> None:
+def _by_source(start: int, stop: int, ptr: Array, args: Any) -> None:
     """For sources ``start:stop``: their weights again, and the gradients of values and weights."""
-    (address, table), (source, target, edge, slope) = graph, scores
+    (address, table), (source, target, edge, slope), drop, saved, out = args
     (grad, value, statistics), (weight, kept, dots, grad_value) = saved, out
     peak, scale = statistics[0], statistics[1]
     while start < stop:
@@ -57,19 +53,17 @@ def _by_source(
         passes.rescale(slots, weight, scale, weight)
         if drop[0]:
             passes.drop(slots, weight, weight, drop, kept)
-        spmm(start, end, ptr, address, table, False, grad, kept, value, grad_value, dots)
+        spmm(start, end, ptr, (address, table, False, grad, kept, value, grad_value, dots))
         start = end
 
 
 @kernel
-def _score_gradients(
-    start: int, stop: int, parts: Array, graph: Any, scores: Any, per_entry: Any, out: Any
-) -> None:
+def _score_gradients(start: int, stop: int, parts: Array, args: Any) -> None:
     """For the parts ``start:stop`` of the sources. Each has totals of its own for the targets.
 
     Without ``expected``, those are its share of it. With it, they are the targets' gradients.
     """
-    (ptr, table), (source, target, _, slope) = graph, scores
+    (ptr, table), (source, target, _, slope), per_entry, out = args
     (dots, weight, kept), (expected, totals, by_source, by_entry) = per_entry, out
     for part in range(start, stop):
         first, last = first_row(ptr, part, len(parts) - 1), first_row(ptr, part + 1, len(parts) - 1)
@@ -86,7 +80,7 @@ def _score_gradients_threaded(threads: int, parts: Array, args: Any) -> None:
     graph, scores, per_entry, out = args
     for i in prange(threads):
         start, stop = first_row(parts, i, threads), first_row(parts, i + 1, threads)
-        _score_gradients(start, stop, parts, graph, scores, per_entry, out)
+        _score_gradients(start, stop, parts, (graph, scores, per_entry, out))
 
 
 @threaded
@@ -94,7 +88,7 @@ def _by_target_threaded(parts: int, ptr: Array, args: Any) -> None:
     graph, scores, drop, value, out = args  # prange takes no tuple of tuples
     for i in prange(parts):
         start, stop = first_row(ptr, i, parts), first_row(ptr, i + 1, parts)
-        _by_target(start, stop, ptr, graph, scores, drop, value, out)
+        _by_target(start, stop, ptr, (graph, scores, drop, value, out))
 
 
 @threaded
@@ -102,7 +96,7 @@ def _by_source_threaded(parts: int, ptr: Array, args: Any) -> None:
     graph, scores, drop, saved, out = args
     for i in prange(parts):
         start, stop = first_row(ptr, i, parts), first_row(ptr, i + 1, parts)
-        _by_source(start, stop, ptr, graph, scores, drop, saved, out)
+        _by_source(start, stop, ptr, (graph, scores, drop, saved, out))
 
 
 def _logit_arguments(
@@ -119,15 +113,8 @@ def _logit_arguments(
     return (*arrays, number(settings.slope)), (*drop, number(dropout.kept_scale(rate)))
 
 
-def attend(
-    value: Tensor,
-    source: Tensor | None,
-    target: Tensor | None,
-    edge: Tensor | None,
-    seed: Tensor | None,
-    by_target: Segments,
-    settings: Attend,
-) -> tuple[Tensor, Tensor, None]:
+def attend(tensors: Tensors, by_target: Segments, settings: Attend) -> Tensors:
+    value, source, target, edge, seed = tensors
     values, ptr, table = as_vectors(value), by_target.ptr.numpy(), by_target.table.numpy()
     (_, heads, channels), rows, number = values.shape, len(ptr) - 1, values.dtype
     out, statistics = empty(rows, *value.shape[1:], like=value), np.empty((2, rows, heads), number)
@@ -145,18 +132,8 @@ def attend(
     return cast(out, value.dtype), torch.from_numpy(statistics), None
 
 
-def attend_backward(
-    grad: Tensor,
-    value: Tensor | None,
-    source: Tensor | None,
-    target: Tensor | None,
-    edge: Tensor | None,
-    seed: Tensor | None,
-    statistics: Tensor,
-    saved: Tensor | None,
-    by_source: Segments,
-    settings: Attend,
-) -> Tensors:
+def attend_backward(grad: Tensor, saved: Tensors, by_source: Segments, settings: Attend) -> Tensors:
+    value, source, target, edge, seed, statistics, _ = saved
     grads, ptr, table = as_vectors(grad), by_source.ptr.numpy(), by_source.table.numpy()
     (_, heads, channels), number = grads.shape, grads.dtype
     logits, drop = _logit_arguments(grads, (source, target, edge), seed, settings)
@@ -195,11 +172,9 @@ def attend_backward(
         )
         per_target = by_part.sum(0) if len(by_part) > 1 else by_part[0]
     del weight, kept, dots, by_entry
-    totals = per_source, per_target
+    pairs = (per_source, source), (per_target, target if settings.target_grad else None)
     grad_source, grad_target = (
         None if score is None else torch.from_numpy(total.astype(number).reshape(score.shape))
-        for total, score in zip(
-            totals, (source, target if settings.target_grad else None), strict=True
-        )
+        for total, score in pairs
     )
     return cast(grad_value, grad.dtype), grad_source, grad_target, grad_edge

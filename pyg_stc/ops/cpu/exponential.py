@@ -1,11 +1,13 @@
 """``exp`` for vectors, where the C library would take one number at a time."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba.core import cgutils
 from numba.extending import intrinsic
+
+from pyg_stc.ops.cpu.lanes import call
 
 
 class _Format(NamedTuple):
@@ -35,11 +37,7 @@ def emit_exp(builder: Any, x: Any, bits: int) -> Any:
     def every(number: float, kind: Any = x.type) -> Any:
         return kind([number] * width)
 
-    def product_plus(a: Any, b: Any, c: Any) -> Any:
-        signature, name = ir.FunctionType(x.type, [x.type] * 3), f"llvm.fmuladd.v{width}f{bits}"
-        function = cgutils.get_or_insert_function(builder.module, signature, name)
-        return builder.call(function, [a, b, c])
-
+    product_plus = partial(call, builder, f"llvm.fmuladd.v{width}f{bits}")
     # Adding this rounds to a whole k, and leaves the biased exponent k - 1 in the lowest bits.
     # The series is doubled in return, which keeps the largest k within the exponent's range.
     rounder = every(2.0**form.mantissa_bits + form.exponent_bias - 1)

@@ -1,6 +1,7 @@
 """Explicit vectors for numba kernels, whose loops over heads are too short to vectorise alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
@@ -8,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-_INT = ir.IntType(32)
+_INT, LONG = ir.IntType(32), ir.IntType(64)
 
 
 class Lanes(types.Type):  # type: ignore[misc]
@@ -30,8 +31,35 @@ def _address(context: Any, builder: Any, array_type: Any, args: Any, to: Any) ->
     return builder.bitcast(builder.gep(data, [offset]), to.as_pointer())
 
 
+def read_index(builder: Any, array: Any, position: Any) -> Any:
+    return builder.sext(builder.load(builder.gep(array, [position])), LONG)
+
+
+def least(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.icmp_signed("<", left, right), left, right)
+
+
+@contextmanager
+def loop(builder: Any, start: Any, stop: Any, step: Any = 1) -> Iterator[Any]:
+    bounds = [LONG(x) if isinstance(x, int) else x for x in (start, stop, step)]
+    with cgutils.for_range_slice(builder, *bounds) as (position, _):
+        yield position
+
+
+def call(builder: Any, name: str, *arguments: Any) -> Any:
+    """A function of LLVM or the C library whose result has the type of its first argument."""
+    signature = ir.FunctionType(arguments[0].type, [x.type for x in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
 def pick(builder: Any, vector: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, len(lanes))(lanes))
+
+
+def padded(builder: Any, vector: Any, first: int, count: int) -> Any:
+    """So many lanes from ``first`` on, with zeros for those beyond the vector."""
+    chosen = [min(lane, vector.type.count) for lane in range(first, first + count)]
+    return builder.shuffle_vector(vector, vector.type(None), ir.VectorType(_INT, count)(chosen))
 
 
 def spread(builder: Any, operand: Any, like: Any) -> Any:

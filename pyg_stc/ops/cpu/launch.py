@@ -1,6 +1,5 @@
-"""Tensors in, numba kernels run: the CPU side of ``Kernels``."""
+"""Tensors in, numba kernels run: the functions that the operators call on a CPU."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,9 @@ from pyg_stc.ops.cpu.attend import attend_backward as attend_backward
 from pyg_stc.ops.cpu.llvm_emitter import run_program as run_program
 from pyg_stc.ops.cpu.memory import as_columns, as_vectors, empty
 from pyg_stc.ops.dtypes import cast
-from pyg_stc.ops.kernels import Softmax
+from pyg_stc.ops.kernels import Softmax, Tensors
 from pyg_stc.ops.segments import Segments, Unsorted
-from pyg_stc.ops.threads import SCALAR_COST, Array, run
+from pyg_stc.ops.threads import SCALAR_COST, run
 
 # A large table whose rows are each read many times, as in a word graph, goes through the cache in
 # slabs of channels.
@@ -42,40 +41,28 @@ def softmax_backward(
     return grad_logit
 
 
-def _run_scalar(
-    serial: Callable[..., None],
-    parallel: Callable[..., None],
-    groups: Segments | Unsorted,
-    arguments: tuple[Any, ...],
-) -> None:
+def _run_scalar(serial: Any, parallel: Any, groups: Segments | Unsorted, arguments: Any) -> None:
     if isinstance(groups, Unsorted):
         row = groups.row.numpy()
-        serial(0, groups.num_rows, row[:0], row, row[:0], *arguments)
+        serial(0, groups.num_rows, row[:0], (row, row[:0], *arguments))
     else:
         table, work = groups.table.numpy(), arguments[0].size * SCALAR_COST
         run(serial, parallel, work, groups.ptr.numpy(), table[1], table[2], *arguments)
 
 
-def spmm(value: Tensor, weight: Tensor, segments: Segments) -> Tensor:
+def spmm(value: Tensor, weight: Tensor, segments: Segments, row_value: Tensor | None) -> Tensors:
     channels = value.size(-1)
     reread = len(weight) >= _SLAB_REUSE * (len(value) + segments.num_rows)
     is_wide = channels >= 2 * _SLAB and value.shape[1:-1].numel() == 1
-    if not (is_wide and reread and value.numel() >= _SLAB_TABLE):
-        return _spmm(value, weight, None, segments, None)
+    if row_value is not None or not (is_wide and reread and value.numel() >= _SLAB_TABLE):
+        return _spmm(value, weight, segments, row_value)
     slabs = value.tensor_split(list(range(_SLAB, channels - _SLAB // 2, _SLAB)), dim=-1)
-    return torch.cat([_spmm(slab.contiguous(), weight, None, segments, None) for slab in slabs], -1)
+    return torch.cat([_spmm(x.contiguous(), weight, segments, None)[0] for x in slabs], -1), None
 
 
-def spmm_with_dots(
-    value: Tensor, weight: Tensor, row_value: Tensor, segments: Segments
-) -> tuple[Tensor, Tensor]:
-    dots = empty(*weight.shape, like=weight)
-    return _spmm(value, weight, row_value, segments, dots), dots
-
-
-def _spmm(
-    value: Tensor, weight: Tensor, row_value: Tensor | None, segments: Segments, dots: Tensor | None
-) -> Tensor:
+def _spmm(value: Tensor, weight: Tensor, segments: Segments, row_value: Tensor | None) -> Tensors:
+    """An absent tensor becomes an empty array, so that one compiled kernel serves every mix."""
+    dots = None if row_value is None else empty(*weight.shape, like=weight)
     values, weights, ptr = as_vectors(value), as_columns(weight), segments.ptr.numpy()
     out = empty(len(ptr) - 1, *value.shape[1:], like=value)
     run(
@@ -83,12 +70,12 @@ def _spmm(
         product.spmm_threaded,
         weights.size * values.shape[2],
         *(ptr, product.address_for(values, ptr, dots is not None), segments.table.numpy(), True),
-        *(values, weights, _or_empty(row_value, values), as_vectors(out)),
+        *(
+            values,
+            weights,
+            values[:0] if row_value is None else as_vectors(row_value),
+            as_vectors(out),
+        ),
         weights[:0] if dots is None else as_columns(dots),
     )
-    return cast(out, value.dtype)
-
-
-def _or_empty(vectors: Tensor | None, like: Array) -> Array:
-    """An absent tensor becomes an empty array, so that one compiled kernel serves every mix."""
-    return like[:0] if vectors is None else as_vectors(vectors)
+    return cast(out, value.dtype), dots

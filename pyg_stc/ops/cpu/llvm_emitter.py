@@ -11,8 +11,7 @@ One thread owns each row, so the result does not depend on the number of threads
 
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator
 from functools import cache, reduce
 from pathlib import Path
 from typing import Any
@@ -26,21 +25,13 @@ from numba.extending import intrinsic
 from torch import Tensor
 
 from pyg_stc.ops.cpu import exponential, lanes, vector_math
-from pyg_stc.ops.cpu.lanes import call_address, emit_prefetch, spread, sum_each, sum_lanes
+from pyg_stc.ops.cpu.lanes import LONG, least, loop, padded, read_index, sum_each, sum_lanes
 from pyg_stc.ops.cpu.memory import empty
 from pyg_stc.ops.cpu.vector_math import VectorMath
 from pyg_stc.ops.dtypes import cast
-from pyg_stc.ops.formulas.programs import (
-    EDGE,
-    HEAD,
-    MAX,
-    NEIGHBOR,
-    NUMBER,
-    ROW,
-    SHARED,
-    SUM,
-    Program,
-)
+from pyg_stc.ops.formulas import programs
+from pyg_stc.ops.formulas.programs import EDGE, HEAD, MAX, NUMBER, SUM, Program
+from pyg_stc.ops.kernels import Outputs, Tensors
 from pyg_stc.ops.segments import Segments
 from pyg_stc.ops.threads import SCALAR_COST, Array, c_function, first_row, kernel, run, threaded
 
@@ -49,16 +40,11 @@ _VECTOR_BYTES = 64  # one register with AVX-512, and elsewhere two or four
 _PARTIAL_SUMS = 8
 _RUN = 1024
 _AHEAD = 12  # entries between asking for a row and using it
-_LONG = ir.IntType(64)
 _waiting: dict[int, tuple[Program, int, int]] = {}  # by digest, while numba compiles it
 
 
 def run_program(
-    program: Program,
-    segments: Segments,
-    inputs: Sequence[Any],
-    outputs: Sequence[tuple[tuple[int, ...], torch.dtype]],
-    dtype: torch.dtype,
+    program: Program, segments: Segments, inputs: Tensors, outputs: Outputs, dtype: torch.dtype
 ) -> list[Tensor]:
     inputs = program.read(inputs)
     like = torch.empty(0, dtype=dtype, device="cpu")
@@ -74,22 +60,21 @@ def run_program(
 
 
 @kernel
-def _rows(start: int, stop: int, ptr: Array, address: int, entries: int, arrays: Array) -> None:
-    call_address(address, (np.int64(start), np.int64(stop), np.int64(entries)), (arrays,))
+def _rows(start: int, stop: int, ptr: Array, args: Any) -> None:
+    address, entries, arrays = args
+    lanes.call_address(address, (np.int64(start), np.int64(stop), np.int64(entries)), (arrays,))
 
 
 @threaded
 def _rows_threaded(parts: int, ptr: Array, args: Any) -> None:
     for i in prange(parts):
-        _rows(first_row(ptr, i, parts), first_row(ptr, i + 1, parts), ptr, *args)
+        _rows(first_row(ptr, i, parts), first_row(ptr, i + 1, parts), ptr, args)
 
 
 @cache
 def _compile(program: Program, itemsize: int, index_size: int) -> Any:
     # numba would not notice a change in the other files that write the code.
-    sources = [
-        Path(str(module.__file__)).read_bytes() for module in (vector_math, exponential, lanes)
-    ]
+    sources = [Path(str(x.__file__)).read_bytes() for x in (vector_math, exponential, lanes)]
     described = repr((program, itemsize, index_size, sources)).encode()
     digest = int(hashlib.sha256(described).hexdigest()[:15], 16)
     _waiting[digest] = program, itemsize, index_size
@@ -121,7 +106,7 @@ class _ProgramWriter:
         count = len(program.inputs)
         kinds = [ir.IntType(8 * index_size)] * 2 + [self.number] * (count + len(program.outputs))
         self.ptr, self.table, *tensors = (
-            b.inttoptr(b.load(b.gep(arrays, [_LONG(at)])), kind.as_pointer())
+            b.inttoptr(b.load(b.gep(arrays, [LONG(at)])), kind.as_pointer())
             for at, kind in enumerate(kinds)
         )
         pairs = zip(program.inputs, tensors[:count], strict=True)
@@ -132,26 +117,27 @@ class _ProgramWriter:
 
     def emit(self, start: Any, stop: Any) -> None:
         b = self.b
-        with self._loop(start, stop) as row:
-            begin, end = (self._index(self.ptr, b.add(row, _LONG(i))) for i in (0, 1))
+        with loop(b, start, stop) as row:
+            begin, end = (read_index(b, self.ptr, b.add(row, LONG(i))) for i in (0, 1))
             is_empty = b.icmp_signed("==", begin, end)  # its one run writes its zeros
-            with self._loop(begin, b.select(is_empty, b.add(begin, _LONG(1)), end), _RUN) as first:
+            with loop(b, begin, b.select(is_empty, b.add(begin, LONG(1)), end), _RUN) as first:
                 for channel, vector in self._vectors(self.width):
                     for _, kind, _, total in self.by_row:
                         zero = VectorMath(b, vector).every(0)
                         lowest = VectorMath(b, vector).every(-math.inf if kind == MAX else 0)
                         self._store(b.select(is_empty, zero, lowest), total, channel)
-                with self._loop(first, self._least(b.add(first, _LONG(_RUN)), end)) as slot:
+                with loop(b, first, least(b, b.add(first, LONG(_RUN)), end)) as slot:
                     self._entry(row, slot)
                 self._write_totals(row, b.icmp_signed(">", first, begin))
 
     def _entry(self, row: Any, slot: Any) -> None:
         b, heads = self.b, self.program.heads
         self._prefetch(slot)
-        starts = self._starts(slot) | {ROW: b.mul(row, _LONG(self.width)), SHARED: _LONG(0)}
+        starts = self._starts(slot) | {programs.SHARED: LONG(0)}
+        starts[programs.ROW] = b.mul(row, LONG(self.width))
         together = 4 if heads % 4 == 0 and self.program.channels <= self.lanes else 1
-        with self._loop(_LONG(0), _LONG(heads), together) as first:
-            dots = [self._head(b.add(first, _LONG(at)), starts) for at in range(together)]
+        with loop(b, 0, heads, together) as first:
+            dots = [self._head(b.add(first, LONG(at)), starts) for at in range(together)]
             arrays = [array for _, kind, array, _ in self.outputs if kind == HEAD]
             for array, vectors in zip(arrays, zip(*dots, strict=True), strict=True):
                 sums = sum_each(b, list(vectors)) if together > 1 else sum_lanes(b, vectors[0])
@@ -161,35 +147,30 @@ class _ProgramWriter:
         """Returns, for each output that is summed within a head, a vector of partial sums."""
         b, channels = self.b, self.program.channels
         scalars = {
-            at: b.load(b.gep(array, [b.add(starts[HEAD], head) if place == HEAD else _LONG(0)]))
+            at: b.load(b.gep(array, [b.add(starts[HEAD], head) if place == HEAD else LONG(0)]))
             for at, (place, array) in self.inputs.items()
             if place in (HEAD, NUMBER)
         }
         partial = ir.VectorType(self.number, _PARTIAL_SUMS)
         dots = [total for _, kind, _, total in self.outputs if kind == HEAD]
         for total in dots:
-            self._store(partial(None), total, _LONG(0))  # as in torch, a sum of -0s is then +0
+            self._store(partial(None), total, LONG(0))  # as in torch, a sum of -0s is then +0
         for offset, vector in self._vectors(channels):
-            channel = b.add(b.mul(head, _LONG(channels)), offset)
+            channel = b.add(b.mul(head, LONG(channels)), offset)
             values = self._compute(vector, starts, channel, scalars)
             for at, kind, array, total in self.outputs:
                 if kind == EDGE:
                     self._store(values[at], array, b.add(starts[EDGE], channel))
                 elif kind == HEAD:
-                    self._merge(SUM, self._folded(values[at]), total, _LONG(0))
+                    self._merge(SUM, self._folded(values[at]), total, LONG(0))
                 else:
                     self._merge(kind, values[at], total, channel)
-        return [self._load(partial, total, _LONG(0)) for total in dots]
+        return [self._load(partial, total, LONG(0)) for total in dots]
 
     def _folded(self, value: Any) -> Any:
         """A vector of any length as a few partial sums."""
-        count, zeros = value.type.count, value.type(None)
-        masks = [
-            [min(lane, count) for lane in range(at, at + _PARTIAL_SUMS)]
-            for at in range(0, count, _PARTIAL_SUMS)
-        ]
-        lanes = ir.VectorType(ir.IntType(32), _PARTIAL_SUMS)
-        return reduce(self.b.fadd, [self.b.shuffle_vector(value, zeros, lanes(x)) for x in masks])
+        starts = range(0, value.type.count, _PARTIAL_SUMS)
+        return reduce(self.b.fadd, [padded(self.b, value, at, _PARTIAL_SUMS) for at in starts])
 
     def _compute(self, vector: Any, starts: Any, channel: Any, scalars: Any) -> dict[int, Any]:
         b, math_, values = self.b, VectorMath(self.b, vector), {}
@@ -199,7 +180,7 @@ class _ProgramWriter:
             elif name != "input":
                 values[position] = math_.emit(name, *(values[at] for at in arguments))
             elif arguments[0] in scalars:
-                values[position] = spread(b, scalars[arguments[0]], vector(None))
+                values[position] = lanes.spread(b, scalars[arguments[0]], vector(None))
             else:
                 place, array = self.inputs[arguments[0]]
                 values[position] = self._load(vector, array, b.add(starts[place], channel))
@@ -208,7 +189,7 @@ class _ProgramWriter:
     def _write_totals(self, row: Any, resumes: Any) -> None:
         b = self.b
         for channel, vector in self._vectors(self.width):
-            offset = b.add(b.mul(row, _LONG(self.width)), channel)
+            offset = b.add(b.mul(row, LONG(self.width)), channel)
             for _, kind, array, total in self.by_row:
                 with b.if_then(resumes, likely=False):
                     self._merge(kind, self._load(vector, array, offset), total, channel)
@@ -225,34 +206,33 @@ class _ProgramWriter:
 
     def _prefetch(self, slot: Any) -> None:
         b = self.b
-        starts = self._starts(
-            self._least(b.add(slot, _LONG(_AHEAD)), b.sub(self.entries, _LONG(1)))
-        )
+        last = b.sub(self.entries, LONG(1))
+        starts = self._starts(least(b, b.add(slot, LONG(_AHEAD)), last))
         written = [(kind, array) for _, kind, array, _ in self.outputs]
         for place, array in (*self.inputs.values(), *written):
             if place in starts:
                 width = self.program.heads if place == HEAD else min(self.width, 32 * self.per_line)
                 for offset in range(0, width, self.per_line):
-                    emit_prefetch(b, b.gep(array, [b.add(starts[place], _LONG(offset))]))
+                    lanes.emit_prefetch(b, b.gep(array, [b.add(starts[place], LONG(offset))]))
 
     def _starts(self, slot: Any) -> dict[str, Any]:
         """Where the slot's rows begin, in each kind of tensor that is not read in order."""
-        b, neighbor = self.b, self._index(self.table, slot)
-        entry = self._index(self.table, b.add(slot, b.mul(self.entries, _LONG(2))))
+        b, neighbor = self.b, read_index(self.b, self.table, slot)
+        entry = read_index(b, self.table, b.add(slot, b.mul(self.entries, LONG(2))))
         return {
-            NEIGHBOR: b.mul(neighbor, _LONG(self.width)),
-            EDGE: b.mul(entry, _LONG(self.width)),
-            HEAD: b.mul(entry, _LONG(self.program.heads)),
+            programs.NEIGHBOR: b.mul(neighbor, LONG(self.width)),
+            EDGE: b.mul(entry, LONG(self.width)),
+            HEAD: b.mul(entry, LONG(self.program.heads)),
         }
 
     def _vectors(self, count: int) -> Iterator[tuple[Any, Any]]:
         """The offset and type of each vector that covers ``count`` numbers."""
         whole = count - count % self.lanes
         if whole:
-            with self._loop(_LONG(0), _LONG(whole), self.lanes) as offset:
+            with loop(self.b, 0, whole, self.lanes) as offset:
                 yield offset, ir.VectorType(self.number, self.lanes)
         if count > whole:
-            yield _LONG(whole), ir.VectorType(self.number, count - whole)
+            yield LONG(whole), ir.VectorType(self.number, count - whole)
 
     def _room(self, kind: str) -> Any:
         """Stack memory for an output's running totals."""
@@ -262,21 +242,9 @@ class _ProgramWriter:
         return self.b.bitcast(room, self.number.as_pointer())
 
     def _load(self, vector: Any, array: Any, offset: Any) -> Any:
-        return self.b.load(
-            self.b.bitcast(self.b.gep(array, [offset]), vector.as_pointer()), align=1
-        )
+        address = self.b.bitcast(self.b.gep(array, [offset]), vector.as_pointer())
+        return self.b.load(address, align=1)
 
     def _store(self, value: Any, array: Any, offset: Any) -> None:
         address = self.b.bitcast(self.b.gep(array, [offset]), value.type.as_pointer())
         self.b.store(value, address, align=1)
-
-    def _index(self, array: Any, position: Any) -> Any:
-        return self.b.sext(self.b.load(self.b.gep(array, [position])), _LONG)
-
-    def _least(self, left: Any, right: Any) -> Any:
-        return self.b.select(self.b.icmp_signed("<", left, right), left, right)
-
-    @contextmanager
-    def _loop(self, start: Any, stop: Any, step: int = 1) -> Iterator[Any]:
-        with cgutils.for_range_slice(self.b, start, stop, _LONG(step)) as (position, _):
-            yield position

@@ -4,21 +4,19 @@ With the widths fixed, a row's running sums stay in vector registers, and no loo
 left to mispredict. A row too wide for the registers takes several passes over a run of entries.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba.core import cgutils
 
-from pyg_stc.ops.cpu.lanes import emit_prefetch, pick, spread, sum_each, sum_lanes
+from pyg_stc.ops.cpu import lanes
+from pyg_stc.ops.cpu.lanes import LONG, least, loop, padded, pick, read_index, spread
 
 _VECTOR_BYTES = 32
 _REGISTERS = 13  # for sums; x86 has three more, for a weight, a value and a dot product
 _RUN = 16  # entries whose values stay in the first cache for all passes
 _HUB_RUN = 1024  # a longer row is summed in runs of this many, or rounding would add up
 _LINE_BYTES = 64
-_LONG, _INT = ir.IntType(64), ir.IntType(32)
 
 
 class Pointers(NamedTuple):
@@ -52,12 +50,8 @@ class RowSums:
         self, builder: Any, arrays: Pointers, permuted: Any, ahead_limit: Any, *, heads: int,
         channels: int, itemsize: int, with_dots: bool,
     ) -> None:  # fmt: skip
-        self.b, self.arrays, self.permuted, self.ahead_limit = (
-            builder,
-            arrays,
-            permuted,
-            ahead_limit,
-        )
+        self.b, self.arrays = builder, arrays
+        self.permuted, self.ahead_limit = permuted, ahead_limit
         self.heads, self.channels, self.with_dots = heads, channels, with_dots
         self.number = ir.FloatType() if itemsize == 4 else ir.DoubleType()
         self.itemsize, self.lanes = itemsize, _VECTOR_BYTES // itemsize
@@ -69,22 +63,22 @@ class RowSums:
         together, blocks = max(fitting, default=1), -(-vectors // _REGISTERS)
         block = -(-vectors // blocks) * self.lanes
         whole = max(self.channels - 1, 0) // block * block
-        usual_run = _LONG(_RUN if blocks > 1 or together < self.heads else _HUB_RUN)
-        with self._loop(start, stop) as row:
-            begin, end = (self._index(self.arrays.ptr, b.add(row, _LONG(i))) for i in (0, 1))
-            is_hub = b.icmp_signed(">", b.sub(end, begin), _LONG(_HUB_RUN))
-            run = b.select(is_hub, _LONG(_HUB_RUN), usual_run)
+        usual_run = LONG(_RUN if blocks > 1 or together < self.heads else _HUB_RUN)
+        with loop(b, start, stop) as row:
+            begin, end = (read_index(b, self.arrays.ptr, b.add(row, LONG(i))) for i in (0, 1))
+            is_hub = b.icmp_signed(">", b.sub(end, begin), LONG(_HUB_RUN))
+            run = b.select(is_hub, LONG(_HUB_RUN), usual_run)
             # An empty row has one run too, which writes its zeros.
-            until = b.select(b.icmp_signed(">", end, begin), end, b.add(begin, _LONG(1)))
-            with self._loop(begin, until, run) as first:
-                entries = (row, first, self._least(b.add(first, run), end))
+            until = b.select(b.icmp_signed(">", end, begin), end, b.add(begin, LONG(1)))
+            with loop(b, begin, until, run) as first:
+                entries = (row, first, least(b, b.add(first, run), end))
                 resume = b.icmp_signed(">", first, begin)
-                with self._loop(_LONG(0), _LONG(self.heads), _LONG(together)) as head:
+                with loop(b, 0, self.heads, together) as head:
                     if whole:
-                        with self._loop(_LONG(0), _LONG(whole), _LONG(block)) as channel:
+                        with loop(b, 0, whole, block) as channel:
                             self._sweep(_Sweep(*entries, resume, head, 1, channel, block))
                     rest = self.channels - whole
-                    self._sweep(_Sweep(*entries, resume, head, together, _LONG(whole), rest))
+                    self._sweep(_Sweep(*entries, resume, head, together, LONG(whole), rest))
 
     def _sweep(self, part: _Sweep) -> None:
         b, arrays = self.b, self.arrays
@@ -95,12 +89,12 @@ class RowSums:
             for channel in range(0, part.channels, self.lanes)
         ]
         sums = [cgutils.alloca_once_value(b, self.zero) for _ in pieces]
-        with self._loop(part.first, part.last) as slot:
+        with loop(b, part.first, part.last) as slot:
             self._prefetch(slot, part)
-            source = self._offset(self._index(arrays.neighbor, slot), part)
+            source = self._offset(read_index(b, arrays.neighbor, slot), part)
             place = self._place(slot, part)
             shares = [
-                spread(b, b.load(b.gep(arrays.weight, [b.add(place, _LONG(head))])), self.zero)
+                spread(b, b.load(b.gep(arrays.weight, [b.add(place, LONG(head))])), self.zero)
                 for head in range(part.heads)
             ]
             dots = [self.zero] * part.heads
@@ -112,10 +106,10 @@ class RowSums:
                     dots[head] = self._add_product(dots[head], row_values, values)
             in_fours = part.heads // 4 * 4 if self.with_dots else 0
             for head in range(0, in_fours, 4):  # several heads at once have all their channels
-                four = sum_each(b, dots[head : head + 4])
+                four = lanes.sum_each(b, dots[head : head + 4])
                 b.store(four, self._address(arrays.dots, place, head, four.type), align=1)
             for head in range(in_fours, part.heads * self.with_dots):
-                self._add_dot(b.gep(arrays.dots, [b.add(place, _LONG(head))]), dots[head], part)
+                self._add_dot(b.gep(arrays.dots, [b.add(place, LONG(head))]), dots[head], part)
         with b.if_then(part.resume):
             for total, (_, at, width) in zip(sums, pieces, strict=True):
                 b.store(b.fadd(b.load(total), self._load(arrays.out, own, at, width)), total)
@@ -123,18 +117,18 @@ class RowSums:
             kept = pick(b, b.load(total), [*range(width)])
             b.store(kept, self._address(arrays.out, own, at, kept.type), align=1)
 
-    def _add_dot(self, address: Any, lanes: Any, part: _Sweep) -> None:
-        b, dot = self.b, sum_lanes(self.b, lanes)
+    def _add_dot(self, address: Any, partial_sums: Any, part: _Sweep) -> None:
+        b, dot = self.b, lanes.sum_lanes(self.b, partial_sums)
         if part.channels < self.channels:
-            later = b.icmp_signed(">", part.channel, _LONG(0))
+            later = b.icmp_signed(">", part.channel, LONG(0))
             dot = b.select(later, b.fadd(b.load(address), dot), dot)
         b.store(dot, address)
 
     def _prefetch(self, slot: Any, part: _Sweep) -> None:
         b, arrays = self.b, self.arrays
-        with b.if_then(b.icmp_signed(">", self.ahead_limit, _LONG(0))):
-            coming = self._least(b.add(slot, _LONG(_RUN)), self.ahead_limit)
-            source = self._offset(self._index(arrays.neighbor, coming), part)
+        with b.if_then(b.icmp_signed(">", self.ahead_limit, LONG(0))):
+            coming = least(b, b.add(slot, LONG(_RUN)), self.ahead_limit)
+            source = self._offset(read_index(b, arrays.neighbor, coming), part)
             for at in range(0, part.heads * part.channels, _LINE_BYTES // self.itemsize):
                 self._fetch(arrays.value, source, at)
             with b.if_then(self.permuted):
@@ -143,36 +137,24 @@ class RowSums:
                     self._fetch(array, place, 0)
 
     def _fetch(self, array: Any, offset: Any, at: int) -> None:
-        emit_prefetch(self.b, self._address(array, offset, at, self.number))
+        lanes.emit_prefetch(self.b, self._address(array, offset, at, self.number))
 
     def _offset(self, row: Any, part: _Sweep) -> Any:
-        head = self.b.add(self.b.mul(row, _LONG(self.heads)), part.head)
-        return self.b.add(self.b.mul(head, _LONG(self.channels)), part.channel)
+        head = self.b.add(self.b.mul(row, LONG(self.heads)), part.head)
+        return self.b.add(self.b.mul(head, LONG(self.channels)), part.channel)
 
     def _place(self, slot: Any, part: _Sweep) -> Any:
-        entry = self.b.select(self.permuted, self._index(self.arrays.entry, slot), slot)
-        return self.b.add(self.b.mul(entry, _LONG(self.heads)), part.head)
-
-    def _index(self, array: Any, position: Any) -> Any:
-        return self.b.sext(self.b.load(self.b.gep(array, [position])), _LONG)
+        entry = self.b.select(self.permuted, read_index(self.b, self.arrays.entry, slot), slot)
+        return self.b.add(self.b.mul(entry, LONG(self.heads)), part.head)
 
     def _address(self, array: Any, offset: Any, at: int, kind: Any) -> Any:
-        return self.b.bitcast(self.b.gep(array, [self.b.add(offset, _LONG(at))]), kind.as_pointer())
+        return self.b.bitcast(self.b.gep(array, [self.b.add(offset, LONG(at))]), kind.as_pointer())
 
     def _load(self, array: Any, offset: Any, at: int, width: int) -> Any:
         """``width`` numbers, and zeros in the other lanes."""
         kind = ir.VectorType(self.number, width)
         loaded = self.b.load(self._address(array, offset, at, kind), align=1)
-        lanes = ir.VectorType(_INT, self.lanes)([min(lane, width) for lane in range(self.lanes)])
-        return self.b.shuffle_vector(loaded, kind(None), lanes)
+        return padded(self.b, loaded, 0, self.lanes)
 
     def _add_product(self, total: Any, left: Any, right: Any) -> Any:
         return self.b.fadd(total, self.b.fmul(left, right, flags=["contract"]), flags=["contract"])
-
-    def _least(self, left: Any, right: Any) -> Any:
-        return self.b.select(self.b.icmp_signed("<", left, right), left, right)
-
-    @contextmanager
-    def _loop(self, start: Any, stop: Any, step: Any = None) -> Iterator[Any]:
-        with cgutils.for_range_slice(self.b, start, stop, step or _LONG(1)) as (position, _):
-            yield position

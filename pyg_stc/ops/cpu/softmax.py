@@ -45,19 +45,8 @@ def normalize(
 
 
 @kernel
-def softmax(
-    start: int,
-    stop: int,
-    ptr: Array,
-    row: Array,
-    entry: Array,
-    logit: Array,
-    log: bool,
-    eps: float,
-    statistics: Array,
-    total: Array,
-    out: Array,
-) -> None:
+def softmax(start: int, stop: int, ptr: Array, args: Any) -> None:
+    row, entry, logit, log, eps, statistics, total, out = args
     while start < stop:
         end = passes.end_of_batch(ptr, start, stop, out.shape[1])
         slots = slots_of(start, end, ptr, (row, entry, row[:0], row[:0]))
@@ -72,18 +61,8 @@ def softmax(
 
 
 @kernel
-def softmax_backward(
-    start: int,
-    stop: int,
-    ptr: Array,
-    row: Array,
-    entry: Array,
-    grad: Array,
-    out: Array,
-    log: bool,
-    total: Array,
-    grad_logit: Array,
-) -> None:
+def softmax_backward(start: int, stop: int, ptr: Array, args: Any) -> None:
+    row, entry, grad, out, log, total, grad_logit = args
     while start < stop:
         end = passes.end_of_batch(ptr, start, stop, out.shape[1])
         slots = slots_of(start, end, ptr, (row, entry, row[:0], row[:0]))
@@ -103,10 +82,10 @@ def softmax_backward(
 @threaded
 def softmax_threaded(parts: int, ptr: Array, args: Any) -> None:
     for i in prange(parts):
-        softmax(first_row(ptr, i, parts), first_row(ptr, i + 1, parts), ptr, *args)
+        softmax(first_row(ptr, i, parts), first_row(ptr, i + 1, parts), ptr, args)
 
 
 @threaded
 def softmax_backward_threaded(parts: int, ptr: Array, args: Any) -> None:
     for i in prange(parts):
-        softmax_backward(first_row(ptr, i, parts), first_row(ptr, i + 1, parts), ptr, *args)
+        softmax_backward(first_row(ptr, i, parts), first_row(ptr, i + 1, parts), ptr, args)

@@ -59,11 +59,9 @@ def _compile(heads: int, channels: int, number: Any, index: Any, with_dots: int)
 
 
 @kernel
-def spmm(
-    start: int, stop: int, ptr: Array, address: int, table: Array, permuted: bool, value: Array,
-    weight: Array, row_value: Array, out: Array, dots: Array,
-) -> None:  # fmt: skip
+def spmm(start: int, stop: int, ptr: Array, args: Any) -> None:
     """``weight`` and ``dots`` are in the caller's order if ``permuted``, and else the table's."""
+    address, table, permuted, value, weight, row_value, out, dots = args
     ahead_limit = table.shape[1] - 1 if value.size + weight.size > _CACHED_ELEMENTS else 0
     arrays = (ptr, table[0], table[2], value, weight, row_value, out, dots)
     numbers = (np.int64(start), np.int64(stop), np.int64(permuted), ahead_limit)
@@ -73,4 +71,4 @@ def spmm(
 @threaded
 def spmm_threaded(parts: int, ptr: Array, args: Any) -> None:
     for i in prange(parts):
-        spmm(first_row(ptr, i, parts), first_row(ptr, i + 1, parts), ptr, *args)
+        spmm(first_row(ptr, i, parts), first_row(ptr, i + 1, parts), ptr, args)

@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils
 
 from pyg_stc.ops.cpu.exponential import FORMATS, emit_exp
+from pyg_stc.ops.cpu.lanes import call
 
 _ARITHMETIC = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
 _COMPARISONS = {"gt": ">", "ge": ">=", "eq": "=="}
@@ -37,17 +37,11 @@ class VectorMath:
         return {"exp": self._exp, "log": self._log, "erf": self._erf}[name](*arguments)
 
     def _intrinsic(self, name: str, *arguments: Any) -> Any:
-        return self._call(f"llvm.{name}.v{self.vector.count}f{self.bits}", *arguments)
-
-    def _call(self, name: str, *arguments: Any) -> Any:
-        signature = ir.FunctionType(arguments[0].type, [x.type for x in arguments])
-        function = cgutils.get_or_insert_function(self.b.module, signature, name)
-        return self.b.call(function, arguments)
+        return call(self.b, f"llvm.{name}.v{self.vector.count}f{self.bits}", *arguments)
 
     def _where(self, x: Any, comparison: str, number: float, then: Any, otherwise: Any) -> Any:
-        return self.b.select(
-            self.b.fcmp_ordered(comparison, x, self.every(number)), then, otherwise
-        )
+        holds = self.b.fcmp_ordered(comparison, x, self.every(number))
+        return self.b.select(holds, then, otherwise)
 
     def _series(self, x: Any, coefficients: Any) -> Any:
         total = self.every(coefficients[0])
@@ -81,7 +75,7 @@ class VectorMath:
         if self.bits == 64:
             result = x
             for lane in map(ir.IntType(32), range(self.vector.count)):
-                number = self._call("erf", b.extract_element(x, lane))
+                number = call(self.b, "erf", b.extract_element(x, lane))
                 result = b.insert_element(result, number, lane)
             return result
         size, square = self._intrinsic("fabs", x), b.fmul(x, x)

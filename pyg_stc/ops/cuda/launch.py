@@ -1,6 +1,5 @@
-"""Tensors in, Triton kernels run: the CUDA side of ``Kernels``."""
+"""Tensors in, Triton kernels run: the functions that the operators call on CUDA."""
 
-from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -13,7 +12,7 @@ from pyg_stc.ops.cuda import softmax as scalars
 from pyg_stc.ops.cuda import spmm as product
 from pyg_stc.ops.dtypes import sum_type
 from pyg_stc.ops.formulas.programs import MAX, SUM, Program
-from pyg_stc.ops.kernels import Attend, Softmax, Tensors, empty_like
+from pyg_stc.ops.kernels import Attend, Outputs, Softmax, Tensors
 from pyg_stc.ops.segments import HUB, Segments
 
 _LAUNCH_COST = 1 << 25  # gathered numbers that take about as long as the host needs for a launch
@@ -21,20 +20,10 @@ _LONG_PROGRAM = 48  # instructions; with more, several entries at once would spi
 Sizes = dict[str, Any]
 
 
-def attend(
-    value: Tensor,
-    source: Tensor | None,
-    target: Tensor | None,
-    edge: Tensor | None,
-    seed: Tensor | None,
-    by_target: Segments,
-    settings: Attend,
-) -> tuple[Tensor, Tensor, Tensor | None]:
-    shape, heads, dtype = (
-        (by_target.num_rows, *value.shape[1:]),
-        _heads(value),
-        sum_type(value.dtype),
-    )
+def attend(tensors: Tensors, by_target: Segments, settings: Attend) -> Tensors:
+    value, source, target, edge, seed = tensors
+    shape, heads = (by_target.num_rows, *value.shape[1:]), _heads(value)
+    dtype = sum_type(value.dtype)
     out, statistics = value.new_empty(shape), value.new_empty((2, shape[0], heads), dtype=dtype)
     saved = None
     if settings.score_grads:
@@ -47,27 +36,18 @@ def attend(
     return out, statistics, saved
 
 
-def attend_backward(
-    grad: Tensor,
-    value: Tensor | None,
-    source: Tensor | None,
-    target: Tensor | None,
-    edge: Tensor | None,
-    seed: Tensor | None,
-    statistics: Tensor,
-    saved: Tensor | None,
-    by_source: Segments,
-    settings: Attend,
-) -> Tensors:
+def attend_backward(grad: Tensor, kept: Tensors, by_source: Segments, settings: Attend) -> Tensors:
+    value, source, target, edge, seed, statistics, saved = kept
     (_, targets, heads), channels = statistics.shape, grad.shape[-1]
     grad_value = grad.new_empty((by_source.num_rows, *grad.shape[1:]))
     grad_source = grad_target = grad_edge = expected = None
     if not settings.score_grads:
         value = saved = None
     else:
-        grad_source, grad_edge = empty_like(source, edge)
+        grad_source, grad_edge = (x if x is None else x.new_empty(x.shape) for x in (source, edge))
         if settings.target_grad or by_source.num_entries * heads * channels > _LAUNCH_COST:
-            (grad_target,) = empty_like(target if settings.target_grad else None)
+            if settings.target_grad and target is not None:
+                grad_target = target.new_empty(target.shape)
             expected, sizes = statistics.new_empty((targets, heads)), _elementwise(grad)
             runner.run(
                 attention.attend_backward_targets,
@@ -85,33 +65,17 @@ def attend_backward(
     return grad_value, grad_source, grad_target, grad_edge
 
 
-def spmm(value: Tensor, weight: Tensor, segments: Segments) -> Tensor:
-    return _spmm(value, weight, None, None, segments)
-
-
-def spmm_with_dots(
-    value: Tensor, weight: Tensor, row_value: Tensor, segments: Segments
-) -> tuple[Tensor, Tensor]:
-    dots = weight.new_empty(weight.shape)
-    return _spmm(value, weight, row_value, dots, segments), dots
-
-
-def _spmm(
-    value: Tensor, weight: Tensor, row_value: Tensor | None, dots: Tensor | None, segments: Segments
-) -> Tensor:
+def spmm(value: Tensor, weight: Tensor, segments: Segments, row_value: Tensor | None) -> Tensors:
+    dots = None if row_value is None else weight.new_empty(weight.shape)
     out = value.new_empty((segments.num_rows, *value.shape[1:]))
     partial = _per_chunk(segments, weight, _heads(value), value.shape[-1])
     arguments = (value, weight, row_value, out, dots, partial)
     _reduce_rows(product.spmm, "spmm", segments, value, arguments, {})
-    return out
+    return out, dots
 
 
 def run_program(
-    program: Program,
-    segments: Segments,
-    inputs: Sequence[Any],
-    outputs: Sequence[tuple[tuple[int, ...], torch.dtype]],
-    dtype: torch.dtype,
+    program: Program, segments: Segments, inputs: Tensors, outputs: Outputs, dtype: torch.dtype
 ) -> list[Tensor]:
     like = segments.ptr.new_empty((0, program.heads, program.channels), dtype=dtype)
     results = [like.new_empty(shape, dtype=kind) for shape, kind in outputs]
@@ -124,7 +88,7 @@ def run_program(
     if len(program.instructions) > _LONG_PROGRAM:
         options["ENTRIES"] = 1
     kernel = triton_emitter.define(program, dtype)
-    _reduce_rows(kernel, "spmm", segments, like, tuple(arguments), options)
+    _reduce_rows(kernel, "spmm", segments, like, arguments, options)
     return results
 
 
@@ -140,9 +104,7 @@ def softmax_backward(grad: Tensor, out: Tensor, by_target: Segments, settings: S
     return grad_logit
 
 
-def _normalize(
-    kernel: Any, segments: Segments, tensors: tuple[Tensor, ...], constants: Sizes
-) -> None:
+def _normalize(kernel: Any, segments: Segments, tensors: Tensors, constants: Sizes) -> None:
     """Launch a softmax kernel over the rows, and before and after that over any hubs' chunks."""
     rows, entries, chunks = segments.num_rows, segments.num_entries, _num_chunks(segments)
     columns = tensors[0].shape[1:].numel()
@@ -162,12 +124,7 @@ def _normalize(
 
 
 def _reduce_rows(
-    kernel: Any,
-    name: str,
-    segments: Segments,
-    vectors: Tensor,
-    arguments: tuple[Any, ...],
-    constants: Sizes,
+    kernel: Any, name: str, segments: Segments, vectors: Tensor, arguments: Any, constants: Sizes
 ) -> None:
     """Launch ``kernel`` over the chunks of hubs, if there may be any, and then over the rows."""
     rows, entries, chunks = segments.num_rows, segments.num_entries, _num_chunks(segments)

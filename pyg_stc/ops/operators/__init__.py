@@ -1,5 +1,1 @@
-"""The kernels as differentiable torch operators, a file each.
-
-A backward pass runs the kernels too, unless it will itself be differentiated: then it goes through
-the plain formula.
-"""
+"""The kernels as differentiable torch operators: ``base.py``, and then a file for each."""

@@ -3,21 +3,20 @@
 With an ``att`` the score is GATv2's, and otherwise a dot product.
 """
 
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from pyg_stc.ops import plain
 from pyg_stc.ops.checks import Operand, vector_shape
-from pyg_stc.ops.custom_ops import all_gradients, gradients_of, operator
 from pyg_stc.ops.dtypes import cast, sum_type
 from pyg_stc.ops.formulas import programs
 from pyg_stc.ops.formulas.programs import EDGE, HEAD, NUMBER, SHARED, SOURCE, TARGET, Formula
-from pyg_stc.ops.kernels import Scoring, empty_like, kernels
+from pyg_stc.ops.kernels import Scoring, Tensors, kernels
+from pyg_stc.ops.operators.base import Operator
 from pyg_stc.ops.segments import Segments
-from pyg_stc.ops.torch_internals import needs_plain_backward
 
 _CACHED = 1 << 18  # numbers that a CPU's cache holds
 _PLACES = (SOURCE, TARGET, EDGE, SHARED, NUMBER)  # the last is the scale or the slope
@@ -36,91 +35,56 @@ def _formula(heads: int, channels: int, has_edge: bool, has_att: bool) -> Formul
     return Formula(_PLACES, tuple(steps), HEAD, heads, channels)
 
 
-def _empty_scores(source: Tensor, *inputs: Any) -> Tensor:
-    by_target = inputs[-3]
-    return source.new_empty(by_target.num_entries, source.size(1), dtype=sum_type(source.dtype))
+class _ScoresOperator(Operator):
+    """Its tensors are the vectors of the sources, the targets and the entries, and ``att``."""
 
+    def operands(
+        self, tensors: Tensors, *entries: Any, names: Any = ("source", "target")
+    ) -> list[Operand]:
+        row, (by_target, by_source) = vector_shape(tensors[0], names[0]), entries
+        return [
+            (names[0], tensors[0], "source", by_source.num_rows, row),
+            (names[1], tensors[1], "target", by_target.num_rows, row),
+            ("edge", tensors[2], "entry", by_target.num_entries, row),
+            ("att", tensors[3], "head" if row[1:] else "channel", row[0], row[1:]),
+        ]
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    *tensors, ctx.by_target, ctx.by_source, ctx.settings = inputs
-    ctx.save_for_backward(*tensors)
+    def formula(self, tensors: Tensors, *rest: Any) -> Tensor:
+        (source, target, edge, att), (by_target, _, settings) = tensors, rest
+        ends, dtype = by_target.edge_index(), sum_type(source.dtype)
+        left, right = source.to(dtype).index_select(0, ends[0]), target.index_select(0, ends[1])
+        left = left if edge is None else left + edge
+        if att is None:
+            return torch.sum(left * right, -1).mul(settings.factor)
+        return torch.sum(F.leaky_relu(left + right, settings.factor) * att, -1)
 
+    def empty_results(self, tensors: Tensors, *rest: Any) -> Tensors:
+        source = tensors[0]
+        return [source.new_empty(rest[0].num_entries, source.size(1), dtype=sum_type(source.dtype))]
 
-def _backward(ctx: Any, grad: Tensor) -> Any:
-    inputs = (grad, *ctx.saved_tensors, ctx.by_target, ctx.by_source, ctx.settings)
-    if needs_plain_backward(grad):
-        return _by_autograd(gradients_of, *inputs)
-    return _scores_backward(*inputs)
+    def forward(self, tensors: Tensors, *rest: Any) -> Any:
+        (source, _, edge, att), (by_target, _, settings) = tensors, rest
+        formula = _formula(*source.shape[1:], edge is not None, att is not None)
+        program, _ = programs.forward(formula)
+        inputs, dtype = [*tensors, settings.factor], sum_type(source.dtype)
+        outputs = [((by_target.num_entries, source.size(1)), dtype)]
+        return kernels(settings.backend).run_program(program, by_target, inputs, outputs, dtype)
 
-
-def _plain(*inputs: Any) -> Tensor:
-    source, target, edge, att, by_target, _, settings = inputs
-    return plain.scores(source, target, edge, att, by_target.edge_index(), settings.factor)
-
-
-def _by_autograd(differentiate: Any, grad: Tensor, *inputs: Any) -> Any:
-    return differentiate(lambda *tensors: _plain(*tensors, *inputs[4:]), inputs[:4], grad)
-
-
-def operands(*inputs: Any, names: tuple[str, str] = ("source", "target")) -> list[Operand]:
-    source, target, edge, att, by_target, by_source = inputs[:6]
-    row = vector_shape(source, names[0])
-    return [
-        (names[0], source, "source", by_source.num_rows, row),
-        (names[1], target, "target", by_target.num_rows, row),
-        ("edge", edge, "entry", by_target.num_entries, row),
-        ("att", att, "head", row[0], row[1:]),
-    ]
-
-
-@operator("scores", _empty_scores, _save, _backward, operands, _plain)
-def scores(
-    source: Tensor,
-    target: Tensor,
-    edge: Tensor | None,
-    att: Tensor | None,
-    by_target: Segments,
-    by_source: Segments,
-    settings: Scoring,
-) -> Tensor:
-    formula = _formula(*source.shape[1:], edge is not None, att is not None)
-    inputs, dtype = [source, target, edge, att, settings.factor], sum_type(source.dtype)
-    outputs = [((by_target.num_entries, source.size(1)), dtype)]
-    run = kernels(settings.backend).run_program
-    return run(programs.forward(formula)[0], by_target, inputs, outputs, dtype)[0]
-
-
-def _empty_gradients(grad: Tensor, *inputs: Any) -> Any:
-    return empty_like(*inputs[:4])
-
-
-@operator("scores_backward", _empty_gradients, plain=partial(_by_autograd, all_gradients))
-def _scores_backward(
-    grad: Tensor,
-    source: Tensor,
-    target: Tensor,
-    edge: Tensor | None,
-    att: Tensor | None,
-    by_target: Segments,
-    by_source: Segments,
-    settings: Scoring,
-) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None]:
-    formula = _formula(*source.shape[1:], edge is not None, att is not None)
-    if att is not None:  # it is applied afterwards, once for each row and not for each entry
-        formula = formula._replace(steps=formula.steps[:-1])
-    vectors = [x for x in (source, target, edge) if x is not None]
-    inputs, sums = [source, target, edge, att, settings.factor, grad], dict[int, Tensor]()
-    for program, served in programs.backward(formula, tuple(range(len(vectors)))):
-        segments = by_source if program.by_source else by_target
-        outputs = [(vectors[at].shape, grad.dtype) for at in served]
-        run = kernels(settings.backend).run_program
-        sums.update(zip(served, run(program, segments, inputs, outputs, grad.dtype), strict=True))
-    grad_att = None
-    if att is not None:  # LeakyReLU is its slope times its input, which these sums hold
-        grad_att = torch.stack([_dot_by_column(sums[at], x) for at, x in enumerate(vectors)]).sum(0)
-        sums = {at: x.mul_(att) for at, x in sums.items()}
-    grads = [cast(sums[at], x.dtype) for at, x in enumerate(vectors)]
-    return grads[0], grads[1], None if edge is None else grads[2], grad_att
+    def backward(self, grad: Tensor, saved: Tensors, *rest: Any) -> Tensors:
+        (source, _, edge, att), settings = saved, rest[-1]
+        formula = _formula(*source.shape[1:], edge is not None, att is not None)
+        if att is not None:  # it is applied afterwards, once for each row and not for each entry
+            formula = formula._replace(steps=formula.steps[:-1])
+        wanted, run = (0, 1) if edge is None else (0, 1, 2), kernels(settings.backend).run_program
+        inputs, sums = [*saved, settings.factor, grad], dict[int, Tensor]()
+        for program, served in programs.backward(formula, wanted):
+            outputs = [(saved[at].shape, grad.dtype) for at in served]
+            results = run(program, rest[program.by_source], inputs, outputs, grad.dtype)
+            sums.update(zip(served, results, strict=True))
+        if att is not None:  # LeakyReLU is its slope times its input, which these sums hold
+            grad_att = torch.stack([_dot_by_column(sums[at], saved[at]) for at in wanted]).sum(0)
+            sums = {at: x.mul_(att) for at, x in sums.items()} | {3: grad_att}
+        return [cast(sums[at], x.dtype) if at in sums else None for at, x in enumerate(saved)]
 
 
 def _dot_by_column(a: Tensor, b: Tensor) -> Tensor:
@@ -128,3 +92,6 @@ def _dot_by_column(a: Tensor, b: Tensor) -> Tensor:
     rows = max(_CACHED // max(a.shape[1:].numel(), 1) if a.is_cpu else len(a), 1)
     pairs = zip(a.split(rows), b.split(rows), strict=True)
     return torch.stack([(left * right).sum(0) for left, right in pairs]).sum(0)
+
+
+scores = _ScoresOperator("scores", 4, (Segments, Segments, Scoring))

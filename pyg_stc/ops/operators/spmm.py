@@ -1,72 +1,45 @@
 """The weighted sum."""
 
-from functools import partial
 from typing import Any
 
 from torch import Tensor
 
 from pyg_stc.ops import plain
 from pyg_stc.ops.checks import Operand, vector_shape
-from pyg_stc.ops.custom_ops import all_gradients, gradients_of, operator
-from pyg_stc.ops.kernels import Spmm, Tensors, empty_like, kernels
+from pyg_stc.ops.kernels import Spmm, Tensors, kernels
+from pyg_stc.ops.operators.base import Operator
 from pyg_stc.ops.segments import Segments
-from pyg_stc.ops.torch_internals import needs_plain_backward
 
 
-def _empty_sums(value: Tensor, weight: Tensor, by_target: Segments, *rest: Any) -> Tensor:
-    return value.new_empty(by_target.num_rows, *value.shape[1:])
+class _SpmmOperator(Operator):
+    """Its tensors are the value and the weight.
+
+    Given a vector for each row, the kernel also takes each entry's dot product with it.
+    """
+
+    def operands(self, tensors: Tensors, *entries: Any) -> list[Operand]:
+        row, (by_target, by_source) = vector_shape(tensors[0], "value"), entries
+        return [
+            ("value", tensors[0], "source", by_source.num_rows, row),
+            ("weight", tensors[1], "entry", by_target.num_entries, row[:-1]),
+        ]
+
+    def formula(self, tensors: Tensors, *rest: Any) -> Tensor:
+        return plain.spmm(tensors[0], tensors[1], rest[0].edge_index(), rest[0].num_rows)
+
+    def empty_results(self, tensors: Tensors, *rest: Any) -> Tensors:
+        return [tensors[0].new_empty(rest[0].num_rows, *tensors[0].shape[1:])]
+
+    def forward(self, tensors: Tensors, *rest: Any) -> Tensors:
+        return [kernels(rest[-1].backend).spmm(*tensors, rest[0], None)[0]]
+
+    def keep(self, tensors: Tensors, results: Tensors, *rest: Any) -> Tensors:
+        value, weight = tensors
+        return value if weight.requires_grad else None, weight
+
+    def backward(self, grad: Tensor, saved: Tensors, *rest: Any) -> Any:
+        (value, weight), (_, by_source, settings) = saved, rest
+        return kernels(settings.backend).spmm(grad, weight, by_source, value)
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    value, weight, ctx.by_target, ctx.by_source, ctx.settings = inputs
-    ctx.save_for_backward(value if weight.requires_grad else None, weight)
-
-
-def _backward(ctx: Any, grad: Tensor) -> Any:
-    (value, weight), by_target, by_source = ctx.saved_tensors, ctx.by_target, ctx.by_source
-    if not needs_plain_backward(grad):
-        if value is None:
-            return (spmm(grad, weight, by_source, by_target, ctx.settings),)
-        return _spmm_backward(grad, weight, value, by_source, ctx.settings)
-    if value is None:
-        return (plain.spmm(grad, weight, by_source.edge_index(), by_source.num_rows),)
-    return _by_autograd(gradients_of, grad, weight, value, by_source)
-
-
-def _by_autograd(
-    differentiate: Any, grad: Tensor, weight: Tensor, value: Tensor, *rest: Any
-) -> Any:
-    entries = (rest[0].edge_index().flip(0), len(grad))
-    return differentiate(lambda x, w: plain.spmm(x, w, *entries), (value, weight), grad)
-
-
-def _plain(value: Tensor, weight: Tensor, by_target: Segments, *rest: Any) -> Tensor:
-    return plain.spmm(value, weight, by_target.edge_index(), by_target.num_rows)
-
-
-def operands(value: Tensor, weight: Tensor | None, *inputs: Any) -> list[Operand]:
-    row, (by_target, by_source) = vector_shape(value, "value"), inputs[:2]
-    return [
-        ("value", value, "source", by_source.num_rows, row),
-        ("weight", weight, "entry", by_target.num_entries, row[:-1]),
-    ]
-
-
-@operator("spmm", _empty_sums, _save, _backward, operands, _plain)
-def spmm(
-    value: Tensor, weight: Tensor, by_target: Segments, by_source: Segments, settings: Spmm
-) -> Tensor:
-    return kernels(settings.backend).spmm(value.contiguous(), weight.contiguous(), by_target)
-
-
-def _empty_gradients(grad: Tensor, weight: Tensor, value: Tensor, *rest: Any) -> Tensors:
-    return empty_like(value, weight)
-
-
-@operator("spmm_backward", _empty_gradients, plain=partial(_by_autograd, all_gradients))
-def _spmm_backward(
-    grad: Tensor, weight: Tensor, value: Tensor, by_source: Segments, settings: Spmm
-) -> tuple[Tensor, Tensor]:
-    return kernels(settings.backend).spmm_with_dots(
-        grad.contiguous(), weight.contiguous(), value.contiguous(), by_source
-    )
+spmm = _SpmmOperator("spmm", 2, (Segments, Segments, Spmm))
