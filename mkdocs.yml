@@ -16,7 +16,7 @@ plugins:
       handlers:
         python:
           options:
-            filters: ["!^_", "!^(prepare|sum_neighbors|weighted_sum|node_score_weight|adopt|revert|pyg_class)$"]
+            filters: ["!^_", "!^(prepare|sum_neighbors|weighted_sum|pyg_class)$"]
             inherited_members: true
             merge_init_into_class: true
             separate_signature: true

@@ -20,6 +20,9 @@ join compiled-cpu.csv compiled
 run general --layer GATConv GATv2Conv TransformerConv HypergraphConv --entries 12k 500k \
     --structure uniform --against "Our general route"
 join general-cpu.csv general
+run inner --layer GINEConv ResGatedGraphConv --variant inner --structure uniform --against "PyG eager"
+run far --layer EdgeConv --variant far --structure uniform --against "PyG eager"
+join exact-cpu.csv inner far
 
 PYTHON=${SCATTER_PYTHON:-${PYTHON:-python}}
 run ops --case scatter_softmax attend spmm --entries 1k 32k 500k --channels 64 --heads 1 4

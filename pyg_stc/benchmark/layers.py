@@ -19,7 +19,9 @@ from pyg_stc.fusion import wrapping
 from pyg_stc.nn import accelerate
 
 PLAIN, DROPOUT, NEW_GRAPH = "plain", "dropout", "new graph"
-VARIANTS = (PLAIN, DROPOUT, NEW_GRAPH)
+INNER = "inner"  # the inputs come from an earlier layer, whose caller may edit them
+FAR = "far"  # the features lie far from zero, as positions do
+VARIANTS = (PLAIN, DROPOUT, NEW_GRAPH, INNER, FAR)
 _EDGE_DIM = 16
 WITH_EDGE_FEATURES = ("GINEConv", "GINEConv-Linear", "NNConv")
 _EDGE_TYPE = ("node", "to", "node")
@@ -87,9 +89,11 @@ def layer(shape: Shape, kernels: dict[str, Kernel]) -> Problem:
     def call(conv: Any, edges: Tensor | None = None, features: list[Tensor] = attr) -> Any:
         if edges is None:
             edges = graph.roll(next(shifts), 1) if variant == NEW_GRAPH else graph
+        h, *features = [y.view_as(y) if variant == INNER else y for y in (x, *features)]
+        h = h + 100 if variant == FAR else h
         if name in ("HGTConv", "HANConv"):
-            return conv({"node": x}, {_EDGE_TYPE: edges})["node"]
-        return conv(x, edges, *features)
+            return conv({"node": h}, {_EDGE_TYPE: edges})["node"]
+        return conv(h, edges, *features)
 
     def set_training(mode: bool) -> None:
         """The edges in a new order also make the peak memory count our sorted copy."""

@@ -22,7 +22,7 @@ FROM_DATA = ("ohsumed", "word-graph")
 _WORD = re.compile(r"\w+")
 
 
-class DocumentBatch(NamedTuple):
+class DocumentGraphs(NamedTuple):
     word: Tensor  # of each node
     of_node: Tensor
     of_hyperedge: Tensor
@@ -36,7 +36,7 @@ class Structure:
 
     edge_index: Tensor
     size: tuple[int, int]
-    documents: DocumentBatch | None = None
+    documents: DocumentGraphs | None = None
 
     def t(self) -> "Structure":
         documents = self.documents
@@ -84,7 +84,7 @@ def _batch(
     batch = Batch.from_data_list(chosen).to(device)
     counts = torch.tensor([graph.num_hyperedges for graph in chosen], device=device)
     of_hyperedge = torch.repeat_interleave(counts)
-    documents = DocumentBatch(batch.x, batch.batch, of_hyperedge, len(chosen), num_words)
+    documents = DocumentGraphs(batch.x, batch.batch, of_hyperedge, len(chosen), num_words)
     return Structure(batch.hyperedge_index, (len(batch.x), batch.num_hyperedges), documents)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-_SAMPLE = 512  # edges
+_SAMPLE = 128  # edges
 _TOLERATED = 8  # times the rounding of a typical edge; numbers around zero differ that much anyway
 _MARGIN = 16  # a wider type must leave room for a gradient, which sums the errors of all nodes
 

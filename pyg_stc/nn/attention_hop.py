@@ -12,7 +12,7 @@ from torch_geometric.nn.inits import glorot, reset
 
 from pyg_stc.fusion.route import reporting
 from pyg_stc.nn.explainers import ExplainedOnHypergraph
-from pyg_stc.nn.row_scores import Scorer
+from pyg_stc.nn.row_scores import ScoreLinear
 from pyg_stc.nn.weighted_sum import Entries, WeightedSum
 from pyg_stc.ops import Incidence, attend, attention_weights, plain
 from pyg_stc.ops.checks import check_rows
@@ -82,7 +82,7 @@ class AttentionHop(WeightedSum, ExplainedOnHypergraph):
         self.lin = Linear(source_channels, width, False, "glorot") if project else None
         self.att = None if gat else Parameter(torch.empty(heads, out_channels))
         # a . (W x) is linear in x, so one vector per head stands for both a and W.
-        self.source_score = Scorer(source_channels, heads) if gat else None
+        self.source_score = ScoreLinear(source_channels, heads) if gat else None
         self._add_target_weights(target_channels)
         self.reset_parameters()
 

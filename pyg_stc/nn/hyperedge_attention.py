@@ -6,7 +6,7 @@ from torch import Tensor
 
 from pyg_stc.nn.attention_hop import AttentionHop, Logits
 from pyg_stc.nn.explainers import TO_NODES
-from pyg_stc.nn.row_scores import Scorer
+from pyg_stc.nn.row_scores import ScoreLinear
 
 
 class HyperedgeAttention(AttentionHop):
@@ -44,4 +44,6 @@ class HyperedgeAttention(AttentionHop):
         return Logits(self.source_score(f), self.target_score(h), self.negative_slope)
 
     def _add_target_weights(self, target_channels: int) -> None:
-        self.target_score = Scorer(target_channels, self.heads) if self.scoring == "gat" else None
+        self.target_score = (
+            ScoreLinear(target_channels, self.heads) if self.scoring == "gat" else None
+        )

@@ -12,7 +12,7 @@ from pyg_stc.ops.torch_internals import has_hooks, needs_plain_backward
 _KNOWN = "pyg_stc_scores"  # the attribute of a tensor that holds its scores, by their layer
 
 
-class Scorer(Linear):  # type: ignore[misc]
+class ScoreLinear(Linear):  # type: ignore[misc]
     """A linear map to one score for each head, which ``with_scores`` may have applied already."""
 
     def __init__(self, in_channels: int, heads: int) -> None:
@@ -32,7 +32,7 @@ def with_scores(x: Tensor, *scorers: Any) -> Tensor:
     On CPU, the scores' gradient is added to that of the view in place. So pass the view only to
     operations that give it a new gradient, such as ``attend`` and linear layers.
     """
-    if any(type(scorer) is not Scorer or has_hooks(scorer) for scorer in scorers):
+    if any(type(scorer) is not ScoreLinear or has_hooks(scorer) for scorer in scorers):
         return x
     weights = [scorer.weight for scorer in scorers]
     if x.requires_grad and x.is_cpu and not torch.is_autocast_enabled("cpu"):

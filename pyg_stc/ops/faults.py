@@ -18,6 +18,7 @@ _REMEDIES = {
 }
 # By back end, device and kernel. The text is empty for a kernel that passed its check.
 known: dict[tuple[str, str, Hashable], str] = {}
+_failed_sizes: set[Hashable] = set()
 _warned: set[str] = set()
 
 
@@ -60,13 +61,13 @@ def kernel_or_plain(
     """
     if not settings.may_fall_back:
         return kernel()
-    key = (settings.backend, str(like.device), (name, like.dtype, like.shape[1:]))
-    if key not in known:
+    key = (settings.backend, like.device, name, like.dtype, like.shape[1:])
+    if not _failed_sizes or key not in _failed_sizes:
         try:
             return kernel()
         except Exception as failure:
-            known[key] = describe(failure)
-            announce(*key[:2], known[key], True)
+            announce(settings.backend, str(like.device), describe(failure), True)
+            _failed_sizes.add(key)
     note_unfused(f"a {settings.backend} kernel failed at this size")
     with with_autograd():
         return plain()

@@ -145,6 +145,7 @@ def test_a_power_law_repeats_bit_for_bit_and_accumulates_in_float32(dtype, aggr)
 @pytest.mark.parametrize("broken", ["forward", "backward"])
 def test_a_wrong_kernel_is_found_before_its_first_use(broken, backend, device, monkeypatch):
     monkeypatch.setattr(faults, "known", {})
+    monkeypatch.setattr(faults, "_failed_sizes", set())
     monkeypatch.setattr(faults, "_warned", set())
     monkeypatch.setattr(backends, "_preferred", lambda _: backend)
     launch = generated._run_pass
@@ -170,6 +171,7 @@ def test_a_wrong_kernel_is_found_before_its_first_use(broken, backend, device, m
 @pytest.mark.parametrize("broken", ["forward", "backward"])
 def test_a_kernel_that_fails_after_its_check_falls_back(broken, monkeypatch):
     monkeypatch.setattr(faults, "known", {})
+    monkeypatch.setattr(faults, "_failed_sizes", set())
     monkeypatch.setattr(faults, "_warned", set())
     run_pass = generated._run_pass
 

@@ -117,7 +117,8 @@ Explainer(conv, AttentionExplainer(), "model", settings, None, "object")(
     torch.ones(2, 2), torch.tensor([[0, 1], [5, 5]]), index=0
 )
 after = contents()
-assert [key for key, x in before.items() if after[key] is not x] == []
+changed = [key for key, x in before.items() if after[key] is not x]
+assert [name for _, name in changed] in ([], ["next_id"]), changed  # torch's counter of hooks
 """)
 
 

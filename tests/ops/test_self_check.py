@@ -20,6 +20,7 @@ from pyg_stc.ops import (
     spmm,
 )
 from pyg_stc.ops.kernels import kernels
+from pyg_stc.ops.operators.attend import attend as attend_operator
 
 EDGES, VALUE = torch.tensor([[0, 1, 2], [1, 1, 0]]), torch.tensor([[1.0], [3.0], [5.0]])
 
@@ -33,16 +34,22 @@ def fail(*args):
     raise RuntimeError("Failed to find C compiler.")
 
 
+def spoiled(factor, tensors, by_target, settings):
+    out, *rest = attend_operator.empty_results(tensors, by_target, None, settings)
+    return out.fill_(factor), *rest
+
+
 FAULTS = {
     "Failed to find C compiler": fail,
-    "differ from plain torch by": lambda given, *_: (given[0] * 0, None, None),
-    "differ from plain torch by nan": lambda given, *_: (given[0] * torch.nan, None, None),
+    "differ from plain torch by": lambda *args: spoiled(0, *args),
+    "differ from plain torch by nan": lambda *args: spoiled(torch.nan, *args),
 }
 
 
 @pytest.fixture(autouse=True)
 def _first_use(monkeypatch):
     monkeypatch.setattr(faults, "known", {})
+    monkeypatch.setattr(faults, "_failed_sizes", set())
     monkeypatch.setattr(faults, "_warned", set())
 
 

@@ -48,6 +48,8 @@ def step(to: Recorder, name: str, *arguments: Any) -> Node:
     dtype = next(x.dtype for x in nodes if x.per_edge) if name in COMPARISONS else node.dtype
     if dtype.is_floating_point:  # or else no kernel holds it
         node.operands = tuple(_for_kernel(x, dtype, name in _SELECTING) for x in nodes)
+    if name == "hardtanh" and dtype.itemsize == 2:  # its gradient compares with unrounded ends
+        require([x.value for x in node.operands[1:]] == [x.value for x in nodes[1:]])
     return node
 
 

@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import partial
-from itertools import compress
+from functools import cache, partial
+from itertools import compress, zip_longest
 from typing import Any
 
 import torch
@@ -29,6 +29,11 @@ def gradients_of(formula: Callable[..., Tensor], inputs: Tensors, grad: Tensor) 
         grads = torch.autograd.grad(out, wanted, grad, create_graph=create_graph, allow_unused=True)
     rest = iter(grads)
     return [next(rest) if needed else None for needed in is_wanted]
+
+
+@cache
+def _as_bits(flags: tuple[bool, ...]) -> int:
+    return sum(flag << at for at, flag in enumerate(flags))
 
 
 class Operator(ABC):
@@ -125,18 +130,17 @@ class Operator(ABC):
         ctx.save_for_backward(*self.keep(inputs[: self._count], results, *ctx.rest))
 
     def _differentiate(self, ctx: Any, grad: Tensor | None, *_: Any) -> tuple[Tensor | None, ...]:
-        needed, saved = ctx.needs_input_grad, ctx.saved_tensors
-        inputs: Any = (grad, sum(x << at for at, x in enumerate(needed)), *saved, *ctx.rest)
+        needed, saved, rest = ctx.needs_input_grad, ctx.saved_tensors, ctx.rest
         if grad is None:
             grads: Any = []
         elif needs_plain_backward(grad):
-            grads = self.plain_backward(grad, saved, *ctx.rest)
+            grads = self.plain_backward(grad, saved, *rest)
         elif is_traced():
-            grads = self._backward_op(*flatten(inputs))
+            grads = self._backward_op(*flatten((grad, _as_bits(needed), *saved, *rest)))
+            grads = [grads] if isinstance(grads, Tensor) else grads
         else:
-            grads = self._run_backward(*inputs)
-        grads = [grads] if isinstance(grads, Tensor) else grads
-        return tuple(grads[at] if x and at < len(grads) else None for at, x in enumerate(needed))
+            grads = self._run_backward(grad, _as_bits(needed), *saved, *rest)
+        return tuple([x if is_needed else None for is_needed, x in zip_longest(needed, grads)])
 
     def _run_backward(self, grad: Tensor, needed: int, *inputs: Any) -> Tensors:
         """``needed`` has a bit for each tensor that wants its gradient."""
