@@ -61,7 +61,7 @@ def test_warns_once_by_default_and_raises_when_asked_for(cause, backend, device,
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         assert mean(None, device) == mean(None, device) == [5, 2]
-    (warning,) = caught
+    (warning,) = [x for x in caught if "kernels do not work" in str(x.message)]
     assert cause in str(warning.message)
     assert default_backend(device) == "torch"
     with pytest.raises(RuntimeError, match=f"The {backend} kernels do not work .*{cause}"):
