@@ -1,5 +1,6 @@
 """Starting a trace for a call that takes that route, and making its arguments lazy."""
 
+import math
 from typing import Any, NamedTuple
 
 import torch
@@ -95,6 +96,8 @@ def _start(layer: torch.nn.Module, stored: StoredGraph) -> Trace:
     graph, is_forced = TracedGraph(stored), state_of(layer).min_edges is not None
     least = 0 if is_forced else _LEAST_IN_BLOCKS[graph.device.type]
     context = TraceContext(graph, backend_of(layer), Modes.current(graph.device.type), least)
-    # None of PyG's own methods edits the nodes' features.
-    modules = [str(getattr(getattr(layer, name, None), "__module__", "")) for name in LAYER_METHODS]
-    return Trace(context, layer, not all(name.startswith("torch_geometric.") for name in modules))
+    # None of PyG's own methods edits the nodes' features, or hands its caller those that it made.
+    methods = [getattr(layer, name, None) for name in ("forward", *LAYER_METHODS)]
+    is_pygs = [str(getattr(x, "__module__", "")).startswith("torch_geometric.") for x in methods]
+    context.own_since = state_of(layer).first_step if all(is_pygs) else math.inf
+    return Trace(context, layer, not all(is_pygs[1:]))

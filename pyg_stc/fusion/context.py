@@ -56,6 +56,7 @@ class TraceContext:
     widest: int = 1  # the widest input; more than half of that is taken for channels, not heads
     uses_blocks: bool = True  # pointless once there is a tensor of edges by channels anyway
     saves_memory: bool = True  # or else such a tensor is no loss, and is not reported
+    own_since: float = float("inf")  # nobody edits what autograd computed from this step on
     stopped: str = ""  # what first needed a tensor of edges by channels
     counts: list[int | None] = field(default_factory=lambda: [None, None])  # nodes of each side
     rewritten: dict[Node, Node] = field(default_factory=dict)
@@ -91,11 +92,8 @@ class TraceContext:
         return own in (None, count) or min(count, own or 0) >= self.graph.least_count(side)
 
     def size(self) -> tuple[int, int]:
-        first, second = (
-            self.graph.least_count(side) if count is None else count
-            for side, count in enumerate(self.counts)
-        )
-        return first, second
+        (first, second), least = self.counts, self.graph.least_count
+        return least(0) if first is None else first, least(1) if second is None else second
 
     def incidence(self, into: int) -> Incidence:
         return self.graph.incidence(self.size(), into)

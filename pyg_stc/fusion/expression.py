@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from pyg_stc.ops.formulas.functions import FUNCTIONS
+from pyg_stc.ops.torch_internals import was_computed_since
 
 
 class Op:
@@ -111,10 +112,10 @@ def existing(op: str, tensor: Tensor, detail: Any = None) -> Node:
     )  # fmt: skip
 
 
-def borrowed(op: str, tensor: Tensor) -> Node:
+def borrowed(op: str, tensor: Tensor, own_since: float) -> Node:
     """For a tensor that is not copied yet. Torch lets nobody edit a leaf that needs a gradient."""
-    node = existing(op, tensor)
-    node.is_borrowed = not (tensor.requires_grad and tensor.is_leaf)
+    node, is_learned = existing(op, tensor), tensor.requires_grad and tensor.is_leaf
+    node.is_borrowed = not (is_learned or was_computed_since(own_since, tensor))
     return node
 
 
@@ -123,9 +124,8 @@ def number(value: float) -> Node:
 
 
 def gather(table: Node, side: int) -> Node:
-    shape = table.shape[1:]
-    facts = {"requires_grad": table.requires_grad, "depth": table.depth}
-    return Node(Op.GATHER, shape, table.dtype, (table,), None, side, **facts)  # type: ignore[arg-type]
+    facts: dict[str, Any] = {"requires_grad": table.requires_grad, "depth": table.depth}
+    return Node(Op.GATHER, table.shape[1:], table.dtype, (table,), None, side, **facts)
 
 
 def row_wise(

@@ -65,10 +65,8 @@ class TracedGraph:
 
     def _extremes(self) -> list[list[int]]:
         """The lowest index of each side, and then the highest."""
-        index = self.edge_index
-        return self._stored.once(
-            "extremes", lambda: torch.stack([index.amin(1), index.amax(1)]).tolist()
-        )
+        ends = self.edge_index.amin, self.edge_index.amax
+        return self._stored.once("extremes", lambda: torch.stack([end(1) for end in ends]).tolist())
 
     def _cut(self, counts: Counts, side: int, count: int) -> list[Block]:
         by_node, blocks = layout(self.incidence(counts, side))[0], []

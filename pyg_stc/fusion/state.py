@@ -1,5 +1,6 @@
 """What every layer holds: the settings of ``accelerate``, and what its last call did."""
 
+import math
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -35,6 +36,7 @@ class LayerState:
         self.is_wrapped = is_wrapped  # whether its ``propagate`` can be traced
         self.outcomes: dict[Outcome, None] = {}  # those of the last call, in order
         self.calls = self._graphs_found = 0
+        self.first_step = math.inf  # autograd's count when the running call began
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LayerState, (self.backend, self.min_edges, self.is_wrapped)
@@ -46,8 +48,8 @@ class LayerState:
         if faults.unfused.cause:
             self.outcomes[Outcome(faults.unfused.cause)] = None
 
-    def begin_call(self) -> None:
-        self.outcomes, self.calls, self._graphs_found = {}, self.calls + 1, 0
+    def begin_call(self, step: float = math.inf) -> None:
+        self.outcomes, self.calls, self._graphs_found, self.first_step = {}, self.calls + 1, 0, step
 
     def find_graph(self, index: Tensor) -> graph_store.StoredGraph:
         """Holds those of two calls, since a layer that adds self-loops makes its index anew."""

@@ -67,7 +67,7 @@ class Trace:
         """A lazy tensor in place of one that has a row for each edge."""
         if not self._has_edge_rows(argument):
             return argument
-        node = borrowed(Op.STORED, argument)
+        node = borrowed(Op.STORED, argument, self.context.own_since)
         self.context.widest = max(self.context.widest, node.width)
         return self._wrap(node)
 
@@ -113,7 +113,7 @@ class Trace:
         is_wide = self.context.is_wide(node)
         require(not (is_wide and self.context.stopped))
         if is_wide and isinstance(argument, torch.nn.Parameter):
-            return borrowed(Op.STORED, argument)
+            return node
         return existing(Op.STORED, argument.clone())
 
     def constant(self, argument: Any) -> Node:
@@ -133,7 +133,9 @@ class Trace:
         else:
             require(type(table) in _PLAIN_TYPES and table.layout == torch.strided)
             require(table.device == self.device)
-            rows = self._tables.setdefault(id(table), borrowed(Op.CONSTANT, table))
+            rows = self._tables.setdefault(
+                id(table), borrowed(Op.CONSTANT, table, context.own_since)
+            )
         require(rows.shape and rows.width and not rows.dtype.is_complex)
         require(context.takes_count(side, rows.shape[0]))
         node = gather(reductions.with_count(rows, context.counts[side]), side)

@@ -1,6 +1,7 @@
 """Putting a trace around a layer's ``propagate`` and ``edge_updater``, on that one layer alone."""
 
 import copy
+import math
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -18,8 +19,9 @@ def wrap(layer: Module) -> None:
     """For a ``MessagePassing`` layer or an aggregation."""
     if not is_wrapped(layer) and torch_internals.is_supported():
         state_of(layer).is_wrapped = True
-        vars(layer)["__prepare_scriptable__"] = _Unwrapped(layer)
+        vars(layer)["__prepare_scriptable__"] = _Unwrapped(layer, "__prepare_scriptable__", None)
         layer.register_forward_pre_hook(begin_call)
+        layer.register_forward_hook(end_call)
         _wrap_methods(layer)
 
 
@@ -32,7 +34,7 @@ def unwrap(layer: Module) -> None:
         attributes.pop(name, None)
         if own is not None:
             attributes[name] = own
-    torch_internals.drop_pre_hook(layer, begin_call)
+    torch_internals.drop_hooks(layer, begin_call, end_call)
 
 
 def own_method(layer: Module, name: str) -> Any:
@@ -45,11 +47,16 @@ def begin_call(layer: Module, _: Any) -> None:
     """The layer's forward pre-hook."""
     if not is_compiling():
         attributes = layer.__dict__
-        attributes[ATTRIBUTE].begin_call()
+        attributes[ATTRIBUTE].begin_call(torch_internals.count_steps())
         method = attributes.get("propagate") or attributes.get("forward")
         # PyG's explainers replace the method, and a shallow copy still has the original's.
         if type(method) is not TracedMethod or method.layer() is not layer:
             _wrap_methods(layer)
+
+
+def end_call(layer: Module, *_: Any) -> None:
+    if not is_compiling():
+        state_of(layer).first_step = math.inf
 
 
 def _method_names(layer: Module) -> tuple[str, ...]:
@@ -69,7 +76,7 @@ class TracedMethod:
         self.name, self.own = name, own
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return TracedMethod, (self.layer(), self.name, self.own)
+        return type(self), (self.layer(), self.name, self.own)
 
     @property
     def __wrapped__(self) -> Any:
@@ -97,14 +104,8 @@ class TracedMethod:
         return result
 
 
-class _Unwrapped:
+class _Unwrapped(TracedMethod):
     """Gives TorchScript the layer as it was before, on the same parameters."""
-
-    def __init__(self, layer: Any) -> None:
-        self.layer = weakref.ref(layer)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Unwrapped, (self.layer(),)
 
     def __call__(self) -> Any:
         twin: Any = copy.copy(self.layer())

@@ -18,7 +18,7 @@ _MODULE_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_ba
 
 try:
     from torch._C import _are_functorch_transforms_active, _get_dispatch_mode, _TorchDispatchModeKey
-    from torch._C._autograd import _top_saved_tensors_default_hooks
+    from torch._C._autograd import _get_sequence_nr, _top_saved_tensors_default_hooks
     from torch._C._functorch import is_legacy_batchedtensor
     from torch.autograd import forward_ad
     from torch.nn.modules.module import _has_any_global_hook
@@ -26,7 +26,7 @@ try:
 
     attrgetter("_assert_async", "compiler._is_exporting_flag", "_C._VariableFunctions")(torch)
     attrgetter("DisableTorchFunctionSubclass", "_SetExcludeDispatchKeyGuard")(torch._C)
-    attrgetter("_make_wrapper_subclass", "_version", "_indices", "_values")(Tensor)
+    attrgetter("_make_wrapper_subclass", "_version", "_base", "_indices", "_values")(Tensor)
     attrgetter(*_MODULE_HOOKS)(torch.nn.Module())
     _AUTOGRAD, _ = torch._C.DispatchKey.AutogradFunctionality, forward_ad._current_level
     MISSING = ""
@@ -114,10 +114,21 @@ def has_hooks(module: torch.nn.Module) -> bool:
     return any([state[name] for name in _MODULE_HOOKS])  # noqa: C419 (a list is faster)
 
 
-def drop_pre_hook(module: torch.nn.Module, hook: Any) -> None:
-    """Remove a forward pre-hook without its handle, and leave a shallow copy's hooks alone."""
-    hooks = module._forward_pre_hooks
-    module._forward_pre_hooks = type(hooks)(pair for pair in hooks.items() if pair[1] is not hook)
+def drop_hooks(module: torch.nn.Module, *dropped: Any) -> None:
+    """Remove hooks without their handles, and leave a shallow copy's hooks alone."""
+    for name in _MODULE_HOOKS:
+        hooks = vars(module)[name]
+        vars(module)[name] = type(hooks)(pair for pair in hooks.items() if pair[1] not in dropped)
+
+
+def count_steps() -> int:
+    """How many operations autograd has recorded in this thread."""
+    return 0 if MISSING else _get_sequence_nr()
+
+
+def was_computed_since(step: float, tensor: Tensor) -> bool:
+    origin = (tensor if tensor._base is None else tensor._base).grad_fn
+    return bool(step <= getattr(origin, "_sequence_nr", lambda: -1)() < count_steps())
 
 
 def count_edits(tensor: Tensor) -> int | None:

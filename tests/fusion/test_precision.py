@@ -138,3 +138,29 @@ def test_an_input_is_edited_before_backward(name, edited):
             materialize_grads=True,
         )
     assert_close(gradients(ours), wanted)
+
+
+def test_a_tensor_that_pygs_forward_made_is_kept_without_a_copy():
+    conv, made, saved = accelerate(pyg.ResGatedGraphConv(WIDTH, WIDTH), min_edges=0), [], set()
+    conv.lin_key.register_forward_hook(lambda _, args, out: made.append(out))
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.add(x.data_ptr()) or x, id):
+        conv(leaf(NODES, WIDTH).float(), torch.arange(4 * NODES).view(2, -1) % NODES)
+    assert made[0].data_ptr() in saved
+
+
+class EditsItsOwn(pyg.SimpleConv):
+    def forward(self, x, edge_index):
+        h = 2 * x
+        return h.add_(super().forward(h, edge_index))
+
+
+@pytest.mark.parametrize("make", [pyg.SimpleConv, EditsItsOwn])
+def test_one_from_between_two_calls_or_from_a_users_forward_is_still_copied(make):
+    theirs, x = make(aggr="max"), leaf(NODES, WIDTH)
+
+    def gradient(layer):
+        h = layer(x, graph()).tanh() * 2
+        h += layer.forward(h, graph())
+        return torch.autograd.grad(h.sin().sum(), x)
+
+    assert_close(gradient(accelerate(copy.deepcopy(theirs), min_edges=0)), gradient(theirs))

@@ -178,7 +178,6 @@ def test_private_names_of_torch_and_pyg_stand_in_one_module_each():
                 own.add(node.name)
             elif isinstance(getattr(node, "ctx", None), ast.Store):
                 own.add(getattr(node, "attr", getattr(node, "id", "")))
-    own -= {"_forward_pre_hooks"}
     found = set()
     for path, tree in SOURCES.items():
         for node in ast.walk(tree):

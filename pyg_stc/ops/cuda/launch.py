@@ -154,8 +154,7 @@ def _elementwise(vectors: Tensor) -> Sizes:
 
 
 def _programs(items: int, heads: int, sizes: Sizes) -> int:
-    count: int = -(-items // sizes["ROWS"]) * -(-heads // sizes["HEADS"])
-    return count
+    return int(-(-items // sizes["ROWS"]) * -(-heads // sizes["HEADS"]))
 
 
 def _heads(vectors: Tensor) -> int:

@@ -37,9 +37,7 @@ class Program(NamedTuple):
 
     def read(self, given: Sequence[Any]) -> list[Any]:
         """Its own among the caller's inputs, which are numbers and contiguous tensors."""
-        return [
-            given[at] if place == NUMBER else given[at].contiguous() for at, place in self.inputs
-        ]
+        return [given[at] if x == NUMBER else given[at].contiguous() for at, x in self.inputs]
 
 
 @cache
