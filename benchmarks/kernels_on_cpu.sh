@@ -20,7 +20,7 @@ join compiled-cpu.csv compiled
 run general --layer GATConv GATv2Conv TransformerConv HypergraphConv --entries 12k 500k \
     --structure uniform --against "Our general route"
 join general-cpu.csv general
-run inner --layer GINEConv ResGatedGraphConv --variant inner --structure uniform --against "PyG eager"
+run inner --layer GINEConv --variant inner --structure uniform --against "PyG eager"
 run far --layer EdgeConv --variant far --structure uniform --against "PyG eager"
 join exact-cpu.csv inner far
 
