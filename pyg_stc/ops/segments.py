@@ -71,6 +71,11 @@ class OutOfRangeError(ValueError, IndexError):
     """Also an ``IndexError``, which is what PyG's layers raise."""
 
 
+def counts(by_target: Segments, by_source: Segments) -> tuple[int, int, int]:
+    """Sources, targets and entries. The compiler of torch 2.8 reads no property of a tuple."""
+    return by_source.ptr.shape[0] - 1, by_target.ptr.shape[0] - 1, by_target.table.shape[1]
+
+
 def move(tensor: Tensor, device: torch.device | str | int, non_blocking: bool = True) -> Tensor:
     """``tensor.to(device)``. A copy to a GPU waits for it unless the source is pinned."""
     if non_blocking and tensor.is_cpu and torch.device(device).type == "cuda":

@@ -59,16 +59,14 @@ row(
     "neg __neg__ negative abs __abs__ absolute sign square sqrt rsqrt reciprocal exp expm1 log "
     "log1p erf sigmoid expit tanh relu silu detach selu logsigmoid mish softsign relu6 gelu "
     "leaky_relu elu celu softplus hardtanh sin cos tan asin acos atan sinh cosh log2 log10 exp2 "
-    "floor ceil round hardswish hardsigmoid tanhshrink softshrink nan_to_num isnan isfinite "
+    "floor ceil round hardswish hardsigmoid tanhshrink nan_to_num isnan isfinite "
     "logical_not __invert__ zeros_like ones_like clone contiguous float double half bfloat16 long "
     "bool",
     *UNARY,
 )
 row("relu silu selu mish relu6 leaky_relu elu celu hardtanh hardswish hardsigmoid", IN_PLACE)
 row("exp", lambda f, v: f(v.a, out=torch.empty(0)))
-row(
-    "leaky_relu elu celu softplus softshrink nan_to_num full_like", *each(lambda f, v, n: f(v.a, n))
-)
+row("leaky_relu elu celu softplus nan_to_num full_like", *each(lambda f, v, n: f(v.a, n)))
 row("leaky_relu elu softplus full_like", lambda f, v: f(v.a, v.scalar))
 row("softplus", *each(lambda f, v, n: f(v.a, 3, n)), lambda f, v: f(v.a, beta=2, threshold=1))
 row("gelu", *each(lambda f, v, kind: f(v.a, approximate=kind), ["tanh", "none", "other"]))

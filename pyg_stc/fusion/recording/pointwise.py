@@ -197,7 +197,7 @@ _writes("where", lambda f, a, condition, b: _where(f, condition, a, b), [Tensor]
 # These are left to torch's own kernels.
 handles(
     "sin cos tan asin acos atan atan2 sinh cosh log2 log10 exp2 floor ceil round celu hardswish "
-    "hardsigmoid tanhshrink softshrink nan_to_num isnan isfinite logical_and logical_or "
+    "hardsigmoid tanhshrink nan_to_num isnan isfinite logical_and logical_or "
     "logical_not __and__ __or__ __invert__ __rpow__"
 )(pointwise)
 

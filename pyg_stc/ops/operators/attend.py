@@ -9,15 +9,15 @@ from pyg_stc.ops.checks import Operand, vector_shape
 from pyg_stc.ops.dtypes import sum_type
 from pyg_stc.ops.kernels import Attend, Tensors, kernels
 from pyg_stc.ops.operators.base import Operator
-from pyg_stc.ops.segments import Segments
+from pyg_stc.ops.segments import Segments, counts
 
 
 def score_operands(scores: Tensors, heads: tuple[int, ...], *entries: Segments) -> list[Operand]:
-    by_target, by_source = entries
+    sources, targets, count = counts(*entries)
     return [
-        ("source_score", scores[0], "source", by_source.num_rows, heads),
-        ("target_score", scores[1], "target", by_target.num_rows, heads),
-        ("edge_score", scores[2], "entry", by_target.num_entries, heads),
+        ("source_score", scores[0], "source", sources, heads),
+        ("target_score", scores[1], "target", targets, heads),
+        ("edge_score", scores[2], "entry", count, heads),
     ]
 
 
@@ -27,7 +27,7 @@ class _AttendOperator(Operator):
     def operands(self, tensors: Tensors, *entries: Any) -> list[Operand]:
         row = vector_shape(tensors[0], "value")
         scores = score_operands(tensors[1:], row[:-1], *entries)
-        return [("value", tensors[0], "source", entries[1].num_rows, row), *scores]
+        return [("value", tensors[0], "source", counts(*entries)[0], row), *scores]
 
     def formula(self, tensors: Tensors, *rest: Any) -> Tensor:
         (value, *scores, seed), (by_target, _, settings) = tensors, rest

@@ -16,7 +16,7 @@ from pyg_stc.ops.formulas import programs
 from pyg_stc.ops.formulas.programs import EDGE, HEAD, NUMBER, SHARED, SOURCE, TARGET, Formula
 from pyg_stc.ops.kernels import Scoring, Tensors, kernels
 from pyg_stc.ops.operators.base import Operator
-from pyg_stc.ops.segments import Segments
+from pyg_stc.ops.segments import Segments, counts
 
 _CACHED = 1 << 18  # numbers that a CPU's cache holds
 _PLACES = (SOURCE, TARGET, EDGE, SHARED, NUMBER)  # the last is the scale or the slope
@@ -41,11 +41,11 @@ class _ScoresOperator(Operator):
     def operands(
         self, tensors: Tensors, *entries: Any, names: Any = ("source", "target")
     ) -> list[Operand]:
-        row, (by_target, by_source) = vector_shape(tensors[0], names[0]), entries
+        row, (sources, targets, count) = vector_shape(tensors[0], names[0]), counts(*entries)
         return [
-            (names[0], tensors[0], "source", by_source.num_rows, row),
-            (names[1], tensors[1], "target", by_target.num_rows, row),
-            ("edge", tensors[2], "entry", by_target.num_entries, row),
+            (names[0], tensors[0], "source", sources, row),
+            (names[1], tensors[1], "target", targets, row),
+            ("edge", tensors[2], "entry", count, row),
             ("att", tensors[3], "head" if row[1:] else "channel", row[0], row[1:]),
         ]
 

@@ -8,7 +8,7 @@ from pyg_stc.ops import plain
 from pyg_stc.ops.checks import Operand, vector_shape
 from pyg_stc.ops.kernels import Spmm, Tensors, kernels
 from pyg_stc.ops.operators.base import Operator
-from pyg_stc.ops.segments import Segments
+from pyg_stc.ops.segments import Segments, counts
 
 
 class _SpmmOperator(Operator):
@@ -18,10 +18,10 @@ class _SpmmOperator(Operator):
     """
 
     def operands(self, tensors: Tensors, *entries: Any) -> list[Operand]:
-        row, (by_target, by_source) = vector_shape(tensors[0], "value"), entries
+        row, (sources, _, count) = vector_shape(tensors[0], "value"), counts(*entries)
         return [
-            ("value", tensors[0], "source", by_source.num_rows, row),
-            ("weight", tensors[1], "entry", by_target.num_entries, row[:-1]),
+            ("value", tensors[0], "source", sources, row),
+            ("weight", tensors[1], "entry", count, row[:-1]),
         ]
 
     def formula(self, tensors: Tensors, *rest: Any) -> Tensor:
