@@ -3,7 +3,6 @@
 from typing import Any, ClassVar
 
 import torch
-import torch.nn.functional as F
 import torch_geometric
 from torch import Tensor
 from torch_geometric.nn import MessagePassing, SumAggregation
@@ -13,7 +12,7 @@ from pyg_stc.fusion import route
 from pyg_stc.fusion.arguments import LAYER_METHODS
 from pyg_stc.fusion.state import HasBackend
 from pyg_stc.fusion.wrapping import own_method
-from pyg_stc.ops import Incidence, attend, attention_weights, spmm
+from pyg_stc.ops import Incidence, attend, attention_weights, dense, spmm
 from pyg_stc.ops.checks import check_rows
 from pyg_stc.ops.dtypes import cast
 from pyg_stc.ops.stored_incidence import incidence_of
@@ -94,7 +93,16 @@ class DropIn(HasBackend, MessagePassing):  # type: ignore[misc]
     def _weigh(self, logit: Tensor, inc: Incidence) -> tuple[Tensor, Tensor]:
         """The attention weights, before and after dropout."""
         weight = attention_weights(None, inc, edge_score=logit, backend=self.backend)
-        return weight, F.dropout(weight, self.dropout, self.training)
+        if not self._drops():
+            return weight, weight
+        # A mask goes by the order in memory, and on a GPU by the type, so both must be PyG's.
+        is_wide = weight.is_cpu or torch.is_autocast_enabled(weight.device.type)
+        as_in_pyg = weight if is_wide else cast(weight, next(self.parameters()).dtype)
+        return weight, dense.dropout(as_in_pyg.contiguous(), self.dropout)
+
+    def _drops(self) -> bool:
+        """Whether the weights are needed in full, for dropout to draw PyG's mask."""
+        return bool(self.training and self.dropout != 0)
 
     def _sum(self, value: Tensor, weight: Tensor | None, inc: Incidence) -> Tensor:
         with route.reporting(self):
@@ -103,9 +111,8 @@ class DropIn(HasBackend, MessagePassing):  # type: ignore[misc]
     def _attend(
         self, value: Tensor, source: Tensor | None, inc: Incidence, **scores: Any
     ) -> Tensor:
-        rate = float(self.dropout) if self.training else 0.0
         with route.reporting(self):
-            return attend(value, source, inc, **scores, dropout=rate, backend=self.backend)
+            return attend(value, source, inc, **scores, backend=self.backend)
 
     def _wants_weights(self, flag: bool | None) -> bool:
         """Before PyG 2.8, GATConv and GATv2Conv return their weights for ``False`` too."""
@@ -115,10 +122,10 @@ class DropIn(HasBackend, MessagePassing):  # type: ignore[misc]
         self, value: Tensor, logit: Tensor, inc: Incidence, wants_weights: bool
     ) -> tuple[Tensor, Any]:
         """The sum under the softmax, and if they are wanted its weights after dropout."""
-        if not wants_weights:
+        if not wants_weights and not self._drops():
             return self._attend(value, None, inc, edge_score=logit), None
         weight = self._weigh(logit, inc)[1]
-        return self._sum(value, weight, inc), weight
+        return self._sum(value, weight, inc), weight if wants_weights else None
 
     def _finish(
         self, out: Tensor, x_target: Any, edge_index: Any, weight: Any, like: Tensor

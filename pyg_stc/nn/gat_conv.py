@@ -56,7 +56,7 @@ class GATConv(DropIn, pyg.GATConv):  # type: ignore[misc]
 
         value, source, target = self._project(x_src, x_dst, isinstance(x, Tensor))
         slope = self.negative_slope
-        if edge_attr is None and not wants_weights:
+        if edge_attr is None and not wants_weights and not self._drops():
             out = self._attend(value, source, inc, target_score=target, negative_slope=slope)
             return self._finish(out, x_dst, edge_index, None, self.att_src)
         edge = None if edge_attr is None else self._edge_scores(edge_attr)

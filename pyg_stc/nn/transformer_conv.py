@@ -55,7 +55,7 @@ class TransformerConv(DropIn, pyg.TransformerConv):  # type: ignore[misc]
             logit = dot_scores(query, key, inc, edge=edge, scale=scale, backend=backend)
 
         wants_weights = return_attention_weights is not None  # as in PyG, False asks for them too
-        if edge is None and not wants_weights:
+        if edge is None and not wants_weights and not self._drops():
             out = self._attend(value, None, inc, edge_score=logit)
         else:
             weight, kept = self._weigh(logit, inc)

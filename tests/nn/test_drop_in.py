@@ -63,7 +63,8 @@ def results(layer, leaves, *arguments, **options):
         out, returned = out[0], list(out[1])
     loss = sum(x.sin().sum() for x in (out, *returned[1:]))
     wanted = [*leaves, *layer.parameters()]
-    return out, returned, torch.autograd.grad(loss, wanted, materialize_grads=True)
+    grads = torch.autograd.grad(loss, wanted, materialize_grads=True)
+    return out, returned, grads, torch.rand(4, device=out.device)  # the generator's next numbers
 
 
 def forbid_messages(monkeypatch, layer):
@@ -83,9 +84,30 @@ def test_attention_layers_on_other_back_ends(name, seed, backend, device, monkey
     check_options(name, seed + (device == "cuda"), monkeypatch, device, backend)
 
 
-def check_options(name, seed, monkeypatch, device, backend):
+@pytest.mark.parametrize("name", ATTENTION)
+@pytest.mark.parametrize("seed", range(12))
+def test_one_seed_drops_pygs_weights(name, seed, monkeypatch):
+    check_options(name, seed, monkeypatch, "cpu", None, dropout=0.4)
+
+
+@pytest.mark.parametrize("name", ATTENTION)
+@pytest.mark.parametrize("backend", ["torch", "triton", "torch_scatter"], indirect=True)
+def test_one_seed_drops_pygs_weights_on_other_back_ends(name, backend, device, monkeypatch):
+    check_options(name, 3, monkeypatch, device, backend, dropout=0.4)
+
+
+@pytest.mark.parametrize("name", ATTENTION)
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_one_seed_drops_pygs_weights_on_a_large_graph(name, is_compiled):
+    ours, theirs = pair(name, 5, 2, heads=8, dropout=0.6)
+    x, edges = leaf(300, 5), torch.randint(300, (2, 3000))
+    ours = torch.compile(ours, fullgraph=True, backend="aot_eager") if is_compiled else ours
+    assert_close(*(results(layer, [x], x, edges) for layer in (ours, theirs)))
+
+
+def check_options(name, seed, monkeypatch, device, backend, **fixed):
     draw = random.Random(f"{name}{seed}")
-    options = {key: draw.choice(values) for key, values in OPTIONS[name].items()}
+    options = {key: draw.choice(values) for key, values in OPTIONS[name].items()} | fixed
     size = draw.choice([(9, 9), (9, 6), (6, 9)])
     size = size if options["flow"] == "source_to_target" else (9, 9)
     widths = 5 if options.get("share_weights") or size == (9, 9) else draw.choice([5, (5, 4)])
@@ -158,14 +180,10 @@ def test_returned_weights_under_dropout_are_pygs(name):
 
 
 @pytest.mark.parametrize("name", ATTENTION)
-def test_dropout_is_unbiased_and_only_in_training(name):
+def test_dropout_acts_only_in_training(name):
     ours, theirs = pair(name, 5, 3, heads=2, dropout=0.4)
     x, edges = leaf(9, 5), graph("few", (9, 9))
-    expected = theirs.eval()(x, edges)
-    draws = torch.stack([ours(x, edges) for _ in range(800)])
-    assert draws.std(0).max() > 0.1
-    assert ((draws.mean(0) - expected).abs() <= 5 * draws.std(0) / 800**0.5 + 1e-9).all()
-    assert_close(ours.eval()(x, edges), expected)
+    assert_close(*(results(layer.eval(), [x], x, edges) for layer in (ours, theirs)))
 
 
 @pytest.mark.parametrize("name", ATTENTION)
