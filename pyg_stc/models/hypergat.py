@@ -3,7 +3,6 @@
 import math
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.nn.inits import reset
 from torch_geometric.nn.resolver import activation_resolver
@@ -12,7 +11,7 @@ from pyg_stc.fusion.state import HasBackend
 from pyg_stc.models.word_embedding import WordEmbedding
 from pyg_stc.nn import HyperGATConv
 from pyg_stc.nn.weighted_sum import WeightedSum, upcast
-from pyg_stc.ops import Incidence, spmm
+from pyg_stc.ops import Incidence, dense, spmm
 from pyg_stc.ops.incidence import layout, of_groups, without_waiting
 from pyg_stc.ops.segments import check_range
 from pyg_stc.ops.sparse import is_matrix
@@ -191,7 +190,7 @@ class HyperGAT(HasBackend, nn.Module):
             batch_size=batch_size,
             hyperedge_attr=hyperedge_attr,
         )
-        logits: Tensor = self.classifier(F.dropout(documents, self.dropout, self.training))
+        logits: Tensor = self.classifier(dense.dropout(documents, self.dropout, self.training))
         return logits
 
     def embed(
@@ -281,7 +280,7 @@ class HyperGAT(HasBackend, nn.Module):
         weight = self.idf.new_ones(x.size(0)) if x.is_floating_point() else self.idf[x.long()]
         if word_count is not None:
             weight = weight * (1 + word_count.to(weight.dtype).log())
-        return F.dropout(weight, self.word_dropout, self.training)
+        return dense.dropout(weight, self.word_dropout, self.training)
 
     def _convolve(
         self,
@@ -301,7 +300,7 @@ class HyperGAT(HasBackend, nn.Module):
         entries = hop.prepare(entries, len(h), num_hyperedges)
         prior = None if weight is None else weight.log()[hop.as_tensor(entries)[0]]
         for depth, conv in enumerate(self.convs):
-            given = F.dropout(h, self.layer_dropout if depth else 0.0, self.training)
+            given = dense.dropout(h, self.layer_dropout if depth else 0.0, self.training)
             attr = None if depth else hyperedge_attr
             if attention is not None:
                 assert isinstance(conv, HyperGATConv)

@@ -1,13 +1,12 @@
 """HyperGAT's two attentions for the nodes of one hypergraph."""
 
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.nn import Linear
 
 from pyg_stc.fusion.state import HasBackend
 from pyg_stc.nn import HyperGATConv
 from pyg_stc.nn.hypergraph_inputs import check_arguments, check_weights
-from pyg_stc.ops import Incidence, spmm
+from pyg_stc.ops import Incidence, dense, spmm
 from pyg_stc.ops.sparse import is_matrix
 from pyg_stc.ops.stored_incidence import incidence_of
 
@@ -99,7 +98,7 @@ class NodeHyperGAT(HasBackend, nn.Module):
                 f"x has {x.size(1)} features, but the model was built for "
                 f"{self.lin_in.in_channels}. Build it with in_channels={x.size(1)}."
             )
-        hidden = F.dropout(self._project(x).relu(), self.dropout, self.training)
+        hidden = dense.dropout(self._project(x).relu(), self.dropout, self.training)
         first: Tensor = self.lin_out(hidden)
         if hyperedge_weight is None:
             hop = self.conv.node_attention
@@ -116,10 +115,10 @@ class NodeHyperGAT(HasBackend, nn.Module):
     def _project(self, x: Tensor) -> Tensor:
         """On sparse features, dropout and the product cost only what is stored."""
         if not is_matrix(x):
-            dense: Tensor = self.lin_in(F.dropout(x, self.input_dropout, self.training))
-            return dense
+            out: Tensor = self.lin_in(dense.dropout(x, self.input_dropout, self.training))
+            return out
         x, lin = x.to_sparse_coo().coalesce(), self.lin_in
         features_of_nodes = incidence_of(x.indices(), (x.size(0), x.size(1))).t()
-        values = F.dropout(x.values().to(lin.weight.dtype), self.input_dropout, self.training)
+        values = dense.dropout(x.values().to(lin.weight.dtype), self.input_dropout, self.training)
         bias: Tensor = lin.bias
         return spmm(lin.weight.t(), values, features_of_nodes, backend=self.backend) + bias

@@ -14,7 +14,7 @@ from pyg_stc.models.folded import FoldedSimpleSTC, with_fixed
 from pyg_stc.models.text_network import TextNetwork
 from pyg_stc.models.word_encoder import WordEncoder
 from pyg_stc.nn import TfidfPooling
-from pyg_stc.ops import Incidence
+from pyg_stc.ops import Incidence, dense
 from pyg_stc.ops.incidence import without_waiting
 from pyg_stc.ops.segments import check_range_without_waiting
 
@@ -149,7 +149,7 @@ class SimpleSTC(nn.Module):
     def _word_table(self, data: HeteroData, name: str, words: Tensor, training: bool) -> Tensor:
         graph = data[name, "cooccurs", name]
         table = self.encoders[name](graph.edge_index, graph.edge_weight, words)
-        table = F.dropout(table, self.embedding_dropout, training)
+        table = dense.dropout(table, self.embedding_dropout, training)
         return torch.cat([table, data[name].x[words]], dim=1) if "x" in data[name] else table
 
     def text_features(self, *text_sets: HeteroData) -> list[Tensor]:
@@ -182,7 +182,7 @@ class SimpleSTC(nn.Module):
         """A GPU embeds all words, since counting the used ones would mean waiting for it."""
         graph, fixed = text_sets[0][name, "cooccurs", name], text_sets[0][name].get("x")
         table = self.encoders[name](graph.edge_index, graph.edge_weight, None)
-        tables = [F.dropout(table, self.embedding_dropout, self.training)]
+        tables = [dense.dropout(table, self.embedding_dropout, self.training)]
         if fixed is not None:
             tables = [F.pad(tables[0], (0, 0, 0, len(fixed) - len(table))), fixed]
         pooled = []

@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.data import HeteroData
 from torch_geometric.nn import Linear, SimpleConv
 
 from pyg_stc.nn import TfidfPooling, accelerate
+from pyg_stc.ops import dense
 
 PMI_EDGES = ("word", "cooccurs", "word")
 TFIDF_EDGES = ("word", "in", "text")
@@ -48,7 +48,7 @@ class _TextReader(nn.Module, ABC):
         size = len(table), num_texts
         sums = self.pool((table, None), edges.edge_index, edges.edge_weight, size)
         first_layer, from_words = (sums * degree.rsqrt()).chunk(2, dim=1)
-        from_itself = F.dropout(first_layer.relu(), self.dropout, self.training) / degree
+        from_itself = dense.dropout(first_layer.relu(), self.dropout, self.training) / degree
         texts: Tensor = from_words + from_itself
         return texts
 
@@ -107,7 +107,7 @@ class TextGCN(_TextReader):
         num_nodes, num_words = len(self.weight), len(self.word_scale)
         x = self.weight  # a one-hot input times the weight
         h = self.conv((x, None), self.edge_index, self.edge_weight, (num_nodes, num_words)).relu()
-        h = F.dropout(h, self.dropout, self.training)
+        h = dense.dropout(h, self.dropout, self.training)
         return torch.cat([x[:num_words], h], dim=1) * self.word_scale[:, None]
 
     @torch.no_grad()

@@ -1,7 +1,6 @@
 """Text-level GNN: a graph of words for each text in, logits out."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.data import Data
 from torch_geometric.nn import SimpleConv, global_add_pool
@@ -9,6 +8,7 @@ from torch_geometric.nn import SimpleConv, global_add_pool
 from pyg_stc.models.word_embedding import WordEmbedding
 from pyg_stc.models.word_nodes import text_of_nodes, word_features
 from pyg_stc.nn import accelerate
+from pyg_stc.ops import dense
 from pyg_stc.ops.segments import check_range
 
 # PyG's maximum is slow enough that fusing pays even on a batch of short texts.
@@ -69,7 +69,9 @@ class TextLevelGNN(nn.Module):
         Args:
             graphs: One graph with self-loops and ``edge_pair``, or a ``Batch`` of them.
         """
-        logits: Tensor = self.classifier(F.dropout(self.embed(graphs), self.dropout, self.training))
+        logits: Tensor = self.classifier(
+            dense.dropout(self.embed(graphs), self.dropout, self.training)
+        )
         return logits
 
     def embed(self, graphs: Data) -> Tensor:

@@ -1,13 +1,12 @@
 """SimpleSTC's text graph, its layers and the classifier (equations 4 to 6)."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pyg_stc.fusion.state import HasBackend
 from pyg_stc.nn import TextGraphConv, cosine_graph
 from pyg_stc.nn.weighted_sum import upcast
-from pyg_stc.ops import spmm
+from pyg_stc.ops import dense, spmm
 from pyg_stc.ops.incidence import without_waiting
 
 EDGE_WEIGHTS = ("cosine", "margin", "cubed")
@@ -96,4 +95,4 @@ class TextNetwork(HasBackend, nn.Module):
         return logits
 
     def _drop(self, x: Tensor) -> Tensor:
-        return F.dropout(x, self.dropout, self.training)
+        return dense.dropout(x, self.dropout, self.training)

@@ -1,6 +1,5 @@
 """TextING: a graph of words for each text in, logits out."""
 
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch_geometric.data import Data
 from torch_geometric.nn import Linear, global_max_pool, global_mean_pool
@@ -9,6 +8,7 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from pyg_stc.models.word_embedding import WordEmbedding
 from pyg_stc.models.word_nodes import text_of_nodes, word_features
 from pyg_stc.nn import TextINGConv, accelerate
+from pyg_stc.ops import dense
 
 
 class TextING(nn.Module):
@@ -74,18 +74,20 @@ class TextING(nn.Module):
         Args:
             graphs: One graph from ``WindowGraphBuilder``, or a ``Batch`` of them.
         """
-        logits: Tensor = self.classifier(F.dropout(self.embed(graphs), self.dropout, self.training))
+        logits: Tensor = self.classifier(
+            dense.dropout(self.embed(graphs), self.dropout, self.training)
+        )
         return logits
 
     def embed(self, graphs: Data) -> Tensor:
         """One vector per text, from the argument of ``forward``. An empty text has zeros."""
         x = word_features(self.embedding, graphs)
-        h = self.encoder(F.dropout(x, self.input_dropout, self.training)).tanh()
+        h = self.encoder(dense.dropout(x, self.input_dropout, self.training)).tanh()
         edge_index, weight = gcn_norm(
             graphs.edge_index, num_nodes=len(h), add_self_loops=False, dtype=h.dtype
         )
         for _ in range(self.num_steps):
-            h = self.conv(h, edge_index, F.dropout(weight, self.edge_dropout, self.training))
+            h = self.conv(h, edge_index, dense.dropout(weight, self.edge_dropout, self.training))
         h = self.attention(h).sigmoid() * self.value(h).tanh()
         text, num_texts = text_of_nodes(graphs)
         texts: Tensor = global_mean_pool(h, text, num_texts) + global_max_pool(h, text, num_texts)

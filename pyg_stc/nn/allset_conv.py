@@ -12,6 +12,7 @@ from torch_geometric.utils import softmax
 
 from pyg_stc.nn.hypergraph_layer import HypergraphLayer
 from pyg_stc.nn.weighted_sum import Entries
+from pyg_stc.ops import dense
 
 
 class SetEncoder(nn.Module):
@@ -94,7 +95,7 @@ class AllSetConv(HypergraphLayer):
         index, count = self.prepare(x, hyperedge_index, num_hyperedges)
         score, value = self.to_hyperedges(x)
         h = self.to_hyperedges.finish(self._attend(score, value, index, count)).relu()
-        score, value = self.to_nodes(F.dropout(h, self.hyperedge_dropout, self.training))
+        score, value = self.to_nodes(dense.dropout(h, self.hyperedge_dropout, self.training))
         return self.to_nodes.finish(self._attend(score, value, index.flip(0), x.size(0)))
 
     def _attend(self, score: Tensor, value: Tensor, index: Tensor, num_sets: int) -> Tensor:

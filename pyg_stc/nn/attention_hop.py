@@ -4,7 +4,6 @@ from abc import abstractmethod
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch.nn import Parameter
 from torch_geometric.nn import Linear
@@ -14,7 +13,7 @@ from pyg_stc.fusion.route import reporting
 from pyg_stc.nn.explainers import ExplainedOnHypergraph
 from pyg_stc.nn.row_scores import ScoreLinear
 from pyg_stc.nn.weighted_sum import Entries, WeightedSum
-from pyg_stc.ops import Incidence, attend, attention_weights, plain
+from pyg_stc.ops import Incidence, attend, attention_weights, dense, plain
 from pyg_stc.ops.checks import check_rows
 from pyg_stc.ops.scores import additive_scores
 
@@ -170,7 +169,7 @@ class AttentionHop(WeightedSum, ExplainedOnHypergraph):
         """The hop where each target has one source, the row of the same number."""
         value = self._values(x_source)
         if self.training and self.dropout > 0.0:
-            value = value * F.dropout(torch.ones_like(value[:, :, :1]), self.dropout)
+            value = value * dense.dropout(torch.ones_like(value[:, :, :1]), self.dropout)
         return self._join_heads(value)
 
     def _values(self, x_source: Tensor) -> Tensor:
@@ -193,7 +192,7 @@ class AttentionHop(WeightedSum, ExplainedOnHypergraph):
             self._meet_explainer()
         value = self._values(x_source)
         alpha = self._softmax(self._logits(x_source, value, x_target), prior, entries, num_targets)
-        kept = F.dropout(alpha, self.dropout, self.training)
+        kept = dense.dropout(alpha, self.dropout, self.training)
         return self._join_heads(self.weighted_sum(value, kept, entries, num_targets)), alpha
 
     def _softmax(
@@ -222,7 +221,7 @@ class AttentionHop(WeightedSum, ExplainedOnHypergraph):
         edge = None if prior is None else prior.unsqueeze(1).expand(-1, self.heads)
         if self.training and self.logit_dropout > 0.0:
             logit = self._by_entry(Logits(logits.source, target, logits.negative_slope), entries)
-            logit, source, target = F.dropout(logit, self.logit_dropout), None, None
+            logit, source, target = dense.dropout(logit, self.logit_dropout), None, None
             edge = logit if edge is None else logit + edge
         return source, target, edge
 

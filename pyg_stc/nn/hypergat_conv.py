@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.nn import Linear
 from torch_geometric.nn.inits import zeros
@@ -15,6 +14,7 @@ from pyg_stc.nn.hypergraph_inputs import pad_rows
 from pyg_stc.nn.node_attention import NodeAttention
 from pyg_stc.nn.two_hops import TwoHops
 from pyg_stc.nn.weighted_sum import Entries
+from pyg_stc.ops import dense
 
 
 class HyperGATConv(TwoHops):
@@ -196,7 +196,7 @@ class HyperGATConv(TwoHops):
             else:  # noqa: RET506 (TorchScript drops this branch for a layer without the weights)
                 given = self.lin_hyperedge(hyperedge_attr)  # which self-loops lack
                 f = f + pad_rows(given, f.size(0) - given.size(0))
-        return F.dropout(self.act(f), self.hyperedge_dropout, self.training)
+        return dense.dropout(self.act(f), self.hyperedge_dropout, self.training)
 
     def _alone(self, h: Tensor) -> Tensor:
         """Both hops for nodes that each have a hyperedge to themselves."""
