@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
 from pyg_stc.ops.dtypes import cast
 from pyg_stc.ops.segments import Segments
-from pyg_stc.ops.threads import SCALAR_COST, Array, kernel, pool, threaded
+from pyg_stc.ops.threads import SCALAR_COST, Array, RowKernel, kernel, pool
 
 
 @kernel
@@ -43,10 +42,11 @@ def _sort(rows: Array, neighbors: Array, ptr: Array, table: Array) -> int:
     return longest
 
 
-@threaded
-def _sort_two(first: Any, second: Any, longest: Array) -> None:
-    for i in prange(2):
-        longest[i] = _sort(*first) if i == 0 else _sort(*second)
+@RowKernel
+def _sort_each(start: int, stop: int, _: Array, args: Any) -> None:
+    jobs, longest = args
+    for i in range(start, stop):
+        longest[i] = _sort(*jobs[i])
 
 
 def counting_sort(pairs: Sequence[tuple[Tensor, Tensor]], out: Sequence[Segments]) -> list[int]:
@@ -62,5 +62,5 @@ def counting_sort(pairs: Sequence[tuple[Tensor, Tensor]], out: Sequence[Segments
         if parts < 2:
             return [_sort(*job) for job in jobs]
         longest = np.empty(2, np.int64)
-        _sort_two(*jobs, longest)
+        _sort_each.run_in_parts(2, 2, np.arange(3, dtype=np.int32), (tuple(jobs), longest))
         return [int(length) for length in longest]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -95,7 +95,14 @@ def _error(got: Tensor, wanted: Tensor, nudged: Tensor, tolerance: float) -> flo
     return float(gaps[is_wrong].max()) if 50 * int(is_wrong.sum()) > wanted.numel() else 0.0
 
 
-def _case(op: Operator, rows: Any, dtype: Any, vectors: int, *rest: Any, scale: int = 1) -> Case:
+def _case(
+    op: Operator,
+    rows: Sequence[int],
+    dtype: torch.dtype,
+    vectors: int,
+    *rest: Tensor | Segments | Attend | Scoring | Softmax | Spmm | None,
+    scale: int = 1,
+) -> Case:
     """Of tensors with so many rows. The first ones hold ``vectors``, and the others numbers."""
     kinds = [((_HEADS, _CHANNELS), dtype)] * vectors + [((_HEADS,), sum_type(dtype))] * len(rows)
     constants = [x for x in rest if x is None or isinstance(x, Tensor)]

@@ -41,24 +41,41 @@ def large_attention():
 
 @pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="needs two cores")
 def test_threads_follow_torch_and_change_no_bit(set_threads, monkeypatch):
-    threaded = {
-        fused_attend: ["_by_target_threaded", "_by_source_threaded"],
-        llvm_emitter: ["_rows_threaded"],
-        softmax: ["softmax_threaded", "softmax_backward_threaded"],
-        counting_sort: ["_sort_two"],
-        spmm: ["spmm_threaded"],
-    }
-    for module, names in threaded.items():
-        for name in names:
-            monkeypatch.setattr(module, name, Mock(wraps=getattr(module, name)))
+    kernels = [
+        *(fused_attend._by_target, fused_attend._by_source, counting_sort._sort_each),
+        *(softmax.softmax, softmax.softmax_backward, spmm.spmm),
+    ]
+    for kernel in kernels:
+        monkeypatch.setattr(kernel, "run_in_parts", Mock(wraps=kernel.run_in_parts))
+    monkeypatch.setattr(llvm_emitter, "_rows_threaded", Mock(wraps=llvm_emitter._rows_threaded))
     results = []
     for count in (1, 2):
         set_threads(count)
         results.append(large_attention())
         assert torch.get_num_threads() == count
-        ran = {getattr(module, name).called for module in threaded for name in threaded[module]}
-        assert ran == {count == 2}
+        assert llvm_emitter._rows_threaded.called == (count == 2)
+        for kernel in kernels:
+            assert max((x.args[0] for x in kernel.run_in_parts.mock_calls), default=1) == count
     assert all(one.equal(two) for one, two in zip(*results, strict=True))
+
+
+@threads.RowKernel
+def _mark(start, stop, ptr, args):
+    (owner,), step = args
+    for row in range(start, stop):
+        owner[row] += step + start
+
+
+@pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="needs two cores")
+@pytest.mark.parametrize("index", [np.int32, np.int64])
+def test_one_compiled_kernel_serves_any_number_of_threads(index, set_threads):
+    ptr = np.array([0, 9, 10, 11, 12], index)
+    for count, expected in (1, [5, 5, 5, 5]), (2, [5, 6, 6, 6]):
+        set_threads(count)
+        owner = np.zeros(4, int)
+        _mark.run(1 << 30, ptr, (owner,), 5)
+        assert owner.tolist() == expected
+    assert [x[4].dtype for x in _mark._entry.signatures].count(numba.from_dtype(ptr.dtype)) == 1
 
 
 def test_work_is_split_by_entries():
@@ -83,7 +100,8 @@ def test_nan_spreads_over_its_group_only():
 
 
 @pytest.mark.parametrize(
-    ("heads", "channels"), [(1, 1), (4, 16), (4, 25), (11, 3), (1, 104), (1, 105), (2, 300), (1, 0)]
+    ("heads", "channels"),
+    [(1, 1), (4, 16), (4, 25), (8, 8), (11, 3), (1, 104), (1, 105), (2, 300), (1, 0)],
 )
 @pytest.mark.parametrize("edge_score", [False, True])
 def test_every_way_of_filling_the_registers(heads, channels, edge_score):

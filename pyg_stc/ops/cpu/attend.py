@@ -8,95 +8,70 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
 from pyg_stc.ops import dropout
 from pyg_stc.ops.cpu import passes
 from pyg_stc.ops.cpu.memory import as_columns, as_vectors, empty
 from pyg_stc.ops.cpu.softmax import normalize, slots_of
-from pyg_stc.ops.cpu.spmm import address_for, spmm
+from pyg_stc.ops.cpu.spmm import address_for, weighted_sum
 from pyg_stc.ops.dtypes import cast
 from pyg_stc.ops.kernels import Attend, Tensors
 from pyg_stc.ops.segments import Segments
-from pyg_stc.ops.threads import SCALAR_COST, Array, first_row, kernel, run, threaded
+from pyg_stc.ops.threads import SCALAR_COST, Array, RowKernel, first_row
 
 _MOST_PARTS = 4  # each part of a backward pass holds a float64 for each target and head
 
 
-@kernel
+@RowKernel
 def _by_target(start: int, stop: int, ptr: Array, args: Any) -> None:
     """For targets ``start:stop``: the softmax of their entries, dropout, and the weighted sum."""
     (address, table), scores, drop, value, (statistics, total, room, sums) = args
     while start < stop:
         end = passes.end_of_batch(ptr, start, stop, room.shape[1])
         weight = room[ptr[stop] - ptr[end] :]  # so every batch reuses the same cached memory
-        slots = slots_of(start, end, ptr, (table[1], ptr[:0], table[0], table[2]))
-        normalize(start, end, slots, scores, statistics, total, weight)
+        slots = slots_of(start, end, ptr, (table[1], None, table[0], table[2]))
+        normalize(start, end, slots, False, scores, statistics, total, weight)
         if drop[0]:
-            passes.drop(slots, weight, weight, drop, weight)
-        spmm(start, end, ptr, (address, table, False, value, weight, value, sums, weight))
+            passes.drop(slots, weight, drop, weight)
+        weighted_sum(start, end, ptr, (address, table, False, value, weight, value, sums, weight))
         start = end
 
 
-@kernel
+@RowKernel
 def _by_source(start: int, stop: int, ptr: Array, args: Any) -> None:
     """For sources ``start:stop``: their weights again, and the gradients of values and weights."""
-    (address, table), (source, target, edge, slope), drop, saved, out = args
+    (address, table), scores, drop, saved, out = args
     (grad, value, statistics), (weight, kept, dots, grad_value) = saved, out
     peak, scale = statistics[0], statistics[1]
     while start < stop:
         end = passes.end_of_batch(ptr, start, stop, weight.shape[1])
-        slots = slots_of(start, end, ptr, (table[0], ptr[:0], table[1], table[2]))
-        passes.write_shifted_logits(slots, weight, source, target, edge, slope, peak, weight)
+        slots = slots_of(start, end, ptr, (table[0], None, table[1], table[2]))
+        passes.write_shifted_logits(slots, scores, peak, weight)
         passes.exponentiate(slots, weight)
-        passes.rescale(slots, weight, scale, weight)
+        passes.rescale(slots, scale, weight)
         if drop[0]:
-            passes.drop(slots, weight, weight, drop, kept)
-        spmm(start, end, ptr, (address, table, False, grad, kept, value, grad_value, dots))
+            passes.drop(slots, weight, drop, kept)
+        weighted_sum(start, end, ptr, (address, table, False, grad, kept, value, grad_value, dots))
         start = end
 
 
-@kernel
+@RowKernel
 def _score_gradients(start: int, stop: int, parts: Array, args: Any) -> None:
     """For the parts ``start:stop`` of the sources. Each has totals of its own for the targets.
 
     Without ``expected``, those are its share of it. With it, they are the targets' gradients.
     """
-    (ptr, table), (source, target, _, slope), per_entry, out = args
-    (dots, weight, kept), (expected, totals, by_source, by_entry) = per_entry, out
+    (ptr, table), scores, per_entry, out = args
+    (dots, _, kept), (expected, totals, by_source, by_entry) = per_entry, out
     for part in range(start, stop):
         first, last = first_row(ptr, part, len(parts) - 1), first_row(ptr, part + 1, len(parts) - 1)
-        slots = slots_of(first, last, ptr, (table[0], ptr[:0], table[1], table[2]))
+        slots = slots_of(first, last, ptr, (table[0], None, table[1], table[2]))
         if len(expected):
             sums = (by_source, totals[part], by_entry)
-            passes.sum_gradients(slots, weight, *per_entry, expected, source, target, slope, *sums)
+            passes.sum_gradients(slots, scores, per_entry, sums, expected)
         else:
-            passes.sum_products(slots, weight, dots, kept, totals[part])
-
-
-@threaded
-def _score_gradients_threaded(threads: int, parts: Array, args: Any) -> None:
-    graph, scores, per_entry, out = args
-    for i in prange(threads):
-        start, stop = first_row(parts, i, threads), first_row(parts, i + 1, threads)
-        _score_gradients(start, stop, parts, (graph, scores, per_entry, out))
-
-
-@threaded
-def _by_target_threaded(parts: int, ptr: Array, args: Any) -> None:
-    graph, scores, drop, value, out = args  # prange takes no tuple of tuples
-    for i in prange(parts):
-        start, stop = first_row(ptr, i, parts), first_row(ptr, i + 1, parts)
-        _by_target(start, stop, ptr, (graph, scores, drop, value, out))
-
-
-@threaded
-def _by_source_threaded(parts: int, ptr: Array, args: Any) -> None:
-    graph, scores, drop, saved, out = args
-    for i in prange(parts):
-        start, stop = first_row(ptr, i, parts), first_row(ptr, i + 1, parts)
-        _by_source(start, stop, ptr, (graph, scores, drop, saved, out))
+            passes.sum_products(slots, dots, kept, totals[part])
 
 
 def _logit_arguments(
@@ -119,9 +94,7 @@ def attend(tensors: Tensors, by_target: Segments, settings: Attend) -> Tensors:
     (_, heads, channels), rows, number = values.shape, len(ptr) - 1, values.dtype
     out, statistics = empty(rows, *value.shape[1:], like=value), np.empty((2, rows, heads), number)
     weight = np.empty((table.shape[1], heads), number)
-    run(
-        _by_target,
-        _by_target_threaded,
+    _by_target.run(
         weight.size * (channels + SCALAR_COST),
         ptr,
         (address_for(values, ptr, False), table),
@@ -142,9 +115,7 @@ def attend_backward(grad: Tensor, saved: Tensors, by_source: Segments, settings:
     weight = np.empty((table.shape[1], heads), number)
     dots = np.empty_like(weight) if settings.score_grads else weight
     kept = np.empty_like(weight) if settings.score_grads and seed is not None else weight
-    run(
-        _by_source,
-        _by_source_threaded,
+    _by_source.run(
         weight.size * (channels + SCALAR_COST),
         ptr,
         (address_for(grads, ptr, settings.score_grads), table),
@@ -159,13 +130,11 @@ def attend_backward(grad: Tensor, saved: Tensors, by_source: Segments, settings:
     by_entry = weight[:0] if grad_edge is None else as_columns(grad_edge)
     # The number of parts follows from the shapes alone, so that threads never change a result.
     count = min(weight.size >> 19, len(weight) // (4 * max(len(grads), 1)), _MOST_PARTS)
-    parts = np.arange(max(count // 2 * 2, 1) + 1)
+    parts = np.arange(max(count // 2 * 2, 1) + 1, dtype=ptr.dtype)
     per_source, per_target = np.zeros(logits[0].shape), np.zeros((0, heads))
     for rows in (len(grads), len(logits[1])):
         by_part = np.zeros((len(parts) - 1, rows, heads))
-        run(
-            _score_gradients,
-            _score_gradients_threaded,
+        _score_gradients.run(
             weight.size * SCALAR_COST if len(by_part) > 1 else 0,
             *(parts, (ptr, table), logits, (dots, weight, kept)),
             (per_target, by_part, per_source, by_entry),

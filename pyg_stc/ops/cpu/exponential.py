@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba.extending import intrinsic
 
 from pyg_stc.ops.cpu.lanes import call
 
@@ -21,12 +20,6 @@ FORMATS = {32: _Format(23, 127, 8, -86.9), 64: _Format(52, 1023, 14, -707.9)}
 # log(2) in two parts. The first is short, so that its products with exponents are exact.
 _LOG_2_HIGH = 355 / 512
 _LOG_2_LOW = -2.1219444005469058e-4
-
-
-@intrinsic
-def exp(_: Any, vector: Any) -> Any:
-    bits = vector.dtype.bitwidth
-    return vector(vector), lambda context, builder, _, args: emit_exp(builder, args[0], bits)
 
 
 def emit_exp(builder: Any, x: Any, bits: int) -> Any:

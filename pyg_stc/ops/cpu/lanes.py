@@ -1,34 +1,15 @@
-"""Explicit vectors for numba kernels, whose loops over heads are too short to vectorise alone."""
+"""The pieces of LLVM code that the emitters share: loops, calls, and vectors."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic
 
 _INT, LONG = ir.IntType(32), ir.IntType(64)
-
-
-class Lanes(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Any, width: int) -> None:
-        self.dtype, self.width = dtype, width
-        super().__init__(f"Lanes({dtype}, {width})")
-
-
-@register_model(Lanes)
-class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, lanes: Lanes) -> None:
-        element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, lanes.width))
-
-
-def _address(context: Any, builder: Any, array_type: Any, args: Any, to: Any) -> Any:
-    _, array, offset = args
-    data = context.make_array(array_type)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [offset]), to.as_pointer())
 
 
 def read_index(builder: Any, array: Any, position: Any) -> Any:
@@ -91,69 +72,6 @@ def sum_each(builder: Any, vectors: list[Any]) -> Any:
     return sums
 
 
-def lanewise(emit: Callable[[Any, Any, Any], Any]) -> Any:
-    """A kernel function of a vector, and a vector or one number, from the code that it emits."""
-
-    def typed(_: Any, left: Any, right: Any) -> Any:
-        def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-            return emit(builder, args[0], spread(builder, args[1], args[0]))
-
-        return left(left, right if isinstance(right, Lanes) else left.dtype), generate
-
-    return intrinsic(typed)
-
-
-add = lanewise(lambda builder, a, b: builder.fadd(a, b))
-subtract = lanewise(lambda builder, a, b: builder.fsub(a, b))
-multiply = lanewise(lambda builder, a, b: builder.fmul(a, b))
-maximum = lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-# 1 where the vector is positive, and elsewhere the second argument: LeakyReLU's derivative.
-one_if_positive = lanewise(
-    lambda builder, a, b: builder.select(
-        builder.fcmp_ordered(">", a, a.type(None)), a.type([1.0] * a.type.count), b
-    )
-)
-
-
-@intrinsic
-def convert(_: Any, vector: Any, array: Any) -> Any:
-    """The same lanes in the float type of ``array``."""
-    lanes = Lanes(array.dtype, vector.width)
-
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        resize = builder.fpext if lanes.dtype.bitwidth > vector.dtype.bitwidth else builder.fptrunc
-        return resize(args[0], context.get_value_type(lanes))
-
-    return lanes(vector, array), generate
-
-
-@intrinsic(prefer_literal=True)
-def zeros(_: Any, array: Any, width: Any) -> Any:
-    """``width`` zeros of the type of ``array``. ``width`` must be a constant."""
-    if not isinstance(width, types.IntegerLiteral):
-        return None
-    lanes = Lanes(array.dtype, width.literal_value)
-    return lanes(array, width), lambda context, *_: context.get_value_type(lanes)(None)
-
-
-@intrinsic
-def load(_: Any, like: Any, array: Any, offset: Any) -> Any:
-    """As many elements as ``like`` has, from a flat ``offset`` into a contiguous array."""
-
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, array, args, args[0].type), align=1)
-
-    return like(like, array, types.intp), generate
-
-
-@intrinsic
-def store(_: Any, vector: Any, array: Any, offset: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
-        builder.store(args[0], _address(context, builder, array, args, args[0].type), align=1)
-
-    return types.void(vector, array, types.intp), generate
-
-
 def emit_prefetch(builder: Any, address: Any) -> None:
     address = builder.bitcast(address, ir.IntType(8).as_pointer())
     signature = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
@@ -164,7 +82,8 @@ def emit_prefetch(builder: Any, address: Any) -> None:
 @intrinsic
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
-        emit_prefetch(builder, _address(context, builder, array, (None, *args), ir.IntType(8)))
+        data = context.make_array(array)(context, builder, args[0]).data
+        emit_prefetch(builder, builder.gep(data, [args[1]]))
 
     return types.void(array, types.intp), generate
 

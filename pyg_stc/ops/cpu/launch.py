@@ -1,7 +1,5 @@
 """Tensors in, numba kernels run: the functions that the operators call on a CPU."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -15,11 +13,12 @@ from pyg_stc.ops.cpu.memory import as_columns, as_vectors, empty
 from pyg_stc.ops.dtypes import cast
 from pyg_stc.ops.kernels import Softmax, Tensors
 from pyg_stc.ops.segments import Segments, Unsorted
-from pyg_stc.ops.threads import SCALAR_COST, run
+from pyg_stc.ops.threads import SCALAR_COST, Array, RowKernel
 
 # A large table whose rows are each read many times, as in a word graph, goes through the cache in
 # slabs of channels.
 _SLAB, _SLAB_TABLE, _SLAB_REUSE = 64, 1 << 21, 32
+_Arguments = tuple[Array, *tuple[Array | float, ...]]
 
 
 def softmax(logit: Tensor, groups: Segments | Unsorted, settings: Softmax) -> Tensor:
@@ -27,7 +26,7 @@ def softmax(logit: Tensor, groups: Segments | Unsorted, settings: Softmax) -> Te
     per_row = (groups.num_rows, logits.shape[1])
     room = (np.empty((2, *per_row), logits.dtype), np.empty(per_row), as_columns(out))
     arguments = (logits, settings.log, settings.eps, *room)
-    _run_scalar(scalars.softmax, scalars.softmax_threaded, groups, arguments)
+    _run_scalar(scalars.softmax, groups, arguments)
     return out
 
 
@@ -37,17 +36,17 @@ def softmax_backward(
     grads, grad_logit = as_columns(grad), empty(*out.shape, like=out)
     total = np.empty((groups.num_rows, grads.shape[1]))
     arguments = (grads, as_columns(out), settings.log, total, as_columns(grad_logit))
-    _run_scalar(scalars.softmax_backward, scalars.softmax_backward_threaded, groups, arguments)
+    _run_scalar(scalars.softmax_backward, groups, arguments)
     return grad_logit
 
 
-def _run_scalar(serial: Any, parallel: Any, groups: Segments | Unsorted, arguments: Any) -> None:
+def _run_scalar(kernel: RowKernel, groups: Segments | Unsorted, arguments: _Arguments) -> None:
     if isinstance(groups, Unsorted):
         row = groups.row.numpy()
-        serial(0, groups.num_rows, row[:0], (row, row[:0], *arguments))
+        kernel.run_in_parts(1, groups.num_rows, row[:0], (row, row[:0], *arguments))
     else:
         table, work = groups.table.numpy(), arguments[0].size * SCALAR_COST
-        run(serial, parallel, work, groups.ptr.numpy(), table[1], table[2], *arguments)
+        kernel.run(work, groups.ptr.numpy(), table[1], table[2], *arguments)
 
 
 def spmm(value: Tensor, weight: Tensor, segments: Segments, row_value: Tensor | None) -> Tensors:
@@ -65,9 +64,7 @@ def _spmm(value: Tensor, weight: Tensor, segments: Segments, row_value: Tensor |
     dots = None if row_value is None else empty(*weight.shape, like=weight)
     values, weights, ptr = as_vectors(value), as_columns(weight), segments.ptr.numpy()
     out = empty(len(ptr) - 1, *value.shape[1:], like=value)
-    run(
-        product.spmm,
-        product.spmm_threaded,
+    product.spmm.run(
         weights.size * values.shape[2],
         *(ptr, product.address_for(values, ptr, dots is not None), segments.table.numpy(), True),
         *(

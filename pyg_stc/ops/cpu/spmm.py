@@ -6,12 +6,12 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba import prange, types
+from numba import types
 from numba.extending import intrinsic
 
 from pyg_stc.ops.cpu.lanes import call_address
 from pyg_stc.ops.cpu.row_sums import Pointers, RowSums
-from pyg_stc.ops.threads import Array, c_function, first_row, kernel, threaded
+from pyg_stc.ops.threads import Array, RowKernel, c_function, inlined
 
 _CACHED_ELEMENTS = 1 << 17  # a smaller table is not worth prefetching
 
@@ -36,7 +36,7 @@ def _sum_rows(_: Any, heads: Any, channels: Any, with_dots: Any, numbers: Any, a
 
 
 def address_for(value: Array, ptr: Array, with_dots: bool) -> int:
-    """Where the inner part for these widths and types lies, for ``spmm``."""
+    """Where the inner part for these widths and types lies, for ``weighted_sum``."""
     _, heads, channels = value.shape
     return int(_compile(heads, channels, value.dtype, ptr.dtype, int(with_dots)).address)
 
@@ -58,8 +58,8 @@ def _compile(heads: int, channels: int, number: Any, index: Any, with_dots: int)
     return c_function(sum_rows, signature)
 
 
-@kernel
-def spmm(start: int, stop: int, ptr: Array, args: Any) -> None:
+@inlined
+def weighted_sum(start: int, stop: int, ptr: Array, args: Any) -> None:
     """``weight`` and ``dots`` are in the caller's order if ``permuted``, and else the table's."""
     address, table, permuted, value, weight, row_value, out, dots = args
     ahead_limit = table.shape[1] - 1 if value.size + weight.size > _CACHED_ELEMENTS else 0
@@ -68,7 +68,4 @@ def spmm(start: int, stop: int, ptr: Array, args: Any) -> None:
     call_address(address, numbers, arrays)
 
 
-@threaded
-def spmm_threaded(parts: int, ptr: Array, args: Any) -> None:
-    for i in prange(parts):
-        spmm(first_row(ptr, i, parts), first_row(ptr, i + 1, parts), ptr, args)
+spmm = RowKernel(weighted_sum)
