@@ -17,8 +17,7 @@ from pyg_stc.fusion.trace import Trace
 from pyg_stc.ops.graph_store import StoredGraph
 
 LAYER_METHODS = ("edge_update", "message", "aggregate", "update")  # those that a layer defines
-# In edges times channels, the sizes below which storing the messages is faster than blocks.
-_LEAST_IN_BLOCKS = {"cpu": 1 << 24, "cuda": 1 << 28}
+CHANNELS_BY_HAND = 16  # fewer numbers an edge are taken for heads, where no layer tells its width
 
 
 class TracedCall(NamedTuple):
@@ -34,7 +33,8 @@ def for_layer(
     index: Any = args[0] if args else kwargs.get("edge_index")
 
     def width() -> int:
-        return max((shape[1:].numel() for shape in _shapes(kwargs)), default=1)
+        by_row = (shape.numel() // max(_rows(shape, layer, index), 1) for shape in _shapes(kwargs))
+        return max(by_row, default=1)
 
     if not route.takes(route.TRACED, layer, index, width, lambda: _misfit(layer, index, kwargs)):
         return None
@@ -73,18 +73,52 @@ def for_aggregation(
     return TracedCall(trace, [trace.follow(x), *args[1:]], named)
 
 
+def gather_in(func: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Tensor, int] | None:
+    """The index and the numbers in a row, if the call copies the rows of nodes onto more edges."""
+    table, dim, index = [*args, None, None, None][:3]
+    if func is not Tensor.__getitem__:
+        dim, index = kwargs.get("dim", dim), kwargs.get("index", index)
+    elif type(dim) is tuple and dim:
+        at = next((at for at, part in enumerate(dim) if type(part) is Tensor), 0)
+        dim, index = at - len(dim) if dim[0] is Ellipsis else at, dim[at]
+    else:
+        dim, index = 0, dim
+    if type(index) is not Tensor or type(table) not in (Tensor, torch.nn.Parameter):
+        return None
+    if index.dim() != 1 or index.dtype not in (torch.int64, torch.int32) or type(dim) is not int:
+        return None
+    if not (table.is_floating_point() and -table.dim() <= dim < table.dim()):
+        return None
+    if not 0 < 2 * table.shape[dim] <= len(index) or table.device != index.device:
+        return None
+    width = table.numel() // table.shape[dim]
+    # Fewer gain nothing, and forces are gradients with respect to gathered positions.
+    return (index, width) if width > 3 else None
+
+
+def by_hand(module: torch.nn.Module, index: Tensor) -> Trace:
+    """For a gather outside ``propagate``."""
+    trace = _start(module, state_of(module).find_graph(index))
+    trace.context.widest = CHANNELS_BY_HAND
+    return trace
+
+
 def _shapes(kwargs: dict[str, Any]) -> list[torch.Size]:
     tensors = [x[0] if isinstance(x, (tuple, list)) and x else x for x in kwargs.values()]
     return [x.shape for x in tensors if isinstance(x, Tensor) and x.dim() > 1]
 
 
+def _rows(shape: torch.Size, layer: MessagePassing, index: Tensor) -> int:
+    """The number of edges or nodes in an argument."""
+    count: int = shape[0 if shape[0] == index.shape[-1] else layer.node_dim % len(shape)]
+    return count
+
+
 def _misfit(layer: MessagePassing, index: Tensor, kwargs: dict[str, Any]) -> str:
     if index.dim() != 2 or len(index) != 2:
         return "edge_index does not have two rows"
-    by_node = [shape for shape in _shapes(kwargs) if shape[0] != index.shape[1]]
-    if any(layer.node_dim % len(shape) for shape in by_node):
-        return f"the nodes are not the first dimension, as node_dim={layer.node_dim}"
-    if state_of(layer).min_edges is None and any(shape[0] > index.shape[1] for shape in by_node):
+    counts = (_rows(shape, layer, index) for shape in _shapes(kwargs))
+    if state_of(layer).min_edges is None and any(count > index.shape[1] for count in counts):
         return "the graph has fewer edges than nodes"
     is_forward = layer.flow == "source_to_target"
     if isinstance(index, EdgeIndex) and index.sort_order == ("col" if is_forward else "row"):
@@ -92,12 +126,19 @@ def _misfit(layer: MessagePassing, index: Tensor, kwargs: dict[str, Any]) -> str
     return ""
 
 
+def unwrapped(layer: torch.nn.Module, name: str) -> Any:
+    method: Any = getattr(layer, name, None)
+    return (
+        method.__wrapped__ if name in state_of(layer).methods and hasattr(method, "own") else method
+    )
+
+
 def _start(layer: torch.nn.Module, stored: StoredGraph) -> Trace:
-    graph, is_forced = TracedGraph(stored), state_of(layer).min_edges is not None
-    least = 0 if is_forced else _LEAST_IN_BLOCKS[graph.device.type]
-    context = TraceContext(graph, backend_of(layer), Modes.current(graph.device.type), least)
+    graph, state = TracedGraph(stored), state_of(layer)
+    modes, is_forced = Modes.current(graph.device.type), state.min_edges is not None
+    context = TraceContext(graph, backend_of(layer), modes, is_forced, state.keeps_messages)
     # None of PyG's own methods edits the nodes' features, or hands its caller those that it made.
-    methods = [getattr(layer, name, None) for name in ("forward", *LAYER_METHODS)]
+    methods = [unwrapped(layer, name) for name in ("forward", *LAYER_METHODS)]
     is_pygs = [str(getattr(x, "__module__", "")).startswith("torch_geometric.") for x in methods]
-    context.own_since = state_of(layer).first_step if all(is_pygs) else math.inf
+    context.own_since = state.first_step if all(is_pygs) else math.inf
     return Trace(context, layer, not all(is_pygs[1:]))

@@ -9,7 +9,17 @@ import torch
 from torch import Tensor
 
 from pyg_stc.fusion.context import TraceContext
-from pyg_stc.fusion.expression import Node, Op, SoftmaxOf, existing, gather, reader, walk
+from pyg_stc.fusion.costs import widths_in
+from pyg_stc.fusion.expression import (
+    Node,
+    Op,
+    SoftmaxOf,
+    existing,
+    gather,
+    mark_shared,
+    reader,
+    walk,
+)
 from pyg_stc.fusion.graph import Block, TracedGraph
 from pyg_stc.ops.dtypes import cast, sum_type
 from pyg_stc.ops.operators.base import gradients_of
@@ -48,20 +58,15 @@ class _Plan(NamedTuple):
         """The same expression on a block's inputs, or without a block on all of them at once."""
         context = replace(self.context, uses_blocks=False, rewritten={}, ran=[])
         if block is not None:
-            context.graph, context.counts = TracedGraph(block.graph), [*block.counts]
+            context.graph = TracedGraph(block.graph, block.counts)
         new = {leaf: _leaf_on(leaf, x) for leaf, x in zip(self.leaves, inputs, strict=True)}
         for node in self.steps:
             new[node] = replace(node, operands=tuple(new[x] for x in node.operands))
+        mark_shared([new[self.steps[-1]]])
         context.rewritten = {node: node for node in new.values()}
         with context.modes.restored(grad=torch.is_grad_enabled()):
             out: Tensor = self.compute(new[self.steps[-1]], context)
         return out
-
-
-def numbers_in(root: Node, context: TraceContext) -> int:
-    """The size of the largest tensor that the expression needs, were it computed at once."""
-    nodes = walk(root, lambda node: node.per_edge and node.value is None)
-    return context.graph.num_edges * max(node.width for node in nodes if node.per_edge)
 
 
 def in_blocks(
@@ -79,9 +84,8 @@ def in_blocks(
     read = reader(root, lambda node: evaluate(node, context))
     inputs = [read(leaf.operands[0] if leaf.op == Op.GATHER else leaf) for leaf in leaves]
     size = _CPU_BLOCK if context.graph.device.type == "cpu" else _GPU_BLOCK
-    count = max(numbers_in(root, context) // size, _FEWEST_BLOCKS)
-    blocks = context.graph.blocks(context.size(), into, 1 << (count - 1).bit_length())
-    context.ran.append("blocks of edges")
+    count = max(context.graph.num_edges * max(widths_in(root)) // size, _FEWEST_BLOCKS)
+    blocks = context.graph.blocks(into, 1 << (count - 1).bit_length())
     apply: Any = _Recomputed.apply
     bare = _without_values(steps, leaves)
     plan = _Plan(*bare, into, reduce is not None, reduce or evaluate, context, blocks)
@@ -117,7 +121,7 @@ class _Recomputed(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, plan: _Plan, *inputs: Any) -> Tensor:
         graph, out = plan.context.graph, None
-        rows = plan.context.size()[plan.into] if plan.is_reduced else graph.num_edges
+        rows = graph.count(plan.into) if plan.is_reduced else graph.num_edges
         for block in plan.blocks:
             part = plan.run(block, *_read(inputs, plan.rows_read(block)))
             out = part.new_zeros(rows, *part.shape[1:]) if out is None else out

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from pyg_stc.fusion.expression import Node
 from pyg_stc.fusion.graph import TracedGraph
-from pyg_stc.ops import Incidence
 from pyg_stc.ops.dtypes import cast
 
 _MOST_HEADS = 32
@@ -52,15 +51,16 @@ class TraceContext:
     graph: TracedGraph
     backend: str | None
     modes: Modes
-    least_in_blocks: int  # numbers; a smaller tensor is stored
+    is_forced: bool  # by ``min_edges``, so that no size is too small
+    keeps_messages: bool  # as the layer did in its last call, so that blocks would save nothing
     widest: int = 1  # the widest input; more than half of that is taken for channels, not heads
     uses_blocks: bool = True  # pointless once there is a tensor of edges by channels anyway
     saves_memory: bool = True  # or else such a tensor is no loss, and is not reported
     own_since: float = float("inf")  # nobody edits what autograd computed from this step on
     stopped: str = ""  # what first needed a tensor of edges by channels
-    counts: list[int | None] = field(default_factory=lambda: [None, None])  # nodes of each side
     rewritten: dict[Node, Node] = field(default_factory=dict)
     ran: list[str] = field(default_factory=list)  # the kernels, for the report
+    has_moved_work: bool = False  # whether a matrix product went from the edges to the nodes
 
     def is_wide(self, node: Node) -> bool:
         """Whether it has a number for each edge and channel, and not just a few for each edge."""
@@ -81,19 +81,3 @@ class TraceContext:
                 return function(*[cast(x, dtype) for x in tensors])
 
         return in_dtype
-
-    def takes_count(self, side: int, count: int) -> bool:
-        """Whether a tensor of so many rows covers a side. The first one sets the side's count."""
-        own = self.counts[side]
-        if not self.graph.fits(side, count):
-            return False
-        if own is None:
-            self.counts[side] = count
-        return own in (None, count) or min(count, own or 0) >= self.graph.least_count(side)
-
-    def size(self) -> tuple[int, int]:
-        (first, second), least = self.counts, self.graph.least_count
-        return least(0) if first is None else first, least(1) if second is None else second
-
-    def incidence(self, into: int) -> Incidence:
-        return self.graph.incidence(self.size(), into)

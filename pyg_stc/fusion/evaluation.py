@@ -10,8 +10,9 @@ from torch import Tensor
 
 from pyg_stc import ops
 from pyg_stc.fusion import to_formula
-from pyg_stc.fusion.blocks import in_blocks, numbers_in
+from pyg_stc.fusion.blocks import in_blocks
 from pyg_stc.fusion.context import TraceContext
+from pyg_stc.fusion.costs import reason_for_blocks
 from pyg_stc.fusion.expression import (
     ELEMENTWISE,
     RESHAPES,
@@ -22,12 +23,11 @@ from pyg_stc.fusion.expression import (
     walk,
     with_rows,
 )
-from pyg_stc.fusion.rewrites import rewrite
+from pyg_stc.fusion.rewrites import commutes_with_a_sum, rewrite, with_factor_inside
 from pyg_stc.ops import generated, plain
 from pyg_stc.ops.dtypes import cast, sum_type
 from pyg_stc.ops.formulas.functions import FUNCTIONS
 from pyg_stc.ops.formulas.programs import EDGE, HEAD, MAX, SUM, Formula
-from pyg_stc.ops.incidence import layout
 
 
 def evaluate(node: Node, context: TraceContext) -> Any:
@@ -40,9 +40,16 @@ def evaluate(node: Node, context: TraceContext) -> Any:
     better = rewrite(node, context)
     value = _per_edge(better, context) if better.value is None else evaluate(better, context)
     value = cast(value, node.dtype)
-    if node.op not in VIEWS and node.op != Op.GATHER:  # a view follows its base; a gather is cheap
+    if node.op != Op.GATHER and _is_kept(node, context):  # a gather is cheap
         node.value = value
+        if better.dtype == node.dtype and better.op != Op.GATHER and better.op not in VIEWS:
+            better.value = value
     return value
+
+
+def _is_kept(node: Node, context: TraceContext) -> bool:
+    """A view follows its base."""
+    return node.op not in VIEWS and (node.is_shared or not context.is_wide(node))
 
 
 def replay(node: Node, context: TraceContext) -> Any:
@@ -52,7 +59,7 @@ def replay(node: Node, context: TraceContext) -> Any:
     if node.op in (Op.REDUCE, Op.SOFTMAX):
         return evaluate(node, context)
     value = apply(node, [replay(x, context) for x in node.operands], context)
-    if node.op not in VIEWS:
+    if _is_kept(node, context):
         node.value = value
     return value
 
@@ -61,13 +68,13 @@ def apply(node: Node, operands: list[Any], context: TraceContext) -> Tensor:
     """One operation in plain torch."""
     if node.op == Op.GATHER:
         table: Tensor = operands[0]
-        return table.index_select(0, context.graph.edge_index[node.detail])
+        return table.index_select(0, context.graph.indices[node.detail])
     if node.op == Op.SOFTMAX:
-        inc = context.incidence(node.detail.side)
+        inc = context.graph.incidence(node.detail.side)
         return cast(ops.scatter_softmax(operands[0], inc, 0, backend=context.backend), node.dtype)
     if node.op == Op.REDUCE:
         how = node.detail
-        sign, index = -1 if how.kind == "min" else 1, context.graph.edge_index[how.side]
+        sign, index = -1 if how.kind == "min" else 1, context.graph.indices[how.side]
         kind = SUM if how.kind == SUM else MAX
         reduced = plain.reduce(sign * operands[0], index, how.count, kind)
         return sign * reduced + float(how.offset)
@@ -84,27 +91,30 @@ def _per_edge(node: Node, context: TraceContext) -> Tensor:
     if node.op == Op.SOFTMAX:
         context.ran.append("scatter_softmax")
     elif node.op == "sum" and _sums_last_dimensions(node) and operand.value is None:
-        if (dots := _generated(operand, HEAD, 1, context, node.width, node.dtype)) is not None:
+        if (dots := _generated(operand, HEAD, None, context, node.width, node.dtype)) is not None:
             return dots.view(-1, *node.shape)
-    elif _reads_a_gather(node) and (out := _generated(node, EDGE, 1, context)) is not None:
+    elif _reads_a_gather(node) and (out := _generated(node, EDGE, None, context)) is not None:
         return out.view(-1, *node.shape)
     has_wide_steps = any(context.is_wide(x) and x.value is None for x in node.operands)
     if has_wide_steps and node.op != Op.SOFTMAX and context.uses_blocks:
         if _needs_blocks(node, context):
-            return in_blocks(node, 1, context, evaluate)
+            return in_blocks(node, context.graph.partner(0), context, evaluate)
         return _per_edge(node, context)
-    return apply(node, [evaluate(x, context) for x in node.operands], context)
+    read = evaluate if node.op in VIEWS else _peek  # what this step saves, PyG saves too
+    return apply(node, [read(x, context) for x in node.operands], context)
 
 
 def _peek(node: Node, context: TraceContext) -> Any:
-    """The value, for code that does not save it for backward."""
+    """The value, for code that does not save it for backward, unless PyG does too."""
     return evaluate(node, context) if node.value is None else node.value
 
 
 def _needs_blocks(node: Node, context: TraceContext) -> bool:
     """If not, the context uses none from now on, and tensors of edges by channels are stored."""
-    if numbers_in(node, context) < context.least_in_blocks:
-        context.stop("the graph is so small that storing the messages is faster than recomputing")
+    if reason := reason_for_blocks(node, context):
+        context.ran.append(f"blocks of edges ({reason})")
+    else:
+        context.stop("storing the messages is faster than computing them twice")
     return context.uses_blocks
 
 
@@ -123,19 +133,25 @@ def _reads_a_gather(root: Node) -> bool:
 
 
 def _generated(
-    node: Node, reduction: str, into: int, context: TraceContext, heads: int = 1, dtype: Any = None
+    node: Node, reduction: str, into: Any, context: TraceContext, heads: int = 1, dtype: Any = None
 ) -> Tensor | None:
-    """A matrix from a generated kernel, unless the expression or the back end allows none."""
+    """A matrix from a generated kernel, unless the expression or the back end allows none.
+
+    Where the result has a row for each edge, ``into`` is ``None``, and any side will do.
+    """
     node = _with_softmax_spelled_out(node, context) if context.uses_blocks else node
     if not node.dtype.is_floating_point or not to_formula.fits_a_kernel(node, context):
         return None
     if not to_formula.has_steps(node) and node.op != Op.GATHER:
         return None
+    sides = _sides(node, into, context)
+    if sides[3:] and context.uses_blocks:  # a kernel reads three
+        return None
     is_saved = node.requires_grad and (reduction == MAX or to_formula.has_steps(node))
     read = reader(node, partial(evaluate if is_saved else _peek, context=context))
-    formula, inputs = to_formula.build(node, reduction, into, heads, read)
+    formula, inputs = to_formula.build(node, reduction, sides, heads, read)
     dtype = dtype or node.dtype
-    if (out := _launch(formula, inputs, into, dtype, context)) is None:
+    if (out := _launch(formula, inputs, sides[:3], dtype, context)) is None:
         return None
     context.ran.append("dot products" if reduction == HEAD else "generated kernel")
     if reduction == HEAD and formula.heads > heads:
@@ -143,10 +159,18 @@ def _generated(
     return out
 
 
+def _sides(node: Node, into: int | None, context: TraceContext) -> list[int]:
+    """The targets, and then the other sides that are read, from the one with the most nodes."""
+    read = sorted(to_formula.sides_read(node), key=lambda side: -context.graph.count(side))
+    if into is None:
+        into = context.graph.partner(0) if 1 in read or len(read) < 2 else read[0]
+    return [into, *(side for side in read if side != into)]
+
+
 def _launch(
-    formula: Formula, inputs: list[Any], into: int, dtype: torch.dtype, context: TraceContext
+    formula: Formula, inputs: list[Any], sides: list[int], dtype: torch.dtype, context: TraceContext
 ) -> Tensor | None:
-    launch = generated.Launch(formula, *layout(context.incidence(into)), dtype, "")
+    launch = generated.Launch(formula, context.graph.segments(*sides), dtype, "")
     backend = generated.backend_for(launch, inputs, context.backend)
     launch = launch._replace(backend=backend or "", may_fall_back=context.backend is None)
     return None if backend is None else generated.run(launch, *inputs)
@@ -182,7 +206,10 @@ class _Reducer:
 
     def __call__(self, node: Node, dtype: torch.dtype) -> Tensor:
         if (node, dtype) not in self._done:
-            out, shape = self._reduce(node, dtype), (self.context.size()[self.into], *node.shape)
+            out, shape = (
+                self._reduce(node, dtype),
+                (self.context.graph.count(self.into), *node.shape),
+            )
             self._done[node, dtype] = cast(out if out.shape == shape else out.reshape(shape), dtype)
         return self._done[node, dtype]
 
@@ -202,8 +229,11 @@ class _Reducer:
         if kind == SUM and node.op == Op.GATHER and node.detail != into:  # no kernel is generated
             context.ran.append("spmm")
             table = cast(_peek(node.operands[0], context), dtype).reshape(-1, node.width)
-            return ops.spmm(table, None, context.incidence(into), backend=context.backend)
-        if kind == SUM and _commutes_with_a_sum(node):
+            inc = context.graph.incidence(into, node.detail)
+            return ops.spmm(table, None, inc, backend=context.backend)
+        if kind == SUM and (inside := with_factor_inside(node, context)) is not node:
+            return self(inside, dtype)
+        if kind == SUM and commutes_with_a_sum(node):
             return self._after_the_sum(node, dtype)
         if not (context.uses_blocks and context.is_wide(node)) or _is_beyond_blocks(node, into):
             return self._stored(node, dtype)
@@ -218,9 +248,9 @@ class _Reducer:
         values = (_peek if self.kind == SUM else evaluate)(node, context)
         rows = values.reshape(len(values), node.width)
         formula = Formula((EDGE,), (), self.kind, 1, node.width)
-        if (out := _launch(formula, [rows], self.into, dtype, context)) is not None:
+        if (out := _launch(formula, [rows], [self.into], dtype, context)) is not None:
             return out
-        index, count = context.graph.edge_index[self.into], context.size()[self.into]
+        index, count = context.graph.indices[self.into], context.graph.count(self.into)
         return plain.reduce(cast(rows, sum_type(dtype)), index, count, self.kind)
 
     def _after_the_sum(self, node: Node, dtype: torch.dtype) -> Tensor:
@@ -231,25 +261,16 @@ class _Reducer:
         if node.op != "linear":
             function = FUNCTIONS[node.op].in_torch if node.op in FUNCTIONS else node.function
             return context.unrounded(function, exact)(*sums)
+        context.has_moved_work = True
         weight, *bias = (x.value for x in node.operands[1:])
         out = context.unrounded(F.linear, exact)(*sums, weight)
-        degrees = context.graph.degrees(context.size(), self.into).view(-1, *[1] * len(node.shape))
+        degrees = context.graph.degrees(self.into).view(-1, *[1] * len(node.shape))
         out = torch.addcmul(out, degrees.to(exact), cast(bias[0], exact)) if bias else out
         return out.masked_fill(degrees == 0, 0)  # zero times an infinite weight is NaN
 
 
 def _is_beyond_blocks(node: Node, into: int) -> bool:
     return node.op == Op.GATHER or (node.op == Op.SOFTMAX and node.detail.side != into)
-
-
-def _commutes_with_a_sum(node: Node) -> bool:
-    """Terms may cancel, so they are summed apart only if PyG too rounds one of them by itself."""
-    if node.op in ("add", "sub"):
-        are_floats = all(x.per_edge and x.dtype.is_floating_point for x in node.operands)
-        terms = walk(node, lambda x: x.value is None and x.op in VIEWS | {"add", "sub"})
-        return are_floats and any(x.op == "linear" and x.value is None for x in terms)
-    is_additive = node.op in ("linear", "sum", "mean", "getitem", "permute")
-    return is_additive and node.operands[0].dtype.is_floating_point
 
 
 def _weighted_sum(
@@ -271,10 +292,10 @@ def _weighted_sum(
         table = cast(table, dtype).reshape(len(table), heads, node.width // heads)
         while weight.op in RESHAPES and weight.value is None:
             weight = weight.operands[0]
-        inc = context.incidence(into)
+        inc = context.graph.incidence(into, value.detail)
         if weight.op == Op.SOFTMAX and weight.value is None and weight.detail.side == into:
             context.ran.append("attend")
-            scores = _scores(weight.operands[0], into, heads, context)
+            scores = _scores(weight.operands[0], (value.detail, into), heads, context)
             return ops.attend(table, inc=inc, **scores, backend=context.backend)
         context.ran.append("spmm")
         weights = evaluate(weight, context).reshape(-1, heads)
@@ -282,15 +303,17 @@ def _weighted_sum(
     return None
 
 
-def _scores(logit: Node, into: int, heads: int, context: TraceContext) -> dict[str, Any]:
+def _scores(
+    logit: Node, sides: tuple[int, int], heads: int, context: TraceContext
+) -> dict[str, Any]:
     """The arguments of ``attend``, which computes GAT's logits by itself."""
     pair, slope = logit, 1.0
     if logit.op == "leaky_relu" and logit.value is None:
         pair, slope = logit.operands[0], logit.operands[1].value
     terms = pair.operands if pair.op == "add" and pair.value is None else (pair,)
     gathers = [x for x in terms if x.is_lazy_gather and x.shape == logit.shape]
-    if len({x.detail for x in gathers if x.dtype.is_floating_point}) < len(terms):
+    if len({x.detail for x in gathers if x.dtype.is_floating_point} & {*sides}) < len(terms):
         return {"source_score": None, "edge_score": evaluate(logit, context).reshape(-1, heads)}
     tables = {x.detail: evaluate(x.operands[0], context).reshape(-1, heads) for x in terms}
-    source, target = tables.get(1 - into), tables.get(into)
+    source, target = map(tables.get, sides)
     return {"source_score": source, "target_score": target, "negative_slope": slope}

@@ -17,7 +17,7 @@ class Op:
 
     # With a row for each edge:
     STORED = "stored"  # a tensor that exists
-    INDEX = "index"  # a row of edge_index; ``detail`` is which, and is called a side
+    INDEX = "index"  # one of the graph's sides, such as a row of edge_index; ``detail`` is which
     GATHER = "gather"  # the rows of its operand, a table, at one side's nodes, which is ``detail``
     SOFTMAX = "edge softmax"  # over the edges of each node; ``detail`` is a ``SoftmaxOf``
     # Without:
@@ -67,6 +67,8 @@ class Node:
     depth: int = field(default=0, kw_only=True)
     is_borrowed: bool = field(default=False, kw_only=True)  # its value is the caller's own tensor
     copy: Tensor | None = field(default=None, kw_only=True)  # of such a value
+    is_shared: bool = field(default=False, kw_only=True)  # its value is needed more than once
+    axis: int = field(default=0, kw_only=True)  # where the layer's code sees the edges
 
     @property
     def width(self) -> int:
@@ -83,6 +85,10 @@ class Node:
             with torch.enable_grad():
                 self.copy = self.value.clone()
         return self.value if self.copy is None else self.copy
+
+    def full_shape(self, num_edges: int) -> tuple[int, ...]:
+        """As the layer's code sees it."""
+        return (*self.shape[: self.axis], *[num_edges] * self.per_edge, *self.shape[self.axis :])
 
     def on(self, *operands: "Node") -> "Node":
         """The same operation on operands that have the same values."""
@@ -161,6 +167,29 @@ def walk(root: Node, enters: Callable[[Node], bool] = lambda _: True) -> Iterato
                 stack += [(operand, False) for operand in reversed(node.operands)]
 
 
+def mark_shared(roots: list[Node]) -> set[Node]:
+    """Mark the roots and what several steps read. Returns all that the roots still depend on."""
+    seen, stack = set[Node](), [(root, True) for root in roots]
+    while stack:
+        node, is_root = stack.pop()
+        if is_root or node in seen:
+            base_of(node).is_shared = True
+        if node not in seen:
+            seen.add(node)
+            stack += [(x, False) for x in node.operands if node.value is None]
+    return seen
+
+
+def base_of(node: Node) -> Node:
+    while node.op in VIEWS:
+        node = node.operands[0]
+    return node
+
+
+def moved(tensor: Tensor, source: int, destination: int) -> Tensor:
+    return tensor if source == destination else tensor.movedim(source, destination)
+
+
 def reader(root: Node, value_of: Callable[[Node], Any]) -> Callable[[Node], Any]:
     """``value_of``, detached for an input that gets no gradient from ``root``, as in a mask."""
     learned = set(walk(root, lambda node: node.requires_grad))
@@ -180,7 +209,7 @@ def with_rows(tensor: Tensor, count: int) -> Tensor:
 
 
 def side_of(index: Node) -> int | None:
-    """Which row of ``edge_index`` this is, reshaped or broadcast."""
+    """Which side of the graph this is, reshaped or broadcast."""
     while index.op in ("reshape", "expand", "contiguous"):
         index = index.operands[0]
     return index.detail if index.op == Op.INDEX else None

@@ -1,17 +1,23 @@
 """What a trace asks of its graph. Each answer is worked out once, and kept in the store."""
 
+from collections.abc import Callable, Hashable
+from functools import reduce
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
+from pyg_stc.fusion.expression import require
 from pyg_stc.ops import Incidence
+from pyg_stc.ops.generated import three_sides
 from pyg_stc.ops.graph_store import StoredGraph
-from pyg_stc.ops.incidence import layout
+from pyg_stc.ops.incidence import layout, without_waiting
+from pyg_stc.ops.segments import Segments
 from pyg_stc.ops.waits import can_read
 
-Counts = tuple[int, int]  # of each side's nodes
+T = TypeVar("T")
+_MOST_SIDES = 8
 
 
 class Block(NamedTuple):
@@ -23,66 +29,119 @@ class Block(NamedTuple):
     edges: Tensor
 
 
+def ends_of(stored: StoredGraph) -> list[list[int]]:
+    """The lowest and the highest number in each row of an index."""
+    rows = torch.atleast_2d(stored.index)
+    return stored.once("ends", lambda: torch.stack([rows.amin(1), rows.amax(1)], 1).tolist())
+
+
 class TracedGraph:
-    """The two rows of its ``edge_index`` are the sides 0 and 1."""
+    """Its *sides* are the indices that have a number for each edge, and their values are nodes.
 
-    def __init__(self, stored: StoredGraph) -> None:
-        self._stored, self.edge_index = stored, stored.index
-        self.device, self.num_edges = self.edge_index.device, self.edge_index.shape[1]
-        self.can_read = can_read(self.edge_index)
+    Under ``propagate``, the sides 0 and 1 are the rows of ``edge_index``. Any other index, such as
+    the edges' types, becomes a side when it is first used.
+    """
 
-    def incidence(self, counts: Counts, into: int) -> Incidence:
-        """With the side ``into`` as the targets."""
-        inc = self._stored.incidence(counts)
-        return inc if into == 1 else inc.t()
+    def __init__(self, stored: StoredGraph, counts: list[int] | None = None) -> None:
+        index = stored.index
+        self.device, self.num_edges, self.can_read = index.device, index.shape[-1], can_read(index)
+        self.indices = list(torch.atleast_2d(index))
+        self._stored = [stored] * len(self.indices)  # of each side
+        self._counts: dict[int, int] = dict(enumerate(counts or []))
 
-    def least_count(self, side: int) -> int:
-        return self._extremes()[1][side] + 1
+    def side_for(self, stored: StoredGraph) -> int:
+        """For an index of one dimension."""
+        if stored not in self._stored:
+            require(len(self._stored) < _MOST_SIDES and ends_of(stored)[0][0] >= 0)
+            self._stored.append(stored)
+            self.indices.append(stored.index)
+        return self._stored.index(stored)
 
-    def fits(self, side: int, count: int) -> bool:
-        """Whether so many nodes cover a side, and no index is negative. A GPU checks by itself."""
-        return not self.can_read or (
-            min(self._extremes()[0]) >= 0 and count >= self.least_count(side)
-        )
+    def count(self, side: int) -> int:
+        """The number of its nodes."""
+        return self._counts[side] if side in self._counts else self._ends(side)[1] + 1
 
-    def degrees(self, counts: Counts, side: int) -> Tensor:
-        by_node = layout(self.incidence(counts, side))[0]
-        return self._stored.once(("degrees", counts, side), by_node.ptr.diff)
+    def takes_count(self, side: int, count: int) -> bool:
+        """Whether a tensor of so many rows covers a side. The first one sets the side's count.
 
-    def unused_nodes(self, counts: Counts, side: int) -> Tensor:
+        A GPU checks an ``edge_index`` by itself. Another index is read, since it may be negative.
+        """
+        is_read = self.can_read or self._stored[side].index.dim() == 1
+        if is_read and not (self._ends(side)[0] >= 0 and count > self._ends(side)[1]):
+            return False
+        own = self._counts.setdefault(side, count)
+        return own == count or min(count, own) > self._ends(side)[1]
+
+    def partner(self, side: int) -> int:
+        """The sources for these targets, where nothing is read from any."""
+        return 0 if side else min(1, len(self.indices) - 1)
+
+    def incidence(self, into: int, source: int | None = None) -> Incidence:
+        low, high = sorted([into, self.partner(into) if source is None else source])
+        size, stored = (self.count(low), self.count(high)), self._stored[0]
+        if (low, high) == (0, 1) and stored.index.shape[:-1] == (2,):  # as other layers sort it
+            inc = stored.incidence(size)
+        else:
+            ends = [self.indices[low], self.indices[high]]
+            inc = self._once(
+                "sorted", (low, high), lambda: without_waiting(torch.stack(ends), size)
+            )
+        return inc if into == high else inc.t()
+
+    def segments(self, into: int, source: int | None = None, *third: int) -> list[Segments]:
+        """The entries by each of these sides, as a generated kernel takes them."""
+        both = layout(self.incidence(into, source))
+        if source is None or not third:
+            return [*both]
+        by_third = layout(self.incidence(third[0], into))[0]
+        return self._once("three", (into, source, *third), lambda: three_sides(*both, by_third))
+
+    def degrees(self, side: int) -> Tensor:
+        def count() -> Tensor:
+            index = self.indices[side]
+            return index.new_zeros(self.count(side)).index_add_(0, index, torch.ones_like(index))
+
+        return self._once("degrees", (side,), count)
+
+    def unused_nodes(self, side: int) -> Tensor:
         """Their numbers, or a mask where counting them would wait for a GPU."""
 
         def find() -> Tensor:
-            is_unused = self.degrees(counts, side) == 0
+            is_unused = self.degrees(side) == 0
             return is_unused.nonzero()[:, 0] if self.can_read else is_unused
 
-        return self._stored.once(("unused", counts, side), find)
+        return self._once("unused", (side,), find)
 
-    def blocks(self, counts: Counts, side: int, count: int) -> list[Block]:
+    def blocks(self, side: int, count: int) -> list[Block]:
         """About ``count`` parts of equal size. All of a node's edges on ``side`` are in one."""
-        key = ("blocks", counts, side, count)
-        return self._stored.once(key, lambda: self._cut(counts, side, count))
+        sides = tuple(range(len(self.indices)))
+        return self._once(("blocks", side, count), sides, lambda: self._cut(side, count))
 
-    def _extremes(self) -> list[list[int]]:
-        """The lowest index of each side, and then the highest."""
-        ends = self.edge_index.amin, self.edge_index.amax
-        return self._stored.once("extremes", lambda: torch.stack([end(1) for end in ends]).tolist())
+    def _once(self, name: Hashable, sides: tuple[int, ...], compute: Callable[[], T]) -> T:
+        place = reduce(StoredGraph.beside, dict.fromkeys(self._stored[x] for x in sorted(sides)))
+        return place.once((name, sides, *map(self.count, sides)), compute)
 
-    def _cut(self, counts: Counts, side: int, count: int) -> list[Block]:
-        by_node, blocks = layout(self.incidence(counts, side))[0], []
+    def _ends(self, side: int) -> list[int]:
+        stored = self._stored[side]
+        return ends_of(stored)[side - self._stored.index(stored)]
+
+    def _cut(self, side: int, count: int) -> list[Block]:
+        by_node, blocks = layout(self.incidence(side))[0], []
+        counts = [self.count(x) for x in range(len(self.indices))]
         rows = by_node.row[:: -(-self.num_edges // count)]
         cuts = dict(torch.stack([by_node.ptr[rows], rows], 1).tolist())  # a first slot and its node
-        ends_of_blocks = [*cuts.items(), (self.num_edges, counts[side])]
-        for (start, first), (stop, last) in pairwise(ends_of_blocks):
+        for (start, first), (stop, last) in pairwise(
+            [*cuts.items(), (self.num_edges, counts[side])]
+        ):
             edges = by_node.entry[start:stop].long()
-            ends = self.edge_index.index_select(1, edges).long()
-            nodes: list[Tensor | None] = [None, None]
+            ends = torch.stack([index.index_select(0, edges).long() for index in self.indices])
+            nodes: list[Tensor | None] = [None] * len(counts)
             ends[side] -= first
             nodes[side] = torch.arange(first, last, device=self.device)
-            if self.can_read:
-                used, numbers = ends[1 - side].unique(return_inverse=True)
-                if 4 * len(used) < counts[1 - side]:  # or copying their rows is waste
-                    nodes[1 - side], ends[1 - side] = used, numbers
+            for other in set(range(len(counts))) - {side} if self.can_read else ():
+                used, numbers = ends[other].unique(return_inverse=True)
+                if 4 * len(used) < counts[other]:  # or copying their rows is waste
+                    nodes[other], ends[other] = used, numbers
             sizes = [n if x is None else len(x) for n, x in zip(counts, nodes, strict=True)]
             blocks.append(Block(StoredGraph(ends), sizes, nodes, edges))
         return blocks

@@ -11,7 +11,7 @@ from torch_geometric.utils import scatter
 
 from pyg_stc.fusion.context import TraceContext
 from pyg_stc.fusion.evaluation import apply
-from pyg_stc.fusion.expression import Node, walk
+from pyg_stc.fusion.expression import Node, moved, walk
 from pyg_stc.ops.operators.base import gradients_of
 from pyg_stc.ops.torch_internals import as_plain, with_autograd, without_data
 
@@ -47,7 +47,7 @@ class Lazy(Tensor):
     @staticmethod
     def of(node: Node, owner: Owner) -> "Lazy":
         context = owner.context
-        shape = (context.graph.num_edges, *node.shape) if node.per_edge else node.shape
+        shape = node.full_shape(context.graph.num_edges)
         empty = partial(without_data, Lazy, shape, node.dtype, context.graph.device)
         link, leaves = None, _leaves(node) if node.requires_grad and context.modes.grad else []
         with as_plain():
@@ -91,7 +91,8 @@ def _is_asked_by_scatter() -> bool:
     Told that it needs none, PyG makes the torch call that we know. The gradient is not affected.
     """
     caller: Any = inspect.currentframe()
-    caller = caller.f_back.f_back
+    while caller.f_back and caller.f_globals.get("__package__") == __package__:
+        caller = caller.f_back
     return caller.f_code is scatter.__code__
 
 
@@ -170,7 +171,7 @@ class _Link(torch.autograd.Function):
                     if node.operands:
                         known[node] = apply(node, [known[x] for x in node.operands], context)
                     known.setdefault(node, node.to_keep(False))
-            return known[root]
+            return moved(known[root], 0, root.axis)
 
         return None, None, None, None, *gradients_of(formula, values, grad)
 

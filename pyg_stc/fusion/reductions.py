@@ -9,6 +9,7 @@ from pyg_stc.fusion.expression import (
     Op,
     Reduction,
     SoftmaxOf,
+    base_of,
     existing,
     require,
     side_of,
@@ -33,12 +34,13 @@ def scatter(
     if name == "scatter_reduce":
         kind = _KINDS.get(str(settings.pop("reduce", None)), "")
         require(kind and settings.pop("include_self", True) is (kind == "sum"))
-    side, shape = side_of(index), tuple(out.shape)
-    require(not settings and type(dim) is int and dim in (0, -len(shape)))
-    require(shape and shape[1:] == values.shape)
-    require(index.shape == (() if name == "index_add" else values.shape))
+    side, shape, axis = side_of(index), tuple(out.shape), values.axis
+    require(not settings and type(dim) is int and dim in (axis, axis - len(shape)))
+    require(len(shape) > axis and shape[:axis] + shape[axis + 1 :] == values.shape)
+    shape = (shape[axis], *values.shape)
+    require((index.shape, index.axis) == (((), 0) if name == "index_add" else (values.shape, axis)))
     require(out.dtype == values.dtype and out.dtype.is_floating_point and values.width)
-    require(side is not None and context.takes_count(side, shape[0]))
+    require(side is not None and context.graph.takes_count(side, shape[0]))
     assert side is not None
     how = Reduction(kind, side, shape[0])
     return Node(
@@ -49,7 +51,7 @@ def scatter(
 
 def may_be_in_a_softmax(node: Node) -> bool:
     """Whether a reduction is a softmax's peak or total, which then need not be computed."""
-    return _peak_of(node) is not None or _total_of(node) is not None
+    return not node.operands[0].axis and (_peak_of(node) or _total_of(node)) is not None
 
 
 def with_offset(node: Node, offset: Any) -> Node:
@@ -79,6 +81,7 @@ def as_softmax(node: Node) -> Node:
         return node
     if abs(total.detail.offset) > _LARGEST_OFFSET:
         return node
+    base_of(logit).is_shared = True  # if the softmax is spelled out
     return replace(node, op=Op.SOFTMAX, operands=(logit,), detail=SoftmaxOf(gathered.detail, node))
 
 

@@ -1,5 +1,6 @@
 """Moving work from the edges to the nodes, which are fewer, without losing precision."""
 
+from dataclasses import replace
 from functools import partial, reduce
 from itertools import accumulate
 from typing import Any
@@ -9,13 +10,25 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_stc.fusion.context import TraceContext
-from pyg_stc.fusion.expression import VIEWS, Node, Op, existing, gather, row_wise, walk
+from pyg_stc.fusion.expression import (
+    ELEMENTWISE,
+    VIEWS,
+    Node,
+    Op,
+    base_of,
+    existing,
+    gather,
+    row_wise,
+    walk,
+)
 from pyg_stc.fusion.precision import type_for_splitting
 from pyg_stc.ops.dtypes import cast, sum_type
 
 _SAFE = "safe"  # marks a table whose rows without an edge are copies of a row with one
 # These map a sum to the sum of their results. A linear layer's bias is added once.
 _ADDITIVE = frozenset({"linear", "sum", "mean"})
+_FULL_TYPES = (torch.float32, torch.float64)
+_EDGES_A_MATRIX = 32  # with fewer, a product for each matrix costs more than copying the matrices
 
 
 def rewrite(root: Node, context: TraceContext) -> Node:
@@ -29,7 +42,77 @@ def rewrite(root: Node, context: TraceContext) -> Node:
         if is_open(node):
             result = _apply_rules(node.on(*(done.get(x, x) for x in node.operands)), context)
             done[node] = done[result] = result
+            base_of(result).is_shared |= node.is_shared
     return done.get(root, root)
+
+
+def commutes_with_a_sum(node: Node) -> bool:
+    """Terms may cancel, so they are summed apart only if PyG too rounds one of them by itself."""
+    if node.op in ("add", "sub"):
+        are_floats = all(x.per_edge and x.dtype.is_floating_point for x in node.operands)
+        return are_floats and _ends_in_linear(node)
+    is_additive = node.op in (*_ADDITIVE, "getitem", "permute")
+    return is_additive and node.operands[0].dtype.is_floating_point
+
+
+def with_factor_inside(node: Node, context: TraceContext) -> Node:
+    """``(m W + b) s`` as ``(m s) W + b s``, so that ``W`` can wait until the edges are summed."""
+    if not (_is_scaled(node) and _ends_in_linear(node)):
+        return node
+    inner, factor = _without_factor(node)
+
+    def scaled(rows: Node) -> Node:
+        return _new(context, node.op, node.function, rows, factor)
+
+    if inner.op in ("add", "sub") and all(x.shape == node.shape for x in inner.operands):
+        return _new(context, inner.op, inner.function, *map(scaled, inner.operands))
+    if inner.op != "linear":
+        inside = with_factor_inside(inner, context)
+        return node if inside is inner else with_factor_inside(scaled(inside), context)
+    rows, weight, *bias = inner.operands
+    product = _new(context, "linear", inner.function, scaled(rows), weight)
+    if not bias:
+        return product
+    if not factor.per_edge:
+        bias = [existing(Op.CONSTANT, node.function(bias[0].value, factor.value))]
+        return replace(
+            product, operands=(*product.operands, *bias), requires_grad=node.requires_grad
+        )
+    return _new(context, "add", torch.add, product, _shares_of(bias[0], node, context))
+
+
+def _shares_of(bias: Node, scaled: Node, context: TraceContext) -> Node:
+    """The bias times each edge's factor, as a linear layer, which can wait as well."""
+    factor = _without_factor(scaled)[1]
+    if scaled.op == "div":
+        factor = _new(context, "reciprocal", torch.reciprocal, factor)
+    shares = _new(context, "expand", lambda rows: rows.expand(-1, *scaled.shape[:-1], 1), factor)
+    return _new(context, "linear", F.linear, shares, existing(Op.CONSTANT, bias.value[:, None]))
+
+
+def _without_factor(node: Node) -> tuple[Node, Node]:
+    first, second = node.operands
+    is_second = node.op == "mul" and second.per_edge and second.shape == node.shape
+    return (second, first) if is_second else (first, second)
+
+
+def _is_scaled(node: Node) -> bool:
+    """Whether it is rows of float32 or wider, times a number for each row."""
+    if node.op not in ("mul", "div") or node.value is not None or node.dtype not in _FULL_TYPES:
+        return False
+    inner, factor = _without_factor(node)
+    fits = inner.per_edge and inner.shape == node.shape and inner.value is None
+    has_one_type = {x.dtype for x in (inner, factor, *inner.operands)} <= {node.dtype, None}
+    is_number = factor.shape[-1:] == (1,) if factor.per_edge else factor.width == 1
+    return fits and has_one_type and is_number and node.shape[-1:] > (1,)
+
+
+def _ends_in_linear(root: Node) -> bool:
+    def enters(node: Node) -> bool:
+        return node.value is None and (node.op in VIEWS | {"add", "sub"} or _is_scaled(node))
+
+    terms = [x for x in walk(root, enters) if x.op == "linear" and x.value is None]
+    return any(x.shape[-1] > 1 or x.shape == root.shape for x in terms)
 
 
 def _apply_rules(node: Node, context: TraceContext) -> Node:
@@ -45,6 +128,11 @@ def _apply_rules(node: Node, context: TraceContext) -> Node:
         if node.op == "getitem" and node.detail:  # it leaves the last dimension whole
             parts = [_new(context, node.op, node.function, x) for x in first.operands]
             return _new(context, "cat", _cat, *parts, detail=len(node.shape))
+    if node.op == "matmul" and _has_a_matrix_by_type(node, context):
+        (table,), index = node.operands[1].operands, context.graph.indices[node.operands[1].detail]
+        operands = first, existing(Op.STORED, index), table
+        context.has_moved_work = True
+        return _new(context, "matmul by type", _matmul_by_type, *operands)
     if node.op in ("getitem", "permute", "reshape") and _is_pair(first):
         views = [_new(context, node.op, node.function, x) for x in first.operands]
         return _new(context, first.op, first.function, *views)
@@ -52,6 +140,8 @@ def _apply_rules(node: Node, context: TraceContext) -> Node:
         moved = [(term, *node.operands[1:2]) for term in _terms(first, context)]
         return _total(_on_terms(node, moved, dtype, context), node, context)
     if node.op in ("cat", "stack") and all(_is_pair(x) and x.dtype == node.dtype for x in edgewise):
+        if len({y.detail for x in edgewise for y in x.operands}) > 2:
+            return node
         sides = zip(*(_terms(x, context) for x in edgewise), strict=True)
         return _total([_new(context, node.op, node.function, *x) for x in sides], node, context)
     return node
@@ -66,12 +156,29 @@ def _cat(*parts: Tensor) -> Tensor:
     return torch.cat(parts, -1)
 
 
+def _has_a_matrix_by_type(product: Node, context: TraceContext) -> bool:
+    rows, matrices = product.operands
+    if not (rows.per_edge and _is_gather(matrices) and len(matrices.shape) == 2):
+        return False
+    graph = context.graph
+    is_few = context.is_forced or _EDGES_A_MATRIX * graph.count(matrices.detail) <= graph.num_edges
+    return graph.can_read and is_few and not matrices.operands[0].is_borrowed
+
+
+def _matmul_by_type(rows: Tensor, types: Tensor, matrices: Tensor) -> Tensor:
+    """``rows @ matrices[types]``, with one product for each type."""
+    order, counts = types.argsort(stable=True), types.bincount(minlength=len(matrices)).tolist()
+    parts = rows.index_select(0, order).split(counts)
+    products = torch.cat([x @ matrix for x, matrix in zip(parts, matrices, strict=True)])
+    return torch.empty_like(products).index_copy_(0, order, products)
+
+
 def _is_gather(node: Node) -> bool:
     return node.is_lazy_gather and node.operands[0].op == Op.CONSTANT
 
 
 def _is_pair(node: Node) -> bool:
-    """Whether it is the sum or difference of a gather from each side."""
+    """Whether it is the sum or difference of gathers from two sides."""
     is_lazy_sum = node.op in ("add", "sub") and node.value is None
     fits = (_is_gather(x) and x.shape == node.shape for x in node.operands)
     return is_lazy_sum and all(fits) and all(x.dtype.is_floating_point for x in node.operands)
@@ -85,6 +192,7 @@ def _on_nodes(node: Node, context: TraceContext) -> Node:
         view = existing(Op.CONSTANT, node.function(table.value), table.detail)
         view.is_borrowed = table.is_borrowed
         return gather(view, first.detail)
+    context.has_moved_work |= node.op not in ELEMENTWISE
     # Without gradients, a function of floats may give a row that no edge reads any value.
     has_integers = any(x.per_edge and not x.dtype.is_floating_point for x in node.operands)
     mark = _SAFE if context.modes.grad or has_integers else None
@@ -96,9 +204,9 @@ def _on_nodes(node: Node, context: TraceContext) -> Node:
 def _safe_table(node: Node, context: TraceContext) -> Any:
     """A row that no edge gathers may hold anything, and zero times an infinite slope is NaN."""
     (table,), side, graph = node.operands, node.detail, context.graph
-    if table.detail == _SAFE or not len(unused := graph.unused_nodes(context.size(), side)):
+    if table.detail == _SAFE or not len(unused := graph.unused_nodes(side)):
         return table.to_keep(context.modes.grad)
-    used = table.value.detach().index_select(0, graph.edge_index[side, :1])
+    used = table.value.detach().index_select(0, graph.indices[side][:1])
     if unused.dtype == torch.bool:
         return torch.where(unused.view(-1, *[1] * len(node.shape)), used, table.value)
     return table.value.index_put((unused,), used)
@@ -117,7 +225,7 @@ def _splits(pair: Node, user: Node, context: TraceContext) -> torch.dtype | None
         return None
     with torch.no_grad():
         tables = [_safe_table(x, context) for x in pair.operands]
-    indices = [context.graph.edge_index[x.detail] for x in pair.operands]
+    indices = [context.graph.indices[x.detail] for x in pair.operands]
     return type_for_splitting(pair.function, tables, indices, user.dtype)
 
 
@@ -136,8 +244,9 @@ def _on_terms(
 def _total(terms: list[Node], whole: Node, context: TraceContext) -> Node:
     """Their sum, which only at the end is rounded to the type of ``whole``."""
     dtype, add_up = whole.dtype, partial(_new, context, "add", torch.add)
-    sides = [[x for x in terms if _is_gather(x) and x.detail == side] for side in (0, 1)]
-    total, *rest = [reduce(add_up, x) for x in sides if x] + [x for x in terms if not _is_gather(x)]
+    read = sorted({x.detail for x in terms if _is_gather(x)})
+    sides = [[x for x in terms if _is_gather(x) and x.detail == side] for side in read]
+    total, *rest = [reduce(add_up, x) for x in sides] + [x for x in terms if not _is_gather(x)]
     if not rest:
         return _new(context, "cast", lambda rows: cast(rows, dtype), total)
     for term in rest:
@@ -166,6 +275,8 @@ def _linear_by_part(node: Node, context: TraceContext) -> Node:
     if rest:
         parts, weights = zip(*rest, strict=True)
         rows = _new(context, "cat", _cat, *parts, detail=joined.detail) if rest[1:] else parts[0]
+        if rows.is_borrowed:  # PyG saves only the concatenation, so the caller may edit this part
+            rows = existing(Op.STORED, rows.to_keep(context.modes.grad and weight.requires_grad))
         linear = context.unrounded(F.linear, sum_type(node.dtype))
         operands = rows, existing(Op.CONSTANT, _cat(*weights))
         terms.append(row_wise("linear", linear, *operands, device=context.graph.device))

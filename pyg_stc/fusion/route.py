@@ -16,10 +16,13 @@ from pyg_stc.ops import Incidence, torch_internals
 from pyg_stc.ops.waits import is_capturing
 
 _EDGE_COST = 128  # apart from its channels, an edge costs PyG as much as this many more
+_GATHER_COST = 32  # the same for one gather
 _NOT_ACCELERATED = LayerState()
 _HAND_WRITTEN = Outcome("", ("hand-written",))
 UNSUPPORTED_TORCH = "this release of torch is not supported"
 _IS_EXPORTED = "the model is being traced or exported"
+_IS_TRANSFORMED = "torch.func or forward-mode differentiation is at work"
+_TOO_SMALL = "the graph is too small to gain"
 _ALL_METHODS = ("propagate", "edge_update", "message", "aggregate")
 
 
@@ -36,7 +39,7 @@ class Route(NamedTuple):
 
 OWN_LAYER = Route(False, ("message", "aggregate"), 0, 0, 0)
 DROP_IN = Route(False, _ALL_METHODS, 0, 1 << 17, 1 << 23)
-TRACED = Route(True, _ALL_METHODS, 8192, 5 << 19, 1 << 26)
+TRACED = Route(True, _ALL_METHODS, 512, 5 << 19, 1 << 26)
 
 
 def takes(
@@ -60,16 +63,28 @@ def takes(
     reason = _obstacle(route, layer, state, graph, width) or misfit()
     if is_compiling:
         return not reason
-    if not state.is_wrapped:  # or else a hook has begun the call
+    if not state.methods:  # or else a hook has begun the call
         state.begin_call()
     if not reason and not route.is_traced:  # a trace tells its own outcome
         state.outcomes[_HAND_WRITTEN] = None
-    elif reason and (route.is_traced or not state.is_wrapped):  # or else a trace is still to come
+    elif reason and (route.is_traced or not state.methods):  # or else a trace is still to come
         state.outcomes[Outcome(reason)] = None
     return not reason
 
 
-def reporting(layer: Module) -> AbstractContextManager[None]:
+def obstacle_by_hand(state: LayerState, index: Tensor, width: int) -> str:
+    """Why a gather outside ``propagate`` starts no trace, or an empty string."""
+    if state.min_edges is not None:
+        is_small = len(index) < state.min_edges
+    else:
+        least = TRACED.least_on_cpu if index.is_cpu else TRACED.least_on_gpu
+        is_small = len(index) * (width + _GATHER_COST) < least
+    if is_small:
+        return _TOO_SMALL
+    return _IS_TRANSFORMED if torch_internals.is_transformed() else _obstacle_to_tracing(index)
+
+
+def reporting(layer: Module) -> AbstractContextManager[object]:
     """Put this around the kernels of a route that was taken."""
     return nullcontext() if torch.compiler.is_compiling() else state_of(layer)
 
@@ -87,9 +102,9 @@ def _obstacle(
     if not (is_index or (isinstance(graph, Incidence) and not route.is_traced)):
         return "the graph is not a plain edge_index"
     if _is_too_small(route, state, graph, is_index, width):
-        return "the graph is too small to gain"
+        return _TOO_SMALL
     if torch_internals.is_transformed():
-        return "torch.func or forward-mode differentiation is at work"
+        return _IS_TRANSFORMED
     if isinstance(layer, MessagePassing) and (reason := _watcher(route, layer)):
         return reason
     return _obstacle_to_tracing(graph) if route.is_traced else ""
@@ -101,7 +116,7 @@ def _is_too_small(
     if state.min_edges is not None:
         edges: int = graph.shape[-1] if is_index else graph.num_entries
         return edges < max(state.min_edges, 2 * route.is_traced)
-    if not (state.is_wrapped and is_index) or torch.compiler.is_compiling():
+    if not (state.methods and is_index) or torch.compiler.is_compiling():
         return False
     edges, least = graph.shape[-1], route.least_on_cpu if graph.is_cpu else route.least_on_gpu
     return bool(edges < route.fewest_edges or edges * (width() + _EDGE_COST) < least)

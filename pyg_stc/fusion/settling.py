@@ -14,8 +14,9 @@ from torch import Tensor
 
 from pyg_stc.fusion.context import TraceContext
 from pyg_stc.fusion.evaluation import apply, evaluate, replay
-from pyg_stc.fusion.expression import VIEWS, Node, Op, walk
+from pyg_stc.fusion.expression import VIEWS, Node, Op, base_of, mark_shared, moved, walk
 from pyg_stc.fusion.lazy import Lazy, become, is_pending, numbers_of
+from pyg_stc.ops.dtypes import cast
 from pyg_stc.ops.torch_internals import saved_tensor_hooks
 
 
@@ -23,6 +24,7 @@ class LiveTensors:
     def __init__(self, context: TraceContext) -> None:
         self._context, self._hooks = context, saved_tensor_hooks()
         self._references: dict[int, weakref.ref[Lazy]] = {}  # in the order of their making
+        self.has_kept_messages = False
 
     def is_as_at_the_start(self) -> bool:
         """False within a ``no_grad``, an autocast or a checkpoint that the message has entered."""
@@ -35,6 +37,23 @@ class LiveTensors:
 
     def pending(self) -> list[Lazy]:
         return [lazy for ref in self._references.values() if (lazy := ref()) is not None]
+
+    def has_wide_gathers(self) -> bool:
+        """Whether any is still waiting, so that there is something left to fuse."""
+        nodes = (x for lazy in self.pending() for x in walk(lazy.node, lambda x: x.value is None))
+        return any(x.is_lazy_gather and self._context.is_wide(x) for x in nodes)
+
+    def before_evaluating(self, *roots: Node) -> None:
+        """Keep only the values that will be needed again, so that PyG holds no fewer than we do."""
+        context, nodes = self._context, [lazy.node for lazy in self.pending()]
+        for node in [] if context.modes.grad else nodes:  # a long chain would hold all its links
+            value = context.rewritten.get(node, node).value
+            if node.operands and context.is_wide(node) and value is not None:
+                node.op, node.operands, node.detail = Op.STORED, (), None
+                node.value = cast(value, node.dtype)
+        needed = mark_shared([*roots, *nodes])
+        kept = {x: new for x, new in context.rewritten.items() if x in needed}
+        context.rewritten = kept | {new: new for new in kept.values()}
 
     def fill(self, lazy: Lazy, value: Tensor) -> Tensor:
         """Make it plain, with these numbers."""
@@ -51,7 +70,7 @@ class LiveTensors:
         """For code that may do anything with it."""
         if lazy.numbers is not None:
             return numbers_of(lazy)
-        context, base = self._context, _base(lazy.node)
+        context, base = self._context, base_of(lazy.node)
         is_wide = context.is_wide(base)
         if context.modes.grad and not torch.is_grad_enabled():  # its link may be needed in backward
             for node in walk(base):
@@ -75,8 +94,9 @@ class LiveTensors:
 
     def settle_kept(self, lazy: Lazy, how: str) -> None:
         """For a layer that only holds it, so that the rest stays fused."""
-        context, base = self._context, _base(lazy.node)
+        context, base = self._context, base_of(lazy.node)
         if context.is_wide(base) and base.op != Op.STORED:
+            self.has_kept_messages = True
             context.stopped = context.stopped or f"a tensor of edges by channels is {how}"
         with self._as_at_the_start():
             self._share(lazy, evaluate)
@@ -97,16 +117,20 @@ class LiveTensors:
 
     def _share(self, asking: Lazy, compute: Callable[[Node, TraceContext], Any]) -> Tensor:
         """Settle a tensor, its base and that one's other views on the same memory."""
-        context, base = self._context, _base(asking.node)
+        context, base = self._context, base_of(asking.node)
         if base.op == Op.ZEROS:
             base.value = torch.zeros(base.shape, dtype=base.dtype, device=context.graph.device)
+        if base.value is None:
+            self.before_evaluating()
         result: Tensor = compute(base, context) if base.value is None else base.value
+        if base.axis:  # in memory too, the edges are where PyG has them
+            result = result.movedim(0, base.axis).contiguous().movedim(base.axis, 0)
         base.value, base.detail = result, None if base.op == Op.STORED else base.detail
         context.rewritten.clear()
         for lazy in self.pending():
-            if _base(node := lazy.node) is base:
-                real = self.fill(lazy, self._view(node))
-                base.value = real if node is base else base.value
+            if base_of(node := lazy.node) is base:
+                real = self.fill(lazy, moved(self._view(node), 0, node.axis))
+                base.value = moved(real, node.axis, 0) if node is base else base.value
                 result = real if lazy is asking else result
         return result
 
@@ -115,9 +139,3 @@ class LiveTensors:
             return apply(node, [self._view(node.operands[0])], self._context)
         value: Tensor = node.value
         return value
-
-
-def _base(node: Node) -> Node:
-    while node.op in VIEWS:
-        node = node.operands[0]
-    return node

@@ -1,6 +1,7 @@
 """What every layer holds: the settings of ``accelerate``, and what its last call did."""
 
 import math
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -11,6 +12,7 @@ from pyg_stc.ops.waits import can_read
 
 ATTRIBUTE = "pyg_stc_state"
 _HELD_GRAPHS = 16  # of one call, as of a layer that loops over edge types
+_RETRY = 64
 
 
 class HasBackend:
@@ -26,23 +28,43 @@ class Outcome(NamedTuple):
     kernels: tuple[str, ...] = ()
 
 
+class Patience:
+    """Whether to try again what lately gained nothing: on larger inputs, and now and then."""
+
+    def __init__(self) -> None:
+        self._failures = self._size = self._asked = 0
+
+    def tries(self, size: int) -> bool:
+        self._asked += 1
+        return self._failures < 2 or size > 2 * self._size or not self._asked % _RETRY
+
+    def learn(self, has_gained: bool, size: int) -> None:
+        failed = self._failures + 1, max(size, self._size)
+        self._failures, self._size = (0, 0) if has_gained else failed
+
+
 class LayerState:
     """Within ``with state:``, a kernel that gives way to plain torch adds an outcome."""
 
-    def __init__(
-        self, backend: str | None = None, min_edges: int | None = None, is_wrapped: bool = False
-    ) -> None:
-        self.backend, self.min_edges = backend, min_edges
-        self.is_wrapped = is_wrapped  # whether its ``propagate`` can be traced
+    def __init__(self) -> None:
+        self.backend: str | None = None
+        self.min_edges: int | None = None
+        self.methods: tuple[str, ...] = ()  # those that are wrapped
+        self.has_attention = False  # of torch's own, anywhere within
         self.outcomes: dict[Outcome, None] = {}  # those of the last call, in order
+        self.by_hand: dict[Outcome, None] = {}  # the same for gathers outside ``propagate``
+        self.keeps_messages = False
+        self.patience = defaultdict[Any, Patience](Patience)
         self.calls = self._graphs_found = 0
         self.first_step = math.inf  # autograd's count when the running call began
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return LayerState, (self.backend, self.min_edges, self.is_wrapped)
+        settings = ("backend", "min_edges", "methods", "has_attention")
+        return LayerState, (), {name: getattr(self, name) for name in settings}
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> "LayerState":
         faults.unfused.cause = ""
+        return self
 
     def __exit__(self, *_: object) -> None:
         if faults.unfused.cause:
@@ -68,7 +90,7 @@ def state_of(layer: Module) -> LayerState:
 
 
 def is_wrapped(layer: Module) -> bool:
-    return ATTRIBUTE in layer.__dict__ and state_of(layer).is_wrapped
+    return ATTRIBUTE in layer.__dict__ and bool(state_of(layer).methods)
 
 
 def backend_of(layer: Module) -> str | None:

@@ -10,7 +10,8 @@ from torch import Tensor
 from pyg_stc.fusion.context import TraceContext
 from pyg_stc.fusion.expression import ELEMENTWISE, RESHAPES, Node, Op, walk
 from pyg_stc.ops.formulas.functions import COMPARISONS, FUNCTIONS
-from pyg_stc.ops.formulas.programs import EDGE, HEAD, NUMBER, SHARED, SOURCE, TARGET, Formula
+from pyg_stc.ops.formulas.programs import EDGE, HEAD, NUMBER, SHARED, Formula
+from pyg_stc.ops.generated import SIDES
 
 # An operand, the shape that it is broadcast to, and the float type that torch gives an integer.
 _Input = tuple[Node, tuple[int, ...], Any]
@@ -25,6 +26,12 @@ def fits_a_kernel(root: Node, context: TraceContext) -> bool:
         elif context.uses_blocks and context.is_wide(node) and not _is_given(node):
             return False
     return True
+
+
+def sides_read(root: Node) -> list[int]:
+    """The sides from which a kernel would gather."""
+    leaves = [x for x in walk(root, lambda x: _is_step(x, root)) if x.is_lazy_gather]
+    return sorted({x.detail for x in leaves if x.width > 1 or root.width == 1})
 
 
 def has_steps(root: Node) -> bool:
@@ -66,9 +73,13 @@ def _broadcasts(operand: Node, node: Node, context: TraceContext) -> bool:
 
 
 def build(
-    root: Node, reduction: str, into: int, heads: int, evaluate: Callable[[Node], Any]
+    root: Node, reduction: str, sides: list[int], heads: int, evaluate: Callable[[Node], Any]
 ) -> tuple[Formula, list[Any]]:
-    """The formula may have more ``heads`` than asked for, but always a multiple of them."""
+    """The formula may have more ``heads`` than asked for, but always a multiple of them.
+
+    ``sides`` are the targets, the sources and the third. A gather from another one is stored.
+    """
+    roles = dict(zip(sides, SIDES, strict=False))
     inputs: dict[_Input, tuple[str, Any]] = {}
     steps = dict.fromkeys(x for x in walk(root, lambda x: _is_step(x, root)) if _is_step(x, root))
 
@@ -80,7 +91,7 @@ def build(
 
     for operand, user in [(x, node) for node in steps for x in node.operands] or [(root, root)]:
         if operand not in steps and key(operand, user) not in inputs:
-            inputs[key(operand, user)] = _input(*key(operand, user), into, evaluate)
+            inputs[key(operand, user)] = _input(*key(operand, user), roles, evaluate)
 
     numbers = {entry: position for position, entry in enumerate(inputs)}
     code: list[tuple[str, tuple[int, ...]]] = []
@@ -104,7 +115,7 @@ def build(
 
 
 def _input(
-    node: Node, shape: tuple[int, ...], dtype: Any, into: int, evaluate: Callable[[Node], Any]
+    node: Node, shape: tuple[int, ...], dtype: Any, roles: dict[int, str], evaluate: Any
 ) -> tuple[str, Any]:
     """The place and the matrix of an operand that is broadcast to ``shape``."""
     if node.dtype is None:
@@ -112,11 +123,11 @@ def _input(
     if not node.per_edge:
         return SHARED, _matrix(evaluate(node).expand(1, *shape), dtype)
     is_smaller = node.width < math.prod(shape)
-    if node.is_lazy_gather and not (is_smaller and is_per_head(node.shape, shape)):
-        table = evaluate(node.operands[0])
-        place = TARGET if node.detail == into else SOURCE
-        return place, _matrix(table.expand(-1, *shape) if is_smaller else table, dtype)
-    return HEAD if is_smaller else EDGE, _matrix(evaluate(node), dtype)
+    if is_smaller and is_per_head(node.shape, shape):
+        return HEAD, _matrix(evaluate(node), dtype)
+    place = roles.get(node.detail, EDGE) if node.is_lazy_gather else EDGE
+    rows = evaluate(node if place == EDGE else node.operands[0])
+    return place, _matrix(rows.expand(-1, *shape) if is_smaller else rows, dtype)
 
 
 def _matrix(tensor: Tensor, dtype: Any) -> Tensor:

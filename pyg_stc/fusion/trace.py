@@ -1,4 +1,4 @@
-"""One call of ``propagate`` on lazy tensors: each torch call on them is recorded, or else run.
+"""One graph's lazy tensors in one call: each torch call on them is recorded, or else run.
 
 An operation that is recorded runs later, so nothing that it reads may change meanwhile. A real
 tensor is therefore copied as it enters an expression.
@@ -8,10 +8,12 @@ import inspect
 import linecache
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_stc.fusion import reductions
@@ -25,18 +27,21 @@ from pyg_stc.fusion.expression import (
     borrowed,
     existing,
     gather,
+    moved,
     require,
     side_of,
     with_rows,
 )
 from pyg_stc.fusion.lazy import Lazy, is_pending, lazies_in, numbers_of, replace_lazy
-from pyg_stc.fusion.recording import HANDLERS, functions_named, if_it_binds
+from pyg_stc.fusion.recording import HANDLERS, functions_named, if_it_binds, on_any_axis
 from pyg_stc.fusion.settling import LiveTensors
+from pyg_stc.fusion.state import Outcome, state_of
+from pyg_stc.ops import dense
 from pyg_stc.ops.torch_internals import as_plain
 
 _ONES = "ones"  # marks a stored tensor of ones
 _ADDITIONS = frozenset(functions_named("add __add__"))
-_LOOK_UPS = frozenset(functions_named("index_select __getitem__"))
+LOOK_UPS = frozenset(functions_named("index_select __getitem__"))
 # These need only the shape, dtype or device of a lazy argument: the first, or else the second.
 _FACTORIES = frozenset(functions_named("new_zeros new_ones new_full new_empty new_tensor"))
 _IMITATIONS = frozenset(functions_named("to type_as expand_as view_as reshape_as", [Tensor]))
@@ -54,6 +59,7 @@ class Trace:
         self.context, self.num_edges = context, context.graph.num_edges
         self.device = context.graph.device
         self._attributes, self._copies_tables = vars(layer), copies_tables
+        self._state = state_of(layer)
         self._live, self._tables = LiveTensors(context), dict[int, Node]()
 
     def follow_index(self, index: Tensor) -> Tensor:
@@ -71,7 +77,7 @@ class Trace:
         self.context.widest = max(self.context.widest, node.width)
         return self._wrap(node)
 
-    def finish(self, result: Any) -> None:
+    def finish(self, result: Any) -> Outcome:
         """Give every lazy tensor that outlives the call its numbers."""
         returned = lazies_in(result)
         with as_plain():
@@ -81,6 +87,18 @@ class Trace:
                         self._live.settle_kept(lazy, how)
         self.context.rewritten.clear()
         self._tables.clear()
+        self._state.keeps_messages = self._live.has_kept_messages
+        return Outcome(self.context.stopped, tuple(dict.fromkeys(self.context.ran)))
+
+    def is_as_at_the_start(self) -> bool:
+        return self._live.is_as_at_the_start()
+
+    def try_gather(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Tensor | None:
+        """For a call on real tensors."""
+        with suppress(UnsupportedError), as_plain():
+            lazy: Tensor = self._record(func, args, kwargs)
+            return lazy
+        return None
 
     # What lazy tensors call.
 
@@ -110,8 +128,8 @@ class Trace:
             return argument
         require(self._has_edge_rows(argument))
         node = existing(Op.STORED, argument)
-        is_wide = self.context.is_wide(node)
-        require(not (is_wide and self.context.stopped))
+        is_wide, has_gathers = self.context.is_wide(node), self._live.has_wide_gathers
+        require(not (is_wide and self.context.stopped) or has_gathers())
         if is_wide and isinstance(argument, torch.nn.Parameter):
             return node
         return existing(Op.STORED, argument.clone())
@@ -124,21 +142,26 @@ class Trace:
         require(argument.device == self.device or (argument.dim() == 0 and argument.is_cpu))
         return existing(Op.CONSTANT, argument.to(self.device, copy=True))
 
-    def gather(self, table: Any, side: int) -> Node:
-        context = self.context
-        if isinstance(table, Node) and table.op == Op.REDUCE:
+    def gather(self, table: Any, index: Any) -> Node:
+        context, is_reduced = self.context, isinstance(table, Node) and table.op == Op.REDUCE
+        if isinstance(table, Node) and not is_reduced:  # it has as many rows as there are edges
+            require(table.op == Op.STORED)
+            table = table.value
+        require(is_reduced or (type(table) in _PLAIN_TYPES and table.layout == torch.strided))
+        require(is_reduced or table.device == self.device)
+        require(table.shape and all(table.shape) and not table.dtype.is_complex)
+        is_known = isinstance(index, Node) and side_of(index) is not None
+        require(is_known or is_reduced or table.shape[0] <= self.num_edges)
+        side = self._side(index)
+        require(context.graph.takes_count(side, table.shape[0]))
+        if is_reduced:
             rows = table
-        elif self._copies_tables or isinstance(table, Node):
-            rows = self.constant(table)
+        elif self._copies_tables or not is_known or not table.is_contiguous():
+            rows = existing(Op.CONSTANT, table.clone(memory_format=torch.contiguous_format))
         else:
-            require(type(table) in _PLAIN_TYPES and table.layout == torch.strided)
-            require(table.device == self.device)
-            rows = self._tables.setdefault(
-                id(table), borrowed(Op.CONSTANT, table, context.own_since)
-            )
-        require(rows.shape and rows.width and not rows.dtype.is_complex)
-        require(context.takes_count(side, rows.shape[0]))
-        node = gather(reductions.with_count(rows, context.counts[side]), side)
+            rows = borrowed(Op.CONSTANT, table, context.own_since)
+            rows = self._tables.setdefault(id(table), rows)
+        node = gather(reductions.with_count(rows, context.graph.count(side)), side)
         context.widest = max(context.widest, node.width)
         return node
 
@@ -154,15 +177,46 @@ class Trace:
         require(func in HANDLERS and args)
         is_lazy = is_pending(first) and first.owner is self
         is_by_node = is_lazy and not first.node.per_edge
-        if is_by_node and not (func in _LOOK_UPS and first.node.op == Op.REDUCE):
+        if is_by_node and not (func in LOOK_UPS and first.node.op == Op.REDUCE):
             return if_it_binds(self._record_by_node, func, first.node, *args[1:], **kwargs)
         nodes = replace_lazy(args[1:], self._node_of)
         head = first.node if is_lazy else replace_lazy(first, self._node_of)
         named = replace_lazy(kwargs, self._node_of)
-        result = if_it_binds(HANDLERS[func], self, func, head, *nodes, **named)
+        try:
+            require(not any(x.node.axis for x in lazies_in((args, kwargs)) if is_pending(x)))
+            result = if_it_binds(HANDLERS[func], self, func, head, *nodes, **named)
+        except UnsupportedError:
+            result = on_any_axis(self, func, head, *nodes, **named)
         if isinstance(result, tuple):
             return type(result)([self._wrap(node) for node in result])
         return first if result is head else self._wrap(reductions.as_softmax(result))
+
+    def _side(self, index: Any) -> int:
+        """Of an index with one dimension. One that is new becomes a side of the graph."""
+        if isinstance(index, Node):
+            require(index.per_edge)
+            if (side := side_of(index)) is not None:
+                return side
+            self._live.before_evaluating(index)
+            index = evaluate(index, self.context) if index.value is None else index.value
+        require(self._has_edge_rows(index) and index.dtype in (torch.int64, torch.int32))
+        return self.context.graph.side_for(self._state.find_graph(index))
+
+    def _index_of_scatter(self, index: Any, dim: int) -> Node:
+        """A real one must repeat one dimension, as a broadcast does."""
+        if is_pending(index):
+            node: Node = self._node_of(index)
+            return node
+        require(type(index) is Tensor and type(dim) is int and index.dim() and index.numel())
+        rows = index.movedim(axis := dim % index.dim(), 0)
+        require(
+            all(
+                n == 1 or not step
+                for n, step in zip(rows.shape[1:], rows.stride()[1:], strict=True)
+            )
+        )
+        side = self._side(rows[(slice(None), *[0] * (rows.dim() - 1))])
+        return Node(Op.INDEX, tuple(rows.shape[1:]), index.dtype, detail=side, axis=axis)
 
     def _record_by_node(self, func: Any, node: Node, argument: Any = 0) -> Any:
         if func in _ADDITIONS:
@@ -190,13 +244,13 @@ class Trace:
         return ask_torch(func, _stand_in(like), *args, **kwargs)
 
     def _record_scatter(
-        self, func: Any, out: Any, dim: int, index: Lazy, src: Any, *args: Any, **kwargs: Any
+        self, func: Any, out: Any, dim: int, index: Any, src: Any, *args: Any, **kwargs: Any
     ) -> Node:
-        require(is_pending(index) and len(args) <= 1)
+        require(len(args) <= 1)
         require(_is_zeros(out) or (type(out) in _PLAIN_TYPES and out.device == self.device))
         settings = dict(zip(("reduce",), args, strict=False)) | kwargs
         values = self.edges(replace_lazy(src, self._node_of))
-        name, side = reductions.SCATTERS[func], self._node_of(index)
+        name, side = reductions.SCATTERS[func], self._index_of_scatter(index, dim)
         node = reductions.scatter(name, out, dim, side, values, self.context, settings)
         require(_is_zeros(out) or node.detail.kind == "sum")
         return node
@@ -211,10 +265,11 @@ class Trace:
             if is_pending(kept) and kept.owner is self:
                 self._live.settle_kept(kept, f"kept as self.{name}")
         if values.op == Op.STORED and values.detail == _ONES and node.detail.kind == "sum":
-            degrees = context.graph.degrees(context.size(), node.detail.side)
+            degrees = context.graph.degrees(node.detail.side)
             result = with_rows(degrees.to(node.dtype), node.detail.count)
         else:
-            result = evaluate(node, context)
+            self._live.before_evaluating(node)
+            result = moved(evaluate(node, context), 0, values.axis).contiguous()
         if not is_zeros:
             total: Tensor = out.add_(result) if is_in_place else out + result
             return total
@@ -255,7 +310,7 @@ class Trace:
                 return lazy
             is_index = lazy.node.op == Op.EDGE_INDEX or side_of(lazy.node) is not None
             if is_index and lazy.numbers is None and not (edits and lazy is args[0]):
-                index: Tensor = replay(lazy.node, lazy.owner.context)
+                index = moved(replay(lazy.node, lazy.owner.context), 0, lazy.node.axis)
                 inputs.append(index)
                 return index
             if is_index:
@@ -263,7 +318,8 @@ class Trace:
             return lazy.owner.settle(lazy, cause) if type(lazy) is Lazy else lazy
 
         real_args, real_kwargs = replace_lazy((args, kwargs), numbers)
-        result = func(*real_args, **real_kwargs)
+        is_dropout = func is F.dropout and self._live.is_as_at_the_start()
+        result = (dense.dropout if is_dropout else func)(*real_args, **real_kwargs)
         if args and type(args[0]) is Lazy and result is real_args[0]:  # as after an edit in place
             return args[0]
         if not self._has_edge_rows(result) or not self._live.is_as_at_the_start():

@@ -1,113 +1,140 @@
-"""Putting a trace around a layer's ``propagate`` and ``edge_updater``, on that one layer alone."""
+"""Standing in for a module's ``forward``, ``propagate`` and ``edge_updater``, on that one alone."""
 
 import copy
 import math
+import threading
 import weakref
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 from torch.compiler import is_compiling
-from torch.nn import Module
-from torch_geometric.nn import MessagePassing
+from torch.nn import Module, MultiheadAttention
+from torch_geometric.nn import Aggregation, MessagePassing
 
-from pyg_stc.fusion import arguments
-from pyg_stc.fusion.state import ATTRIBUTE, Outcome, is_wrapped, state_of
+from pyg_stc.fusion import arguments, graph_functions, watching
+from pyg_stc.fusion.state import ATTRIBUTE, is_wrapped, state_of
 from pyg_stc.ops import torch_internals
 
-
-def wrap(layer: Module) -> None:
-    """For a ``MessagePassing`` layer or an aggregation."""
-    if not is_wrapped(layer) and torch_internals.is_supported():
-        state_of(layer).is_wrapped = True
-        vars(layer)["__prepare_scriptable__"] = _Unwrapped(layer, "__prepare_scriptable__", None)
-        layer.register_forward_pre_hook(begin_call)
-        layer.register_forward_hook(end_call)
-        _wrap_methods(layer)
+_PASSES = ("propagate", "edge_updater")
 
 
-def unwrap(layer: Module) -> None:
+class _Redirect(threading.local):
+    module: Any = None  # a shallow copy whose call has already picked the original's forward
+
+
+_redirect = _Redirect()
+
+
+def wrap(module: Module) -> None:
+    if not is_wrapped(module) and torch_internals.is_supported():
+        state, passes = state_of(module), _PASSES * isinstance(module, MessagePassing)
+        state.methods = tuple(dict.fromkeys(["forward", *passes, *_graph_methods(type(module))]))
+        state.has_attention = any(isinstance(x, MultiheadAttention) for x in module.modules())
+        vars(module)["__prepare_scriptable__"] = _Unwrapped(module, "__prepare_scriptable__", None)
+        module.register_forward_pre_hook(keep_wrapped)
+        _wrap_methods(module)
+
+
+def unwrap(module: Module) -> None:
     """Undo ``wrap``. It changes nothing that a shallow copy shares."""
-    attributes = vars(layer)
-    del attributes[ATTRIBUTE], attributes["__prepare_scriptable__"]
-    for name in _method_names(layer):
-        own = own_method(layer, name)
+    attributes = vars(module)
+    for name in (*attributes.pop(ATTRIBUTE).methods, "__prepare_scriptable__"):
+        own = own_method(module, name)
         attributes.pop(name, None)
         if own is not None:
             attributes[name] = own
-    torch_internals.drop_hooks(layer, begin_call, end_call)
+    torch_internals.drop_hooks(module, keep_wrapped)
 
 
-def own_method(layer: Module, name: str) -> Any:
-    """What was set on the layer itself in place of its class's method, or ``None``."""
-    method = layer.__dict__.get(name)
+def own_method(module: Module, name: str) -> Any:
+    """What was set on the module itself in place of its class's method, or ``None``."""
+    method = module.__dict__.get(name)
     return method.own if isinstance(method, TracedMethod) else method
 
 
-def begin_call(layer: Module, _: Any) -> None:
-    """The layer's forward pre-hook."""
+def keep_wrapped(module: Module, _: Any) -> None:
+    """A hook, as PyG's explainers replace ``propagate``, and a shallow copy has the original's."""
     if not is_compiling():
-        attributes = layer.__dict__
-        attributes[ATTRIBUTE].begin_call(torch_internals.count_steps())
-        method = attributes.get("propagate") or attributes.get("forward")
-        # PyG's explainers replace the method, and a shallow copy still has the original's.
-        if type(method) is not TracedMethod or method.layer() is not layer:
-            _wrap_methods(layer)
+        attributes = module.__dict__
+        forward, propagate = attributes.get("forward"), attributes.get("propagate")
+        if type(forward) is TracedMethod and forward.module() is not module:
+            _redirect.module = module
+            _wrap_methods(module)
+        elif type(propagate) is not TracedMethod and isinstance(module, MessagePassing):
+            _wrap_methods(module)
 
 
-def end_call(layer: Module, *_: Any) -> None:
-    if not is_compiling():
-        state_of(layer).first_step = math.inf
+def _wrap_methods(module: Module) -> None:
+    for name in state_of(module).methods:
+        vars(module)[name] = TracedMethod(module, name, own_method(module, name))
 
 
-def _method_names(layer: Module) -> tuple[str, ...]:
-    return ("propagate", "edge_updater") if isinstance(layer, MessagePassing) else ("forward",)
-
-
-def _wrap_methods(layer: Module) -> None:
-    for name in _method_names(layer):
-        vars(layer)[name] = TracedMethod(layer, name, own_method(layer, name))
+def _graph_methods(kind: type) -> list[str]:
+    """Those that call a function of the graph alone."""
+    methods = {name: x for base in kind.__mro__[::-1] for name, x in vars(base).items()}
+    plain = {name: x for name, x in methods.items() if type(x) is FunctionType}
+    return [name for name, x in plain.items() if name != "__init__" and graph_functions.names_in(x)]
 
 
 class TracedMethod:
-    """Stands in for one of a layer's methods. ``own`` is one that was set on the layer itself."""
+    """Stands in for one of a module's methods. ``own`` is one that was set on the module itself."""
 
-    def __init__(self, layer: Any, name: str, own: Callable[..., Any] | None) -> None:
-        self.layer = weakref.ref(layer)  # or a cycle would hold the weights of a deleted model
+    def __init__(self, module: Any, name: str, own: Callable[..., Any] | None) -> None:
+        self.module = weakref.ref(module)  # or a cycle would hold the weights of a deleted model
         self.name, self.own = name, own
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.layer(), self.name, self.own)
+        return type(self), (self.module(), self.name, self.own)
 
     @property
     def __wrapped__(self) -> Any:
-        layer = self.layer()
-        return self.own or getattr(type(layer), self.name).__get__(layer)
+        module = self.module()
+        return self.own or getattr(type(module), self.name).__get__(module)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        layer: Any = self.layer()
-        if not is_compiling():
-            start = arguments.for_aggregation if self.name == "forward" else arguments.for_layer
-            if (call := start(layer, self.name, args, kwargs)) is not None:
-                return self._run(layer, call)
-        if self.own is not None:
-            return self.own(*args, **kwargs)
-        return getattr(type(layer), self.name)(layer, *args, **kwargs)
+        module: Any = self.module()
+        if is_compiling():
+            if self.own is not None:
+                return self.own(*args, **kwargs)
+            return getattr(type(module), self.name)(module, *args, **kwargs)
+        if _redirect.module is not None and self.name == "forward":
+            module, _redirect.module = _redirect.module, None
+            return module.forward(*args, **kwargs)
+        method = self.own or graph_functions.bound(getattr(type(module), self.name), module)
+        if self.name in _PASSES:
+            if not watching.is_watching():
+                return _traced(module, method, arguments.for_layer, self.name, args, kwargs)
+            with watching.for_message_passing((args, kwargs)):
+                return _traced(module, method, arguments.for_layer, self.name, args, kwargs)
+        if self.name != "forward":
+            return method(*args, **kwargs)
+        state = module.__dict__[ATTRIBUTE]
+        state.begin_call(torch_internals.count_steps())
+        try:
+            if isinstance(module, Aggregation):
+                return _traced(module, method, arguments.for_aggregation, "", args, kwargs)
+            return watching.run(module, method, args, kwargs)
+        finally:
+            state.first_step = math.inf
 
-    def _run(self, layer: Module, call: arguments.TracedCall) -> Any:
-        state, context = state_of(layer), call.trace.context
-        with state:
-            result = self.__wrapped__(*call.args, **call.kwargs)
-            call.args.clear()  # a lazy tensor that is still alive now has been kept
-            call.kwargs.clear()
-            call.trace.finish(result)
-        state.outcomes[Outcome(context.stopped, tuple(dict.fromkeys(context.ran)))] = None
-        return result
+
+def _traced(module: Module, method: Any, start: Any, name: str, args: Any, kwargs: Any) -> Any:
+    call: arguments.TracedCall | None = start(module, name, args, kwargs)
+    if call is None:
+        return method(*args, **kwargs)
+    with state_of(module) as state:
+        result = method(*call.args, **call.kwargs)
+        call.args.clear()  # a lazy tensor that is still alive now has been kept
+        call.kwargs.clear()
+        state.outcomes[call.trace.finish(result)] = None
+    return result
 
 
 class _Unwrapped(TracedMethod):
-    """Gives TorchScript the layer as it was before, on the same parameters."""
+    """Gives TorchScript the module as it was before, on the same parameters."""
 
     def __call__(self) -> Any:
-        twin: Any = copy.copy(self.layer())
+        twin: Any = copy.copy(self.module())
         unwrap(twin)
         return getattr(twin, "__prepare_scriptable__", lambda: twin)()

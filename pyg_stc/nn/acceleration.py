@@ -1,5 +1,6 @@
 """Putting an existing PyG model on the fused kernels."""
 
+import inspect
 from typing import TypeVar
 
 import torch
@@ -20,6 +21,8 @@ Model = TypeVar("Model", bound=torch.nn.Module)
 _REPLACEMENTS = {
     layer.pyg_class: layer for layer in (GATConv, GATv2Conv, TransformerConv, HypergraphConv)
 }
+_NEVER_WATCHED = (MessagePassing, Aggregation, torch.jit.ScriptModule, torch.fx.GraphModule)
+_LEAVES = ("torch.", "pyg_stc.nn.", "torch_geometric.nn.dense.linear", "torch_geometric.nn.norm")
 
 
 def accelerate(model: Model, *, backend: str | None = None, min_edges: int | None = None) -> Model:
@@ -43,7 +46,8 @@ def accelerate(model: Model, *, backend: str | None = None, min_edges: int | Non
     check_backend(backend)
     if min_edges is not None and (not isinstance(min_edges, int) or min_edges < 0):
         raise ValueError(f"min_edges={min_edges!r} is not a count. Pass None, or 0 or more.")
-    for layer in fusable_modules(model).values():
+    layers = fusable_modules(model).values()
+    for layer in [*layers, *_other_modules(model)]:
         if type(layer) in _REPLACEMENTS:
             pyg_internals.change_class(layer, _REPLACEMENTS[type(layer)])
         state = state_of(layer)
@@ -90,6 +94,19 @@ def fusable_modules(model: torch.nn.Module) -> dict[str, torch.nn.Module]:
             isinstance(module, Aggregation) and module not in within_layers and _has_softmax(module)
         )
     }
+
+
+def _other_modules(model: torch.nn.Module) -> list[torch.nn.Module]:
+    """Those whose own ``forward`` is watched. What the rest do counts as their parent's work."""
+
+    def is_watched(module: torch.nn.Module) -> bool:
+        forward = inspect.getattr_static(type(module), "forward")
+        if isinstance(module, _NEVER_WATCHED) or not inspect.isfunction(forward):
+            return False
+        is_container = forward is torch.nn.Module.forward  # or a compiled model, which sets its own
+        return not is_container and (module is model or not forward.__module__.startswith(_LEAVES))
+
+    return [module for module in model.modules() if is_watched(module)]
 
 
 def _has_softmax(aggregation: Aggregation) -> bool:

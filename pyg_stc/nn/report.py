@@ -33,7 +33,7 @@ class FusionReport(list[LayerReport]):
 
     def __repr__(self) -> str:
         if not self:
-            return "The model has no MessagePassing layer."
+            return "The model has no MessagePassing layer, and gathered no nodes by hand."
         rows = [("Layer", "Class", "Fused", "Kernels, and what stopped it"), *map(_cells, self)]
         widths = [max(len(cell) for cell in column) for column in zip(*rows, strict=True)]
         lines = ("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in rows)
@@ -43,15 +43,19 @@ class FusionReport(list[LayerReport]):
 def fusion_report(model: torch.nn.Module) -> FusionReport:
     """For each layer, what ran fused in its last call, and what stopped the rest.
 
-    Calls under ``torch.compile`` are not recorded.
+    Any other module has a row if it gathered by hand. Calls under ``torch.compile`` are left out.
 
     Args:
         model: A model that went through ``accelerate`` and has been called since.
     """
     check_model(model)
-    rows = FusionReport()
-    for name, layer in fusable_modules(model).items():
-        outcomes = _outcomes(layer)
+    rows, layers = FusionReport(), fusable_modules(model)
+    for name, layer in model.named_modules():
+        outcomes = [*state_of(layer).by_hand] if is_wrapped(layer) else []
+        if name in layers and not (outcomes and not state_of(layer).outcomes):
+            outcomes = _outcomes(layer) + outcomes
+        if not outcomes:
+            continue
         reason = "; ".join(dict.fromkeys(x.reason for x in outcomes if x.reason))
         kernels = tuple(dict.fromkeys(kernel for x in outcomes for kernel in x.kernels))
         rows.append(LayerReport(name, type(layer).__name__, not reason, reason, kernels))

@@ -15,13 +15,24 @@ from pyg_stc.ops.dtypes import cast, sum_type
 from pyg_stc.ops.faults import kernel_or_plain
 from pyg_stc.ops.formulas import programs
 from pyg_stc.ops.formulas.functions import FUNCTIONS
-from pyg_stc.ops.formulas.programs import EDGE, HEAD, MAX, NUMBER, SHARED, SOURCE, SUM, TARGET
+from pyg_stc.ops.formulas.programs import (
+    EDGE,
+    HEAD,
+    MAX,
+    NUMBER,
+    SHARED,
+    SOURCE,
+    SUM,
+    TARGET,
+    THIRD,
+)
 from pyg_stc.ops.kernels import Tensors, kernels
 from pyg_stc.ops.operators.base import gradients_of
-from pyg_stc.ops.segments import Segments
+from pyg_stc.ops.segments import Segments, empty_segments, sort_with_torch, with_third
 from pyg_stc.ops.self_check import Case
 from pyg_stc.ops.torch_internals import needs_plain_backward
 
+SIDES = (TARGET, SOURCE, THIRD)
 _WIDEST_ON_CPU, _WIDEST_ON_GPU = 1 << 14, 1 << 12  # numbers in a row, on the stack or in registers
 
 
@@ -29,20 +40,32 @@ class Launch(NamedTuple):
     """All that a generated kernel needs but its inputs, each a matrix or a number."""
 
     formula: programs.Formula
-    by_target: Segments
-    by_source: Segments
+    sides: Sequence[Segments]  # the entries by each of SIDES; the last only if it is read
     dtype: torch.dtype  # of the result
     backend: str
     may_fall_back: bool = False
 
+    @property
+    def by_target(self) -> Segments:
+        return self.sides[0]
+
     def rows(self, place: str) -> int:
         if place in (EDGE, HEAD):
             return self.by_target.num_entries
-        side = self.by_source if place == SOURCE else self.by_target
-        return 1 if place == SHARED else side.num_rows
+        return 1 if place == SHARED else self.sides[SIDES.index(place)].num_rows
 
     def columns(self, place: str) -> int:
         return self.formula.heads * (1 if place == HEAD else self.formula.channels)
+
+
+def three_sides(by_target: Segments, by_source: Segments, by_third: Segments) -> list[Segments]:
+    """Each with the index that it lacks. The neighbours in ``by_third`` are the targets."""
+    source, third = by_target.edge_index()[0], by_third.edge_index()[1]
+    return [
+        with_third(by_target, third),
+        with_third(by_source, third),
+        with_third(by_third, source),
+    ]
 
 
 def backend_for(launch: Launch, inputs: Tensors, backend: str | None) -> str | None:
@@ -72,13 +95,14 @@ def run(launch: Launch, *inputs: Any) -> Tensor:
 
 def in_torch(launch: Launch, *inputs: Any) -> Tensor:
     """The same in plain torch, with a tensor of edges by channels."""
-    formula, (source, target) = launch.formula, launch.by_target.edge_index()
-    dtype, shape = _compute_type(launch, inputs), (len(source), formula.heads, formula.channels)
+    indices = {side: x.edge_index()[1] for side, x in zip(SIDES, launch.sides, strict=False)}
+    formula, target = launch.formula, indices[TARGET]
+    dtype, shape = _compute_type(launch, inputs), (len(target), formula.heads, formula.channels)
     values = []
     for x, place in zip(inputs, formula.places, strict=True):
         if place != NUMBER:
             x = x.to(dtype).unflatten(1, (formula.heads, -1))
-            x = x[source] if place == SOURCE else x[target] if place == TARGET else x
+            x = x[indices[place]] if place in indices else x
         values.append(x)
     for name, arguments in formula.steps:
         values.append(FUNCTIONS[name].in_torch(*(values[at] for at in arguments)).to(dtype))
@@ -101,7 +125,7 @@ def _compute_type(launch: Launch, inputs: Tensors) -> torch.dtype:
 def _run_pass(
     launch: Launch, program: programs.Program, inputs: Tensors, dtypes: Sequence[torch.dtype]
 ) -> list[Tensor]:
-    segments = launch.by_source if program.by_source else launch.by_target
+    segments = launch.sides[SIDES.index(program.side)]
     shapes = [
         (segments.num_rows if kind in (SUM, MAX) else segments.num_entries, launch.columns(kind))
         for _, kind in program.outputs
@@ -172,7 +196,13 @@ class _SelfCheck:
     def __call__(
         self, backend: str, dtype: torch.dtype, by_target: Segments, by_source: Segments
     ) -> Case:
-        launch = Launch(self.formula, by_target, by_source, dtype, backend)
+        sides = [by_target, by_source]
+        if THIRD in self.formula.places:
+            (source, target), count = by_target.edge_index(), by_target.num_rows
+            by_third = empty_segments(source, count, count)
+            sort_with_torch((source + 2 * target) % count, target, by_third)
+            sides = three_sides(by_target, by_source, by_third)
+        launch = Launch(self.formula, sides, dtype, backend)
         places, exact = self.formula.places, launch._replace(dtype=sum_type(dtype))
 
         def with_numbers(tensors: Sequence[Tensor]) -> list[Any]:

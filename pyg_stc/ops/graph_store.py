@@ -38,6 +38,7 @@ class StoredGraph:
     def __init__(self, index: Tensor) -> None:
         self._known: dict[Hashable, tuple[Any, Any]] = {}  # each with where and when it was made
         self._own_bytes, self._parts = 0, list[StoredGraph]()
+        self._pairs = weakref.WeakKeyDictionary[StoredGraph, StoredGraph]()
         self._keep("index", index)
 
     @property
@@ -47,7 +48,7 @@ class StoredGraph:
 
     @property
     def nbytes(self) -> int:
-        return self._own_bytes + sum(part.nbytes for part in self._parts)
+        return self._own_bytes + sum(x.nbytes for x in (*self._parts, *self._pairs.values()))
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         """``compute()``, or its earlier result. Its tensors, incidences and graphs are counted."""
@@ -60,6 +61,12 @@ class StoredGraph:
 
     def incidence(self, size: tuple[int, int]) -> Incidence:
         return self.once(size, lambda: without_waiting(self.index, size))
+
+    def beside(self, other: "StoredGraph") -> "StoredGraph":
+        """The place for what is worked out from both indices, which goes when either does."""
+        if other not in self._pairs:
+            self._pairs[other] = _without_index()
+        return self._pairs[other]
 
     def _use(self, key: Hashable) -> Any:
         result, origin = self._known[key]
@@ -111,7 +118,7 @@ def find(index: Tensor, is_unchanged: bool = False) -> StoredGraph:
 
 def find_for(inc: Incidence) -> StoredGraph:
     """The place for what is worked out from an ``Incidence``, which never changes."""
-    graph = _held.get((id(inc), None), (None, None))[1] or StoredGraph(torch.empty(0, device="cpu"))
+    graph = _held.get((id(inc), None), (None, None))[1] or _without_index()
     hold(graph, inc, None)
     return graph
 
@@ -121,6 +128,10 @@ def hold(graph: StoredGraph, holder: object, slot: Hashable) -> None:
     key = (id(holder), slot)
     reference, _ = _held.pop(key, None) or (weakref.ref(holder, partial(_held.pop, key)), None)
     _held[key] = reference, graph
+
+
+def _without_index() -> StoredGraph:
+    return StoredGraph(torch.empty(0, device="cpu"))
 
 
 def _is_equal(copy: Tensor, index: Tensor) -> bool:

@@ -15,7 +15,7 @@ class Segments(NamedTuple):
     """Row ``r`` owns the columns ``ptr[r]:ptr[r + 1]`` of ``table``.
 
     ``table`` is ``[3, E]``: each entry's neighbour, its row, and its place in the caller's order.
-    A column's position is the entry's slot.
+    A column's position is the entry's slot. ``with_third`` adds a fourth row.
     """
 
     ptr: Tensor
@@ -135,6 +135,12 @@ def sort_with_torch(
         table[0], table[2] = neighbors[order], order
     every_row = torch.arange(ptr.size(0), dtype=table.dtype, device=ptr.device)
     torch.searchsorted(table[1], every_row, out_int32=ptr.dtype == torch.int32, out=ptr)
+
+
+def with_third(segments: Segments, index: Tensor) -> Segments:
+    """With a further index for each entry, given in the caller's order."""
+    third = index.to(segments.table.dtype).index_select(0, segments.entry)
+    return segments._replace(table=torch.cat([segments.table, third[None]]))
 
 
 def one_entry_a_row(neighbors: Tensor) -> Segments:

@@ -62,7 +62,7 @@ def test_each_function_and_its_gradient(name, dtype, backend, device):
         grads = torch.autograd.grad(out.sum(), leaves, materialize_grads=True)
         return [out.cpu().to(dtype), *(grad[:, :-1].cpu().to(dtype) for grad in grads)]
 
-    call = generated.Launch(formula, *layout(inc), dtype, backend)
+    call = generated.Launch(formula, layout(inc), dtype, backend)
     got = results(lambda *inputs: generated.run(call, *inputs), [x.to(device) for x in given])
     wanted = results(FUNCTIONS[name].in_torch, [x.double() for x in given])
     if name in BINARY:  # where NaN meets a number, either may get the gradient
@@ -97,7 +97,7 @@ def test_every_place_and_reduction(reduction, name, heads, channels, backend, de
     steps = (("mul", (0, 1)), ("add", (5, 2)), ("mul", (6, 3)), ("mul", (7, 4)))
     formula = Formula(places, steps, reduction, heads, channels)
     sides = layout(Incidence(edge_index, size).to(device))
-    call = generated.Launch(formula, *sides, torch.float64, backend)
+    call = generated.Launch(formula, sides, torch.float64, backend)
     got = generated.run(call, *(x.to(device) for x in inputs)).cpu()
     assert_close(*([x, *torch.autograd.grad(x.sin().sum(), inputs)] for x in (got, wanted)))
     for position, place in enumerate(places):
@@ -151,7 +151,7 @@ def test_a_wrong_kernel_is_found_before_its_first_use(broken, backend, device, m
     launch = generated._run_pass
 
     def wrong(call, program, *rest):
-        is_wrong = call.formula.steps and program.by_source == (broken == "backward")
+        is_wrong = call.formula.steps and (program.side == "source") == (broken == "backward")
         return [x + 1 if is_wrong else x for x in launch(call, program, *rest)]
 
     monkeypatch.setattr(generated, "_run_pass", wrong)
@@ -176,7 +176,9 @@ def test_a_kernel_that_fails_after_its_check_falls_back(broken, monkeypatch):
     run_pass = generated._run_pass
 
     def fails(launch, program, *rest):
-        if launch.by_target.num_entries == EDGES and program.by_source == (broken == "backward"):
+        if launch.by_target.num_entries == EDGES and (program.side == "source") == (
+            broken == "backward"
+        ):
             raise RuntimeError("out of registers")
         return run_pass(launch, program, *rest)
 

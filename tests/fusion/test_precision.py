@@ -59,7 +59,7 @@ def test_a_difference_moves_to_the_nodes_where_that_is_as_exact():
     for offset, kernel in (
         (0, "generated kernel"),
         (1e4, "generated kernel"),
-        (1e30, "blocks of edges"),
+        (1e30, "blocks of edges (min_edges is set)"),
     ):
         layer(torch.cat([CLOUD[:1] + offset, CLOUD[1:] + offset % 1e5]), edges)
         assert fusion_report(layer)[0].kernels == (kernel,)

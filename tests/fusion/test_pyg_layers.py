@@ -33,7 +33,7 @@ def case(name, inputs, *arguments, stops="", **options):
 CASES = [
     case("AGNNConv", PLAIN),
     case("APPNP", WEIGHTED, 3, 0.1),
-    case("ARMAConv", WEIGHTED, C, 4, 2, 2, stops="node_dim"),
+    case("ARMAConv", WEIGHTED, C, 4, 2, 2),
     case("AntiSymmetricConv", PLAIN, C, num_iters=2),
     case("CGConv", PLAIN, C),
     case("CGConv", WITH_ATTR, C, 3, batch_norm=True),

@@ -62,7 +62,7 @@ def call_generated(rows, dtype, heads, channels):
     steps += [("mul", (9, 3)), ("sqrt", (10,)), ("clamp_min", (11, 5)), ("div", (12, 4))]
     for reduction in ("sum", "max", "edge", "head"):
         formula = Formula(places, tuple(steps), reduction, heads, channels)
-        call = generated.Launch(formula, *layout(inc), dtype, "triton")
+        call = generated.Launch(formula, layout(inc), dtype, "triton")
         shapes = [(call.rows(place), call.columns(place)) for place in places[:-1]]
         inputs = [torch.empty(x, dtype=dtype, device="meta", requires_grad=True) for x in shapes]
         generated.run(call, *inputs, 0.5).sum().backward()

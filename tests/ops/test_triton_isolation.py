@@ -65,7 +65,7 @@ def from_formula(reduction, x, y, e, inc, backend):
     steps = (("add", (0, 1)), ("tanh", (4,)), ("mul", (5, 2)), ("mul", (6, 3)))
     formula = Formula(("source", "target", "edge", "head"), steps, reduction, 3, 21)
     run = generated.run if backend == "triton" else generated.in_torch
-    call = generated.Launch(formula, *layout(inc), x.dtype, backend)
+    call = generated.Launch(formula, layout(inc), x.dtype, backend)
     return run(call, x.flatten(1), y.flatten(1), e.flatten(1), e[..., 0])
 
 

@@ -6,6 +6,15 @@ runs on real tensors, and so gives torch's own values and errors.
 """
 
 from pyg_stc.fusion.recording import pointwise, shapes, within_rows
+from pyg_stc.fusion.recording.axes import on_any_axis
 from pyg_stc.fusion.recording.registry import HANDLERS, functions_named, if_it_binds
 
-__all__ = ["HANDLERS", "functions_named", "if_it_binds", "pointwise", "shapes", "within_rows"]
+__all__ = [
+    "HANDLERS",
+    "functions_named",
+    "if_it_binds",
+    "on_any_axis",
+    "pointwise",
+    "shapes",
+    "within_rows",
+]

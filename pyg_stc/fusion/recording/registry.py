@@ -23,7 +23,8 @@ class Recorder(Protocol):
     def constant(self, argument: Any) -> Node:
         """A tensor that all edges share."""
 
-    def gather(self, table: Tensor, side: int) -> Node: ...
+    def gather(self, table: Any, index: Any) -> Node:
+        """The rows of a table at an index that has a number for each edge."""
 
 
 Handler = Callable[..., Any]
@@ -89,7 +90,7 @@ def axes_of(x: Node, dims: Any, extra: int = 0) -> tuple[int, ...]:
 
 
 def broadcast(to: Recorder, arguments: Sequence[Any]) -> list[Node]:
-    dims = max((_count_dimensions(x) for x in arguments), default=0)
+    dims = max((count_dimensions(x) for x in arguments), default=0)
     nodes = []
     for x in arguments:
         if isinstance(x, Node):
@@ -104,7 +105,7 @@ def broadcast(to: Recorder, arguments: Sequence[Any]) -> list[Node]:
     return nodes
 
 
-def _count_dimensions(x: Any) -> int:
+def count_dimensions(x: Any) -> int:
     return len(x.shape) + x.per_edge if isinstance(x, Node) else getattr(x, "ndim", 0)
 
 

@@ -1,6 +1,7 @@
 """Views, slices, concatenations, and looking rows up in a table."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -8,9 +9,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pyg_stc.fusion.expression import VIEWS, Node, ask_torch, require, side_of
+from pyg_stc.fusion.expression import VIEWS, Node, UnsupportedError, ask_torch, require, side_of
 from pyg_stc.fusion.recording.pointwise import copied
-from pyg_stc.fusion.recording.registry import Recorder, axes_of, handles, is_setting, record
+from pyg_stc.fusion.recording.registry import (
+    Recorder,
+    axes_of,
+    count_dimensions,
+    handles,
+    is_setting,
+    record,
+)
 
 _LARGEST_TABLE = 1 << 18  # numbers; each block of edges gives a table a whole gradient
 
@@ -77,20 +85,21 @@ def _repeat(to: Recorder, func: Any, x: Node, *args: Any) -> Node:
 def _getitem(to: Recorder, _: Any, x: Any, key: Any) -> Any:
     key = key if isinstance(key, tuple) else (key,)
     require(key)
-    if isinstance(key[0], Node):
-        require(all(_takes_all(part) for part in key[1:]))
+    if isinstance(key[0], (Node, Tensor)):
+        require(all(takes_all(part) for part in key[1:]))
         return _look_up(to, x, key[0], lambda at, rows, rest=key[1:]: rows[at, *rest])
+    require(isinstance(x, Node))
     require(all(part is None or part is Ellipsis or type(part) in (int, slice) for part in key))
     require(is_setting([(x.start, x.stop, x.step) for x in key if isinstance(x, slice)]))
     taken = sum(type(part) in (int, slice) for part in key)
     require(key[0] == slice(None) or (key[0] is Ellipsis and taken <= len(x.shape)))
-    if all(part is None or _takes_all(part) for part in key):
+    if all(part is None or takes_all(part) for part in key):
         return _reshape(to, Tensor.__getitem__, x, key)
     keeps_last = taken <= len(x.shape) and Ellipsis not in key
     return record(to, "getitem", lambda rows: rows[key], x, detail=keeps_last)
 
 
-def _takes_all(part: Any) -> bool:
+def takes_all(part: Any) -> bool:
     return part is Ellipsis or (
         type(part) is slice and part.start is part.stop is part.step is None
     )
@@ -128,13 +137,14 @@ def _join(to: Recorder, func: Any, tensors: Sequence[Any], dim: int = 0) -> Node
 
 def _look_up(to: Recorder, table: Any, index: Any, read: Any, is_plain: bool = True) -> Node:
     """``read(index, table)`` is the caller's own function, with its rules for bad indices."""
-    require(isinstance(index, Node) and index.dtype in (torch.int64, torch.int32))
+    require(isinstance(index, (Node, Tensor)) and index.dtype in (torch.int64, torch.int32))
     require(isinstance(table, (Node, Tensor)))
-    if index.shape == () and (side := side_of(index)) is not None and is_plain:
-        dimensions = len(table.shape) + (isinstance(table, Node) and table.per_edge)
-        stand_in = torch.empty((1,) * dimensions, device="cpu")
+    if count_dimensions(index) == 1 and is_plain:
+        stand_in = torch.empty((1,) * count_dimensions(table), device="cpu")
         ask_torch(read, torch.empty(0, dtype=index.dtype, device="cpu"), stand_in)
-        return to.gather(table, side)
+        with suppress(UnsupportedError):
+            return to.gather(table, index)
+    require(isinstance(index, Node) and (side_of(index) is None or index.shape or not is_plain))
     rows = to.constant(table)
     require(rows.width <= _LARGEST_TABLE)
     return record(to, "lookup", read, index, rows)
@@ -142,9 +152,9 @@ def _look_up(to: Recorder, table: Any, index: Any, read: Any, is_plain: bool = T
 
 @handles("index_select")
 def _index_select(to: Recorder, _: Any, table: Any, dim: int, index: Node) -> Node:
-    require(isinstance(table, (Node, Tensor)) and isinstance(index, Node) and index.shape == ())
-    dimensions = len(table.shape) + (isinstance(table, Node) and table.per_edge)
-    require(dimensions and type(dim) is int and dim in (0, -dimensions))
+    dimensions = count_dimensions(table)
+    require(count_dimensions(index) == 1 and dimensions and type(dim) is int)
+    require(dim in (0, -dimensions))
     return _look_up(to, table, index, lambda at, rows: rows.index_select(0, at))
 
 

@@ -30,7 +30,7 @@ from pyg_stc.ops.cpu.memory import empty
 from pyg_stc.ops.cpu.vector_math import VectorMath
 from pyg_stc.ops.dtypes import cast
 from pyg_stc.ops.formulas import programs
-from pyg_stc.ops.formulas.programs import EDGE, HEAD, MAX, NUMBER, SUM, Program
+from pyg_stc.ops.formulas.programs import EDGE, HEAD, MAX, NUMBER, SUM, THIRD, Program
 from pyg_stc.ops.kernels import Outputs, Tensors
 from pyg_stc.ops.segments import Segments
 from pyg_stc.ops.threads import SCALAR_COST, Array, c_function, first_row, kernel, run, threaded
@@ -219,11 +219,11 @@ class _ProgramWriter:
         """Where the slot's rows begin, in each kind of tensor that is not read in order."""
         b, neighbor = self.b, read_index(self.b, self.table, slot)
         entry = read_index(b, self.table, b.add(slot, b.mul(self.entries, LONG(2))))
-        return {
-            programs.NEIGHBOR: b.mul(neighbor, LONG(self.width)),
-            EDGE: b.mul(entry, LONG(self.width)),
-            HEAD: b.mul(entry, LONG(self.program.heads)),
-        }
+        rows = {programs.NEIGHBOR: neighbor, EDGE: entry}
+        if any(place == THIRD for _, place in self.program.inputs):
+            rows[THIRD] = read_index(b, self.table, b.add(slot, b.mul(self.entries, LONG(3))))
+        starts = {place: b.mul(row, LONG(self.width)) for place, row in rows.items()}
+        return starts | {HEAD: b.mul(entry, LONG(self.program.heads))}
 
     def _vectors(self, count: int) -> Iterator[tuple[Any, Any]]:
         """The offset and type of each vector that covers ``count`` numbers."""

@@ -58,6 +58,10 @@ def generated(
 {% for at, place in inputs %}
   {% if place == "head" %}
         x{{at}} = tl.load(input{{at}} + at, mask, other=0.0).to({{dtype}})
+  {% elif place == "third" %}
+        _, third = read_entries(table + num_entries, num_entries, start + step, step < length)
+        place = third * heads + head
+        x{{at}} = load_vectors(input{{at}}, place, mask, CHANNELS, BLOCK).to({{dtype}})
   {% elif place in ("edge", "neighbor") %}
         place = {{"at" if place == "edge" else "neighbor * heads + head"}}
         x{{at}} = load_vectors(input{{at}}, place, mask, CHANNELS, BLOCK).to({{dtype}})

@@ -9,8 +9,14 @@ from pyg_stc.ops.formulas.terms import Code, Instruction, Term, equal, where
 
 # What an input has a row for. A row holds heads * channels numbers, or in HEAD one for each head.
 SOURCE, TARGET, EDGE, HEAD, SHARED, NUMBER = "source", "target", "edge", "head", "shared", "number"
-# A pass runs over targets or over sources, and calls that side ROW and the other NEIGHBOR.
+THIRD = "third"  # a row for each value of one more index, such as the edges' types
+# A pass runs over one of the three sides. It calls that one ROW, and the others NEIGHBOR and THIRD.
 ROW, NEIGHBOR = "row", "neighbor"
+_ROLES = {
+    TARGET: {TARGET: ROW, SOURCE: NEIGHBOR},
+    SOURCE: {SOURCE: ROW, TARGET: NEIGHBOR},
+    THIRD: {THIRD: ROW, TARGET: NEIGHBOR, SOURCE: THIRD},
+}
 # A result is summed or maximised by row, kept for each EDGE, or summed within each edge's HEAD.
 SUM, MAX = "sum", "max"
 
@@ -28,7 +34,7 @@ class Formula(NamedTuple):
 class Program(NamedTuple):
     """One pass. It reads only the inputs that its instructions name."""
 
-    by_source: bool
+    side: str
     inputs: tuple[tuple[int, str], ...]  # the position among the caller's inputs, and the place
     instructions: tuple[tuple[int, Instruction], ...]
     outputs: tuple[tuple[int, str], ...]  # an instruction's position, and its reduction
@@ -53,7 +59,7 @@ def forward(formula: Formula, wanted: tuple[int, ...] = ()) -> tuple[Program, li
     is_sum = formula.reduction == SUM
     served = [x for x in wanted if is_sum and x in slopes and formula.places[x] in (TARGET, SHARED)]
     outputs = [(values[-1], formula.reduction), *((slopes[at], SUM) for at in served)]
-    return _program(formula, formula.places, False, outputs), served
+    return _program(formula, formula.places, TARGET, outputs), served
 
 
 @cache
@@ -61,7 +67,7 @@ def count_ties(formula: Formula) -> Program:
     """How many edges reach their target's maximum, which is one further input."""
     code = Code()
     reaches = equal(_values(formula, code)[-1], code.write("input", len(formula.places)))
-    return _program(formula, (*formula.places, TARGET), False, [(where(reaches, 1, 0), SUM)])
+    return _program(formula, (*formula.places, TARGET), TARGET, [(where(reaches, 1, 0), SUM)])
 
 
 @cache
@@ -82,13 +88,13 @@ def backward(formula: Formula, wanted: tuple[int, ...]) -> list[tuple[Program, l
     rest = SOURCE if SOURCE in sides and TARGET not in sides else TARGET
     passes: dict[str, list[int]] = {}
     for at in filter(grads.__contains__, wanted):
-        passes.setdefault(places[at] if places[at] in (SOURCE, TARGET) else rest, []).append(at)
+        passes.setdefault(places[at] if places[at] in _ROLES else rest, []).append(at)
 
     def output(at: int) -> tuple[Term, str]:
         return grads[at], places[at] if places[at] in (EDGE, HEAD) else SUM
 
     return [
-        (_program(formula, places, side == SOURCE, [output(at) for at in inputs]), inputs)
+        (_program(formula, places, side, [output(at) for at in inputs]), inputs)
         for side, inputs in passes.items()
     ]
 
@@ -113,14 +119,13 @@ def _gradients(formula: Formula, values: list[Term], seed: Term) -> dict[int, Te
 
 
 def _program(
-    formula: Formula, places: tuple[str, ...], by_source: bool, outputs: list[tuple[Term, str]]
+    formula: Formula, places: tuple[str, ...], side: str, outputs: list[tuple[Term, str]]
 ) -> Program:
     instructions = outputs[0][0].code.needed_for([term for term, _ in outputs])
-    names = {SOURCE: ROW, TARGET: NEIGHBOR} if by_source else {TARGET: ROW, SOURCE: NEIGHBOR}
     read = [instruction[1] for instruction in instructions.values() if instruction[0] == "input"]
     return Program(
-        by_source,
-        tuple((at, names.get(places[at], places[at])) for at in read),
+        side,
+        tuple((at, _ROLES[side].get(places[at], places[at])) for at in read),
         tuple(instructions.items()),
         tuple((term.position, reduction) for term, reduction in outputs),
         formula.heads,

@@ -79,7 +79,9 @@ class _ScoresOperator(Operator):
         inputs, sums = [*saved, settings.factor, grad], dict[int, Tensor]()
         for program, served in programs.backward(formula, wanted):
             outputs = [(saved[at].shape, grad.dtype) for at in served]
-            results = run(program, rest[program.by_source], inputs, outputs, grad.dtype)
+            results = run(
+                program, rest[program.side == programs.SOURCE], inputs, outputs, grad.dtype
+            )
             sums.update(zip(served, results, strict=True))
         if att is not None:  # LeakyReLU is its slope times its input, which these sums hold
             grad_att = torch.stack([_dot_by_column(sums[at], saved[at]) for at in wanted]).sum(0)

@@ -1,0 +1,178 @@
+"""Watching the torch calls of a module's ``forward`` for those that can run faster.
+
+These are gathers written by hand, which start a trace, and dropout and linear layers on a CPU.
+Watching costs time for every call, so a module that lately offered too little is left alone.
+"""
+
+import inspect
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+from torch.overrides import TorchFunctionMode
+from torch_geometric.nn import MessagePassing
+
+from pyg_stc.fusion import arguments, route
+from pyg_stc.fusion.lazy import is_pending, lazies_in
+from pyg_stc.fusion.state import LayerState, Outcome, state_of
+from pyg_stc.fusion.trace import LOOK_UPS, Trace
+from pyg_stc.ops import dense, torch_internals
+
+# Gains are counted in watched calls. One costs as much as is saved on so many numbers:
+_DROPPED_A_CALL, _GATHERED_A_CALL = 200, 1000
+_PRODUCTS_A_CALL = 2_000_000  # rows of zeros show only later, so a hundredth of the time is risked
+_NO_GAIN = Outcome("fusing its gathers gained nothing")
+
+
+class _Thread(threading.local):
+    watch: "_Watch | None" = None
+    is_paused = False
+
+
+_thread = _Thread()
+
+
+@contextmanager
+def for_message_passing(inputs: Any) -> Iterator[None]:
+    """Around ``propagate``, whose own route decides what is traced, and takes real tensors."""
+    _settle(inputs)
+    before, _thread.is_paused = _thread.is_paused, True
+    try:
+        yield
+    finally:
+        _thread.is_paused = before
+
+
+def _settle(inputs: Any) -> None:
+    for lazy in [] if _thread.is_paused else lazies_in(inputs):
+        if is_pending(lazy):
+            lazy.owner.settle(lazy, "a MessagePassing layer takes the gathered rows")
+
+
+def is_watching() -> bool:
+    return _thread.watch is not None
+
+
+def run(module: Module, forward: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    outer, hooks = _thread.watch, torch_internals.saved_tensor_hooks()
+    if outer is not None and outer.hooks == hooks:
+        return outer.visit(module, forward, args, kwargs)
+    state = state_of(module)
+    patience = state.patience[module.training, torch.is_grad_enabled()]
+    size = sum([x.numel() for x in args if type(x) is Tensor])
+    # A checkpoint runs the call again, and must then find the same choice.
+    if not (hooks or patience.tries(size)) or not _may_watch(module):
+        return forward(*args, **kwargs)
+    watch = _thread.watch = _Watch(hooks)
+    try:
+        with watch:
+            return watch.visit(module, forward, args, kwargs)
+    finally:
+        _thread.watch = outer
+        patience.learn(watch.gain > 0, size)
+
+
+def _may_watch(module: Module) -> bool:
+    """Under a mode, torch's transformers leave their fast path, which treats padding otherwise."""
+    has_fast_path = state_of(module).has_attention and not module.training
+    return not (has_fast_path or torch_internals.is_exporting() or torch_internals.is_transformed())
+
+
+@dataclass
+class _Visit:
+    """One call of a module."""
+
+    module: Module
+    traces: dict[Trace, list[LayerState]] = field(default_factory=dict)  # with those who gathered
+
+
+class _Watch(TorchFunctionMode):
+    def __init__(self, hooks: Any) -> None:
+        super().__init__()
+        self.hooks, self.gain, self._visits = hooks, 0.0, list[_Visit]()
+
+    def visit(self, module: Module, forward: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if isinstance(module, MessagePassing) and any(x.traces for x in self._visits):
+            _settle((args, kwargs))
+        state_of(module).by_hand = {}
+        self._visits.append(visit := _Visit(module))
+        try:
+            result = forward(*args, **kwargs)
+        finally:
+            self._visits.pop()
+        for trace, states in visit.traces.items():
+            self._finish(trace, result, states)
+        return result
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if torch.compiler.is_compiling():
+            return func(*args, **kwargs)
+        self.gain -= 1
+        if func in _WATCHED and torch_internals.saved_tensor_hooks() == self.hooks:
+            if func in LOOK_UPS:
+                if (lazy := self._gather(func, args, kwargs)) is not None:
+                    return lazy
+            elif func is torch.nn.functional.dropout and dense.dropout_pays(*args, **kwargs):
+                self.gain += args[0].numel() / _DROPPED_A_CALL
+                return dense.dropout(*args, **kwargs)
+            elif func is torch.nn.functional.linear and _linear_pays(args, kwargs):
+                self.gain += args[0].numel() * len(args[1]) / _PRODUCTS_A_CALL
+                return dense.linear(*args, **kwargs)
+        return func(*args, **kwargs)
+
+    def _gather(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Tensor | None:
+        found = arguments.gather_in(func, args, kwargs)
+        if found is None or _thread.is_paused or not self._visits or _is_our_own_call():
+            return None
+        index, width = found
+        module = self._visits[-1].module
+        state = state_of(module)
+        reason = route.obstacle_by_hand(state, index, width)
+        if not (reason or self.hooks or state.min_edges is not None):
+            reason = "" if state.patience["gathers"].tries(len(index)) else _NO_GAIN.reason
+        if reason:
+            if width >= arguments.CHANNELS_BY_HAND and not isinstance(module, MessagePassing):
+                state.by_hand[Outcome(reason)] = None
+            return None
+        for visit in self._visits:
+            for trace, states in visit.traces.items():
+                fits = (trace.num_edges, trace.device) == (len(index), index.device)
+                if fits and trace.is_as_at_the_start():
+                    states.append(state)
+                    return trace.try_gather(func, args, kwargs)
+        trace = arguments.by_hand(module, index)
+        if (lazy := trace.try_gather(func, args, kwargs)) is not None:
+            self._visits[-1].traces[trace] = [state]
+        return lazy
+
+    def _finish(self, trace: Trace, result: Any, states: list[LayerState]) -> None:
+        outcome, context = trace.finish(result), trace.context
+        has_gained = bool(context.ran) or context.has_moved_work
+        self.gain += has_gained * trace.num_edges * context.widest / _GATHERED_A_CALL
+        for state in dict.fromkeys(states):
+            state.patience["gathers"].learn(has_gained, trace.num_edges)
+            if has_gained or outcome.reason:
+                state.by_hand[outcome] = None
+
+
+_WATCHED = LOOK_UPS | {torch.nn.functional.dropout, torch.nn.functional.linear}
+
+
+def _linear_pays(args: Any, kwargs: dict[str, Any]) -> bool:
+    return len(args) > 1 and dense.linear_pays(*args, **kwargs)
+
+
+def _is_our_own_call() -> bool:
+    """Whether the watched call comes from this package, whose gathers are meant as they are."""
+    frame: Any = inspect.currentframe()
+    while frame.f_globals is globals():
+        frame = frame.f_back
+    return str(frame.f_globals.get("__name__")).startswith(
+        ("pyg_stc.ops", "pyg_stc.nn", "pyg_stc.fusion", "pyg_stc.models")
+    )
