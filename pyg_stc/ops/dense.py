@@ -1,5 +1,6 @@
 """``F.dropout`` and ``F.linear`` with torch's results, made faster for large tensors on a CPU."""
 
+import threading
 from functools import cache
 from typing import Any
 
@@ -17,6 +18,8 @@ MIN_LINEAR_ROWS, MIN_LINEAR_WIDTH = 1024, 32
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 _FULL_FLOATS = (torch.float32, torch.float64)
 _FLOATS = (*_FULL_FLOATS, torch.bfloat16, torch.float16)
+# Those that ran when a second thread last used the generator. Until one ends, torch draws alone.
+_rivals: list[threading.Thread] = []
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
@@ -31,7 +34,8 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """``F.linear``, without the work on rows of zeros in the input or the output's gradient."""
     if not torch.jit.is_scripting():  # noqa: SIM102
         if linear_pays(input, weight, bias):
-            out: Tensor = SkippingLinear.apply(input.flatten(0, -2), weight, bias)
+            rows = input.flatten(0, -2)
+            out: Tensor = SkippingLinear.apply(rows, weight, bias)  # type: ignore[no-untyped-call]
             return out if input.dim() == 2 else out.unflatten(0, input.shape[:-1])
     return F.linear(input, weight, bias)
 
@@ -48,6 +52,7 @@ def dropout_pays(
         and 0.0 < 1 - p < 1.0
         and input.dtype in _FLOATS
         and input.is_contiguous()
+        and not (_rivals and all(thread in threading.enumerate() for thread in _rivals))
         and _draws_as_torch(input.dtype)
     )
 
@@ -82,13 +87,16 @@ def _dropout(x: Tensor, p: float, inplace: bool) -> Tensor:
     from pyg_stc.ops.cpu.twister import draw_mask
 
     mask = draw_mask(x.shape, 1 - p, torch.default_generator)
+    if mask is None:
+        _rivals[:] = threading.enumerate()
+        return F.dropout(x, p, True, inplace)
     # A checkpoint may run torch's own dropout the second time, so it must save what that saves.
     if inplace or x.dtype not in _FULL_FLOATS or saved_tensor_hooks() is not None:
         noise = _noise(mask, p, x.dtype)
         return x.mul_(noise) if inplace else x * noise
     if not x.requires_grad:
         return _masked(x, mask, p)
-    out: Tensor = MaskedDropout.apply(x, mask, p)
+    out: Tensor = MaskedDropout.apply(x, mask, p)  # type: ignore[no-untyped-call]
     return out
 
 
@@ -152,6 +160,7 @@ def _draws_as_torch(dtype: torch.dtype) -> bool:
             for generator in (ours, theirs):
                 torch.rand(1, generator=generator, dtype=torch.float32, device="cpu")
             mask = draw_mask(x.shape, 1 - 0.7, ours)
+            assert mask is not None
             noise = torch.empty_like(x).bernoulli_(1 - 0.7, generator=theirs).div_(1 - 0.7)
             out = _masked(x, mask, 0.7) if dtype in _FULL_FLOATS else x * _noise(mask, 0.7, dtype)
             if not (out.equal(x * noise) and ours.get_state().equal(theirs.get_state())):

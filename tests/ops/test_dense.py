@@ -1,6 +1,6 @@
 """``dropout`` and ``linear`` against torch's own."""
 
-import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -89,24 +89,26 @@ def test_a_normal_number_that_the_generator_holds_back_survives():
     assert_same_dropout(lambda function: (torch.randn(1), function(x), torch.randn(1)))
 
 
-def test_numbers_that_another_thread_took_meanwhile_are_not_used(monkeypatch):
+def test_a_generator_that_another_thread_uses_is_left_to_torch(monkeypatch):
     x, draw, taken = torch.ones(ROWS, WIDTH), twister._draw, []
     assert dropout_pays(x)
+    monkeypatch.setattr(dense, "_rivals", [])
+    with ThreadPoolExecutor(1) as other:
 
-    def interrupted(*args):
-        thread = threading.Thread(target=lambda: taken.append(F.dropout(x)))
-        thread.start()
-        thread.join()
-        return draw(*args)
+        def interrupted(*args):
+            taken.append(other.submit(F.dropout, x).result())
+            return draw(*args)
 
-    def run(function):
-        if function is F.dropout:
-            return function(x), function(x)
-        out = function(x)
-        return taken[0], out
+        def run(function):
+            if function is F.dropout:
+                return function(x), function(x)
+            out = function(x)
+            return taken[0], out
 
-    monkeypatch.setattr(twister, "_draw", interrupted)
-    assert_same_dropout(run)
+        monkeypatch.setattr(twister, "_draw", interrupted)
+        assert_same_dropout(run)
+        assert not dropout_pays(x)
+    assert dropout_pays(x)
 
 
 @pytest.mark.usefixtures("_unchecked")

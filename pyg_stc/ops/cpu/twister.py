@@ -1,19 +1,19 @@
 """torch's Mersenne Twister, in loops that the compiler vectorises, and dropout by its masks."""
 
 import math
-import threading
+from itertools import compress, starmap, tee
 
+import numba
 import numpy as np
 import torch
 from torch import Tensor
 
 from pyg_stc.ops.cpu.memory import empty
-from pyg_stc.ops.threads import Array, inlined, kernel
+from pyg_stc.ops.threads import Array, cached, inlined, kernel
 
 _WORDS, _AHEAD = 624, 397  # the twister's state, and how far ahead its recurrence reads
 _RUN = 208  # fewer than _WORDS - _AHEAD, so that a run reads nothing that it writes
 _HIGH_BITS = (1 << 21) - 1  # a double has 53 bits: these of one word, and all of the next
-_turn = threading.Lock()
 
 
 @inlined
@@ -24,7 +24,9 @@ def _tempered(word: int) -> int:
     return word ^ (word >> 18)
 
 
-@kernel
+# It holds the GIL, so that another thread can only finish a draw meanwhile, and starts none.
+@cached
+@numba.njit(error_model="numpy", _nrt=False)
 def _draw(words: Array, place: int, limit: int, mask: Array) -> int:
     """``words`` has the state, and room for the next. Returns the place of the first unused one."""
     done, high = 0, np.uint32(limit >> 32)
@@ -51,8 +53,11 @@ def _draw(words: Array, place: int, limit: int, mask: Array) -> int:
     return place
 
 
-def draw_mask(shape: tuple[int, ...], keep: float, generator: torch.Generator) -> Tensor:
-    """The bytes that ``bernoulli_(keep)`` would draw, leaving ``generator`` as it would."""
+def draw_mask(shape: tuple[int, ...], keep: float, generator: torch.Generator) -> Tensor | None:
+    """The bytes that ``bernoulli_(keep)`` would draw, leaving ``generator`` as it would.
+
+    Gives ``None``, and draws nothing, if another thread has used the generator meanwhile.
+    """
     mask, state = torch.empty(shape, dtype=torch.uint8, device="cpu"), generator.get_state()
     raw = state.numpy()
     before = raw.tobytes()
@@ -63,12 +68,18 @@ def draw_mask(shape: tuple[int, ...], keep: float, generator: torch.Generator) -
     limit = math.ceil(keep * 2**53)
     place = _draw(words, _WORDS + 1 - int(left[0]), limit, mask.numpy().ravel())
     left[0], fields[0], fields[1:] = _WORDS + 1 - place, place, words[:_WORDS]
-    with _turn:
-        now = generator.get_state()
-        if now.numpy().tobytes() == before:
-            generator.set_state(state)
-            return mask
-    return mask.bernoulli_(keep, generator=generator)  # another thread has had these numbers
+    return mask if _set_if_unchanged(generator, before, state) else None
+
+
+def _set_if_unchanged(generator: torch.Generator, before: bytes, state: Tensor) -> bool:
+    """Other threads may run after any call from Python, so iterators make these calls in C.
+
+    They may also run when a tensor is freed, which ``tee`` puts off until the end.
+    """
+    tensors, _tensors = tee(starmap(generator.get_state, [()]))
+    arrays, _arrays = tee(map(Tensor.numpy, tensors))
+    is_unchanged = map(before.__eq__, map(bytes, arrays))
+    return bool(list(map(generator.set_state, compress([state], is_unchanged))))
 
 
 @kernel
