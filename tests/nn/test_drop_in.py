@@ -98,6 +98,7 @@ def test_one_seed_drops_pygs_weights_on_other_back_ends(name, backend, device, m
 
 @pytest.mark.parametrize("name", ATTENTION)
 @pytest.mark.parametrize("is_compiled", [False, True])
+@torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)  # for torch 2.8
 def test_one_seed_drops_pygs_weights_on_a_large_graph(name, is_compiled):
     ours, theirs = pair(name, 5, 2, heads=8, dropout=0.6)
     x, edges = leaf(300, 5), torch.randint(300, (2, 3000))
