@@ -1,4 +1,4 @@
-"""Timing the fused kernels against PyG: ``compare`` for your model, and ``pyg-stc benchmark``."""
+"""Timing this package against PyG: ``compare`` for your model, and ``pyg-stc benchmark``."""
 
 from pyg_stc.benchmark.comparison import Comparison, Timing, compare
 

@@ -37,6 +37,7 @@ _SPARSE: dict[str, type[PyG]] = {
 }
 SPARSE, GENERAL = "PyG sparse", "Our general route"
 DENSE, NO_EDGES = "dense layers alone", "Without edges"  # limits, and no contenders
+TRAINING = "training"  # the case of whole steps
 BASELINES = (*_SPARSE, PTR, PADDED, PUBLISHED, SPARSE, GENERAL)
 Kernel = Callable[..., Tensor]
 Layer = Callable[[HyperGATConv, Tensor], Tensor]

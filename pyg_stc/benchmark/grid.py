@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -10,7 +11,8 @@ from typing import NamedTuple
 import torch
 
 from pyg_stc.benchmark import allocator, cases, contender, layers, structures
-from pyg_stc.benchmark.cases import BASELINES, COMPILED, GENERAL
+from pyg_stc.benchmark.cases import BASELINES, COMPILED, GENERAL, TRAINING
+from pyg_stc.benchmark.workloads import WORKLOADS
 
 CASES = {
     case.__name__: case
@@ -23,7 +25,8 @@ CASES = {
         cases.step,
     )
 }
-_USUAL_CASES = ["layer", "scatter_softmax", "attend", "spmm"]
+ALL_CASES = [TRAINING, *CASES]
+_USUAL_CASES = [TRAINING, "layer", "scatter_softmax", "attend", "spmm"]
 _SYNTHETIC = ["uniform", "power-law"]
 _ENTRIES = {"cpu": [500_000], "cuda": [1_000_000]}
 _DTYPES = {"cpu": ["float32"], "cuda": ["float32", "bfloat16"]}
@@ -39,7 +42,7 @@ class Point(NamedTuple):
     channels: int
     heads: int
     dtype: str
-    order: str = ""  # of scatter_softmax's index, or a layer's name and variant
+    order: str = ""  # of scatter_softmax's index, a layer's name and variant, or a workload
     nodes: int = 0  # of a layer's graph
 
 
@@ -53,15 +56,25 @@ def _count(text: str) -> int:
     raise argparse.ArgumentTypeError(f"{text!r} is not a count. Write one as 500, 32k or 10M.")
 
 
+def _scale(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < (scale := float(text)) < float("inf"):
+            return scale
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0. Write one as 0.1 or 2.")
+
+
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        "pyg-stc benchmark", description="Checks and times the fused kernels against baselines."
+        "pyg-stc benchmark",
+        description="Checks and times training steps, layers and kernels against baselines.",
     )
     add = parser.add_argument
     add_many = partial(add, nargs="+", action="extend")
     add("--device", choices=list(_ENTRIES), help="by default cuda, if there is a GPU")
     add("--quick", action="store_true", help="one small shape for each case")
-    add_many("--case", choices=list(CASES), help=f"by default {' '.join(_USUAL_CASES)}")
+    add_many("--case", choices=ALL_CASES, help=f"by default {' '.join(_USUAL_CASES)}")
+    add_many("--model", choices=list(WORKLOADS), metavar="MODEL", help="to train, of %(choices)s")
+    add("--scale", type=_scale, help="of those models' graphs and batches; by default 1")
     add_many("--structure", choices=structures.EMBEDDED + structures.FROM_DATA)
     add_many("--entries", type=_count, help="such as 1k 10M; by default 500k, and 1M on a GPU")
     add_many("--channels", type=_count, help="over all heads; by default 128")
@@ -78,7 +91,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--seconds", type=_count, help="start no shape after this long, and exit with 1")
     add("--threads", type=_count, help="for every contender; by default torch's")
     add("--memory", type=float, help="GB allowed on CPU; by default most of what is free")
-    add("--out", type=Path, default=Path("results"), help="for the CSV, report and plot")
+    add("--out", type=Path, default=Path("results"), help="for the CSV, report and plots")
     add("--report", type=Path, metavar="CSV", help="only summarise and plot an earlier run")
     return parser
 
@@ -111,16 +124,20 @@ def complete(options: argparse.Namespace) -> None:
             contender.cases_for(function, spec, options.case),
         )
     own_cases = [case for _, served in options.kernels.values() for case in served]
-    usual = ["layer"] if options.layer else list(CASES) if options.quick else _USUAL_CASES
+    named = [case for case, names in ((TRAINING, options.model), ("layer", options.layer)) if names]
+    usual = named or (ALL_CASES if options.quick else _USUAL_CASES)
     defaults = {
         "case": list(dict.fromkeys(own_cases)) or usual,
         "dtype": _DTYPES[options.device],
         "against": [name for name in BASELINES if name not in (COMPILED, GENERAL)],
         "rounds": 5,
+        "model": list(WORKLOADS),
+        "scale": 1.0,
     }
     if options.quick:
         defaults |= {"entries": [10_000], "channels": [64], "heads": [1], "rounds": 2}
         defaults |= {"layer": ["GCNConv", "ResGatedGraphConv", "GATConv"]}
+        defaults |= {"model": ["gcn_cora", "sage_tolokers", "egnn_qm9"], "scale": 0.1}
     for name, value in defaults.items():
         setattr(options, name, getattr(options, name) or value)
     _check_shapes(options)
@@ -131,7 +148,8 @@ def _check_shapes(options: argparse.Namespace) -> None:
     if not shapes:
         raise ValueError(
             f"No shape has --case {options.case} and --structure {options.structure}. A step needs "
-            "documents or ohsumed, a layer uniform or power-law, and word-graph is for spmm."
+            "documents or ohsumed, a layer uniform or power-law, and word-graph is for spmm. "
+            "Training takes no --structure, and only --dtype float32."
         )
     for point in shapes:
         if point.channels % point.heads:
@@ -144,6 +162,11 @@ def _check_shapes(options: argparse.Namespace) -> None:
 def points(options: argparse.Namespace) -> Iterator[Point]:
     """Largest first, since ``torch.compile`` tunes for the first size that it sees."""
     for dtype, case in product(options.dtype, options.case):
+        if case == TRAINING:
+            scale = "" if options.scale == 1 else f"scale {options.scale:g}"
+            for model in options.model if dtype == "float32" and not options.structure else []:
+                yield Point(case, scale, 0, 0, 1, dtype, model)
+            continue
         usual = ["documents"] if case in ("conv", "step") else _SYNTHETIC
         if options.quick:
             usual = ["uniform" if case == "layer" else "documents"]

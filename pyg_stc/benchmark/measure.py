@@ -74,9 +74,15 @@ class Measurement:
     status: str = OK
     forward: list[float] = field(default_factory=list)  # seconds
     total: list[float] = field(default_factory=list)
-    peak_bytes: int = 0
+    peak_bytes: int = 0  # 0 if it was not weighed
     result_bytes: int = 0
     error: float | None = None  # the largest among the output and gradients, as a share of its norm
+
+    def add_round(self, times: list[tuple[float, float]]) -> None:
+        """From several results of ``time_once``."""
+        forward, total = np.median(times, axis=0)
+        self.forward.append(float(forward))
+        self.total.append(float(total))
 
 
 @contextmanager
@@ -111,7 +117,9 @@ def check(results: list[Tensor], expected: list[Tensor], tolerance: float) -> fl
     return max(errors)
 
 
-def _time_once(problem: Problem, forward: Forward, device: torch.device) -> tuple[float, float]:
+def time_once(
+    forward: Forward, backward: Callable[[Any], object], device: torch.device
+) -> tuple[float, float]:
     """Seconds for the forward pass, and for it and the backward pass together."""
     if device.type == "cuda":
         start, middle, end = (torch.cuda.Event(enable_timing=True) for _ in range(3))
@@ -119,14 +127,14 @@ def _time_once(problem: Problem, forward: Forward, device: torch.device) -> tupl
         start.record()
         out = forward()
         middle.record()
-        problem.backward(out)
+        backward(out)
         end.record()
         torch.cuda.synchronize()
         return start.elapsed_time(middle) / 1e3, start.elapsed_time(end) / 1e3
     began = time.perf_counter()
     out = forward()
     forward_seconds = time.perf_counter() - began
-    problem.backward(out)
+    backward(out)
     return forward_seconds, time.perf_counter() - began
 
 
@@ -139,6 +147,15 @@ def seconds(function: Callable[[], object], device: torch.device) -> float:
     return time.perf_counter() - began
 
 
+@contextmanager
+def profiling(device: torch.device, profile_memory: bool = False) -> Iterator[Any]:
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # the profiler announces each start otherwise
+    activities = [ProfilerActivity.CPU, *[ProfilerActivity.CUDA] * (device.type == "cuda")]
+    quiet = warnings.catch_warnings(action="ignore", category=UserWarning)
+    with quiet, profile(activities=activities, profile_memory=profile_memory) as run:
+        yield run
+
+
 def peak_bytes(function: Callable[[], object], device: torch.device) -> int:
     """The most that ``function`` holds at once. On CPU, torch's and NumPy's peaks are added."""
     if device.type == "cuda":
@@ -146,16 +163,13 @@ def peak_bytes(function: Callable[[], object], device: torch.device) -> int:
         before = torch.cuda.memory_allocated()
         function()
         return torch.cuda.max_memory_allocated() - before
-    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # the profiler announces each start otherwise
-    quiet = warnings.catch_warnings(action="ignore", category=UserWarning)
-    with quiet, profile(activities=[ProfilerActivity.CPU], profile_memory=True) as run:
+    with profiling(device, profile_memory=True) as run:
         tracemalloc.start()
         try:
             function()
             outside_torch = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
-    assert run.profiler is not None
     events = [event for event in run.profiler.kineto_results.events() if event.name() == "[memory]"]
     events.sort(key=lambda event: event.start_ns())
     return outside_torch + int(max(accumulate((event.nbytes() for event in events), initial=0)))
@@ -218,9 +232,7 @@ def _weigh(problem: Problem, forward: Forward, device: torch.device) -> int:
 
 
 def _sample(problem: Problem, forward: Forward, outcome: Measurement, device: torch.device) -> None:
-    times = [_time_once(problem, forward, device)]
+    times = [time_once(forward, problem.backward, device)]
     while sum(total for _, total in times) < _SAMPLE_SECONDS:
-        times.append(_time_once(problem, forward, device))
-    forward_seconds, total_seconds = np.median(times, axis=0)
-    outcome.forward.append(float(forward_seconds))
-    outcome.total.append(float(total_seconds))
+        times.append(time_once(forward, problem.backward, device))
+    outcome.add_round(times)

@@ -11,7 +11,9 @@ import numpy as np
 import torch
 
 from pyg_stc.benchmark.allocator import DEFAULT, RETAINED
+from pyg_stc.benchmark.cases import TRAINING
 from pyg_stc.benchmark.measure import OK, Measurement, bandwidth
+from pyg_stc.benchmark.workloads import WORKLOADS
 
 Row = dict[str, str]
 BUILD, REFERENCE = "building the Incidence", "reference"
@@ -59,7 +61,7 @@ def figures(outcome: Measurement, ours: Measurement, floor_seconds: float | None
     row = dict.fromkeys(_FIGURES, "")
     if outcome.status != OK:
         return row
-    numbers = {"peak_mb": outcome.peak_bytes / 1e6}
+    numbers = {"peak_mb": outcome.peak_bytes / 1e6} if outcome.peak_bytes else {}
     for name, times in (("forward", outcome.forward), ("total", outcome.total)):
         if times:
             low, median, high = np.percentile(times, [25, 50, 75]) * 1e3
@@ -68,7 +70,8 @@ def figures(outcome: Measurement, ours: Measurement, floor_seconds: float | None
         numbers["error"] = outcome.error
     if outcome.total:
         total = float(np.median(outcome.total))
-        numbers["extra_mb"] = max(outcome.peak_bytes - outcome.result_bytes, 0) / 1e6
+        if outcome.result_bytes:
+            numbers["extra_mb"] = max(outcome.peak_bytes - outcome.result_bytes, 0) / 1e6
         if ours.status == OK:
             numbers["times_ours"] = total / float(np.median(ours.total))
         if floor_seconds is not None:
@@ -76,14 +79,22 @@ def figures(outcome: Measurement, ours: Measurement, floor_seconds: float | None
     return row | {name: _rounded(number) for name, number in numbers.items()}
 
 
+def model_title(row: Row) -> str:
+    """Of a row of whole steps. Its ``structure`` has the scale, unless that is 1."""
+    known = WORKLOADS.get(row["index"])
+    return ", ".join(filter(None, [known.title if known else row["index"], row["structure"]]))
+
+
+def _heading(row: Row) -> str:
+    if row["case"] == TRAINING:
+        return f"{TRAINING} {row['index']}: {model_title(row)}"
+    title = f"{row['case']} on {row['structure']} {row['index']}".rstrip()
+    width = f"{row['channels']} channels, " if row["channels"] else ""
+    return f"{title}: {int(row['entries']):,} entries, {width}{row['heads']} head(s)"
+
+
 def print_shape(rows: list[Row]) -> None:
-    first = rows[0]
-    width = f"{first['channels']} channels, " if first["channels"] else ""
-    print(
-        f"\n{first['case']} on {first['structure']} {first['index']}".rstrip()
-        + f": {int(first['entries']):,} entries, {width}{first['heads']} head(s), {first['dtype']}"
-        + f", {first['allocator']}"
-    )
+    print(f"\n{_heading(rows[0])}, {rows[0]['dtype']}, {rows[0]['allocator']}")
     print(" " * 24 + "".join(f"{title:>{max(len(title), 8) + 2}}" for title in _FIGURES.values()))
     for row in rows:
         cells = "".join(f"{row[key]:>{max(len(title), 8) + 2}}" for key, title in _FIGURES.items())
@@ -109,9 +120,10 @@ def read(path: Path) -> list[Row]:
     if not rows:
         raise ValueError(f"{path} has no rows. Pass the CSV file of a run that timed something.")
     for row in rows:
+        optional = (*_FIGURES, "channels", *(("size", "heads") if row["case"] == TRAINING else ()))
         for column, parse in _PARSERS.items():
             try:
-                parse(row[column] or ("0" if column in (*_FIGURES, "channels") else ""))
+                parse(row[column] or ("0" if column in optional else ""))
             except ValueError:
                 raise ValueError(
                     f"{path} has {row[column]!r} as {column}, which a run would not write. A "

@@ -1,9 +1,10 @@
-"""Running the grid of shapes, and writing this run's CSV file, report and plot."""
+"""Running the grid of shapes, and writing this run's CSV file, report and plots."""
 
 import argparse
+import gc
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -14,8 +15,8 @@ from time import monotonic
 import psutil
 import torch
 
-from pyg_stc.benchmark import allocator, grid, measure, structures, tables
-from pyg_stc.benchmark.cases import BASELINES, OURS, Shape
+from pyg_stc.benchmark import allocator, grid, measure, structures, tables, training
+from pyg_stc.benchmark.cases import BASELINES, OURS, TRAINING, Shape
 from pyg_stc.benchmark.measure import OK, Measurement
 from pyg_stc.benchmark.rows import (
     BUILD,
@@ -28,7 +29,8 @@ from pyg_stc.benchmark.rows import (
     write,
 )
 
-_OUTPUTS = _CSV, _REPORT, _PLOT = "kernels.csv", "report.md", "kernels.png"
+_OUTPUTS = _CSV, _REPORT, _PLOT, _CHART = "kernels.csv", "report.md", "kernels.png", "steps.png"
+_SIZES = ("size", "entries", "sources", "targets", "channels", "heads")
 _structure = lru_cache(1)(structures.build)
 
 
@@ -66,30 +68,48 @@ def _race(point: grid.Point, shape: Shape, options: argparse.Namespace) -> dict[
             forward=[measure.seconds(problem.build, device) for _ in range(options.rounds)],
             peak_bytes=measure.peak_bytes(problem.build, device),
         )
-    floor = problem.least_bytes and problem.least_bytes / measure.bandwidth(device)
-    row_of = partial(figures, ours=outcomes[OURS], floor_seconds=floor)
+    return _figures(
+        outcomes, problem.least_bytes and problem.least_bytes / measure.bandwidth(device)
+    )
+
+
+def _race_steps(point: grid.Point, options: argparse.Namespace) -> dict[str, Row]:
+    device = torch.device(options.device)
+    setup = training.build(point.order, options.scale, device)
+    return _figures(training.race(setup, options.against, device, options.rounds), None)
+
+
+def _figures(outcomes: dict[str, Measurement], floor_seconds: float | None) -> dict[str, Row]:
+    row_of = partial(figures, ours=outcomes[OURS], floor_seconds=floor_seconds)
     return {name: {"status": result.status, **row_of(result)} for name, result in outcomes.items()}
 
 
 def _rows(point: grid.Point, options: argparse.Namespace) -> list[Row]:
+    if point.case == TRAINING:
+        rows = _rows_of(partial(_race_steps, point, options), point, [""] * len(_SIZES))
+        gc.collect()  # models have cycles, and the next one needs their memory
+        return rows
     device = torch.device(options.device)
     if point.nodes:
         structure = structures.synthetic(point.structure, point.size, (point.nodes,) * 2, device)
     else:
         structure = _structure(point.structure, point.size, device, options.data)
     shape = Shape(structure, point.channels, point.heads, getattr(torch, point.dtype), point.order)
-    entries, failure, results = structure.edge_index.size(1), Measurement(), {}
+    entries = structure.edge_index.size(1)
+    sizes = [point.size or entries, entries, *structure.size, point.channels or "", point.heads]
+    return _rows_of(partial(_race, point, shape, options), point, sizes)
+
+
+def _rows_of(
+    race: Callable[[], dict[str, Row]], point: grid.Point, sizes: Sequence[object]
+) -> list[Row]:
+    failure, results = Measurement(), {}
     with measure.recording_failure(failure):
-        results = _race(point, shape, options)
+        results = race()
     if failure.status != OK:
         results = {REFERENCE: {"status": failure.status, **figures(failure, failure, None)}}
-    about = {
-        "case": point.case, "index": point.order, "structure": point.structure,
-        "size": point.size or entries, "entries": entries, "sources": structure.size[0],
-        "targets": structure.size[1], "channels": point.channels or "", "heads": point.heads,
-        "dtype": point.dtype,
-    }  # fmt: skip
-    cells = {key: str(value) for key, value in about.items()}
+    cells = {"case": point.case, "index": point.order, "structure": point.structure}
+    cells |= dict(zip(_SIZES, map(str, sizes), strict=True)) | {"dtype": point.dtype}
     return [{**cells, "contender": name, **row} for name, row in results.items()]
 
 
@@ -127,14 +147,15 @@ def main(arguments: list[str]) -> None:
     report = tables.markdown(rows, not_run)
     (options.out / _REPORT).write_text(report, encoding="utf-8")
     if find_spec("matplotlib"):  # a machine that only runs the kernels may lack it
-        from pyg_stc.benchmark.plots import plot
+        from pyg_stc.benchmark.plots import plot, plot_steps
 
         plot(rows, options.out / _PLOT)
+        plot_steps(rows, options.out / _CHART)
     print(f"\n{report}\nThe report is {options.out / _REPORT}.")
     if any(row["contender"] in (OURS, REFERENCE) and row["status"] != OK for row in rows):
         raise ValueError(
             "On some shapes our kernels failed, disagreed or could not be checked. The report "
-            "lists them; after running out of memory, pass fewer --entries."
+            "lists them; after running out of memory, pass fewer --entries or a smaller --scale."
         )
     if not_run:
         raise ValueError(

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from statistics import geometric_mean
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,12 +17,20 @@ from pyg_stc.benchmark.cases import (
     NO_EDGES,
     OURS,
     SPARSE,
+    TRAINING,
 )
 from pyg_stc.benchmark.measure import OK
-from pyg_stc.benchmark.rows import BUILD, REFERENCE, SHAPE, Row, grouped
+from pyg_stc.benchmark.rows import BUILD, REFERENCE, SHAPE, Row, grouped, model_title
+from pyg_stc.benchmark.workloads import OWN, WORKLOADS
 
 _KNOWN = (OURS, *BASELINES, DENSE, NO_EDGES, BUILD, REFERENCE)
 _HARMLESS = (OK, "not installed", "does not apply")
+_ABOUT_STEPS = "Each figure is the time for a whole training step, as a multiple of ours."
+_ABOUT_OWN = (
+    'The baseline of our text models is the same model with `backend="torch"`. The geometric mean '
+    "leaves them out."
+)
+_ABOUT_PASSES = "Each figure is the time for forward plus backward, as a multiple of ours."
 
 
 def markdown(rows: list[Row], not_run: int = 0) -> str:
@@ -32,10 +41,14 @@ def markdown(rows: list[Row], not_run: int = 0) -> str:
         for row in rows
         if not row["status"].startswith(_HARMLESS)
     ]
+    steps, has_others = step_table(rows), any(row["case"] != TRAINING for row in rows)
     parts = [
         "; ".join(filter(None, machine)),
         f"**This run is incomplete: {not_run} shapes were not run.**" if not_run else "",
-        "Each figure is the time for forward plus backward, as a multiple of ours." if rows else "",
+        _ABOUT_STEPS if steps else "",
+        steps,
+        _ABOUT_OWN if f"| {OWN} |" in steps else "",
+        _ABOUT_PASSES if has_others else "",
         layer_table(rows),
         kernel_table(rows),
         contender_table(rows),
@@ -43,6 +56,58 @@ def markdown(rows: list[Row], not_run: int = 0) -> str:
         "\n".join(dict.fromkeys(failures)),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+class ModelFigures(NamedTuple):
+    title: str
+    kind: str
+    rows: list[Row]
+
+    def figure(self, name: str, state: str, column: str = "times_ours") -> float:
+        """NaN if there is none. Where joined runs each timed a contender, the first one counts."""
+        own = [x[column] for x in self.rows if (x["contender"], x["allocator"]) == (name, state)]
+        return float(next(filter(None, own), "nan"))
+
+
+def by_model(rows: list[Row]) -> list[ModelFigures]:
+    groups = grouped((row for row in rows if row["case"] == TRAINING), "index", "structure")
+    return [
+        ModelFigures(model_title(own[0]), WORKLOADS[name].kind if name in WORKLOADS else "", own)
+        for (name, _), own in groups.items()
+    ]
+
+
+def common_ratios(models: list[ModelFigures], name: str, state: str) -> list[float]:
+    """Those of a baseline, on the models that are not our own."""
+    ratios = [model.figure(name, state) for model in models if model.kind != OWN]
+    return [ratio for ratio in ratios if not np.isnan(ratio)]
+
+
+def step_table(rows: list[Row]) -> str:
+    """A line for each model, and then the geometric mean."""
+    models = by_model(rows)
+    rows = [row for model in models for row in model.rows]
+    timed = {(row["contender"], row["allocator"]) for row in rows if row["times_ours"]}
+    states, lines = _states(rows), []
+    columns = [(name, state) for state in states for name in (EAGER, SPARSE, COMPILED)]
+    columns = [column for column in columns if column in timed]
+    for model in models:
+        peak, pyg_peak = (model.figure(name, states[0], "peak_mb") for name in (OURS, EAGER))
+        ours = _each([model.figure(OURS, states[0], "total_ms")], "{:,g}".format)
+        times = [_each([model.figure(*column)], _multiple) for column in columns]
+        share = _each([peak / pyg_peak], "{:.0%}".format)
+        lines.append([model.title, model.kind, ours, *times, share])
+    count = sum(model.kind != OWN for model in models)
+    if count > 1:
+        means = [_mean(common_ratios(models, *column), count) for column in columns]
+        lines.append([f"**Geometric mean of {count}**", "", "", *means, ""])
+    titles = [_under(name, state, states) for name, state in columns]
+    return _table(["Model", "Kind", "Our ms", *titles, "Our memory"], lines, texts=2)
+
+
+def _mean(ratios: list[float], count: int) -> str:
+    fewer = f" (of {len(ratios)})" if len(ratios) < count else ""
+    return f"**{geometric_mean(ratios):.2f}**{fewer}" if ratios else "-"
 
 
 def layer_table(rows: list[Row]) -> str:
@@ -75,7 +140,7 @@ def _by_graph(rows: list[Row], graphs: list[str], name: str, state: str, column:
 
 def kernel_table(rows: list[Row]) -> str:
     """The median and range over shapes. The best baseline is chosen shape by shape."""
-    rows = [row for row in rows if row["case"] != "layer" and row["times_ours"]]
+    rows = [row for row in rows if row["case"] not in ("layer", TRAINING) and row["times_ours"]]
     rows = [row | {"title": _case(row)} for row in rows if row["contender"] in BASELINES]
     states, lines = _states(rows), []
     for (title, size), group in grouped(rows, "title", "size").items():
@@ -113,8 +178,8 @@ def _accuracy(rows: list[Row]) -> str:
     return f"{start} {' and '.join(errors)}." if errors else ""
 
 
-def _table(titles: Sequence[str], lines: list[list[str]]) -> str:
-    rule = ["---", *["--:"] * (len(titles) - 1)]
+def _table(titles: Sequence[str], lines: list[list[str]], texts: int = 1) -> str:
+    rule = ["---"] * texts + ["--:"] * (len(titles) - texts)
     return (
         "\n".join(f"| {' | '.join(cells)} |" for cells in (titles, rule, *lines)) if lines else ""
     )
@@ -138,6 +203,8 @@ def _case(row: Row) -> str:
 
 
 def _shape(row: Row) -> str:
+    if row["case"] == TRAINING:
+        return model_title(row)
     width = f"{row['heads']} x {int(row['channels'] or row['heads']) // int(row['heads'])}"
     parts = (
         row["case"],

@@ -59,7 +59,8 @@ def test_accelerate_and_compare(python):
 def test_the_benchmark(python, tmp_path):
     done = python("-m", "pyg_stc.benchmark", "--quick", "--entries", "1k", "--out", str(tmp_path))
     assert done.returncode == 0, done.stderr
-    assert all(x in (tmp_path / "report.md").read_text() for x in ("| GCNConv", "| `step`"))
+    report = (tmp_path / "report.md").read_text()
+    assert all(x in report for x in ("| EGNN on QM9", "| GCNConv", "| `step`"))
 
 
 def test_bad_options_give_one_message(python):

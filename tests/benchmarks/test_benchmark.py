@@ -27,7 +27,7 @@ def test_quick_run_checks_and_times_every_case(tmp_path):
     result = command("--quick", "--entries", "2k", "--out", tmp_path)
     assert result.returncode == 0, result.stderr
     found = rows.read(tmp_path / "kernels.csv")
-    assert {row["case"] for row in found} == set(grid.CASES)
+    assert {row["case"] for row in found} == set(grid.ALL_CASES)
     assert {row["allocator"] for row in found} == set(allocator.states(CPU))
     absent = {
         name for name in ("torch-scatter", "torch-sparse") if not find_spec(name.replace("-", "_"))
@@ -40,7 +40,8 @@ def test_quick_run_checks_and_times_every_case(tmp_path):
     names = {row["contender"] for row in found}
     assert names >= {rows.BUILD, cases.PUBLISHED, cases.PTR, cases.SPARSE}
     assert tables.markdown(found) in result.stdout
-    assert (tmp_path / "kernels.png").read_bytes().startswith(b"\x89PNG")
+    for name in ("kernels.png", "steps.png"):
+        assert (tmp_path / name).read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize("name", layers.LAYERS)
@@ -228,7 +229,7 @@ def test_performance_page_shows_the_committed_rows():
     page = (ROOT / "docs" / "performance.md").read_text(encoding="utf-8")
     for path in (ROOT / "benchmarks" / "results").glob("*-cpu.csv"):
         found = rows.read(path)
-        table = tables.layer_table(found) or tables.kernel_table(found)
+        table = tables.step_table(found) or tables.layer_table(found) or tables.kernel_table(found)
         assert table
         assert table in page
 
