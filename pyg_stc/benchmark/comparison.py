@@ -1,8 +1,6 @@
-"""One model on one input, as PyG runs it and accelerated."""
+"""One model or training step, as PyG runs it and accelerated."""
 
-import copy
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -11,13 +9,15 @@ from torch import Tensor
 from torch.nn import Module
 
 from pyg_stc.benchmark import allocator, measure
+from pyg_stc.benchmark.shares import shares
+from pyg_stc.benchmark.sides import ModelPass, Results, UserStep, side_of
 from pyg_stc.fusion.state import is_wrapped
 from pyg_stc.nn import FusionReport, accelerate, fusion_report
 from pyg_stc.nn.acceleration import check_model, restore
 
 
 class Timing(NamedTuple):
-    """The median seconds of a forward and backward pass, in one state of the allocator."""
+    """The median seconds of a pass or a training step, in one state of the allocator."""
 
     allocator: str
     pyg_seconds: float
@@ -36,9 +36,10 @@ class Comparison:
         timings: With the heap retained for both, where glibc allows it, and then by default.
         pyg_peak_bytes: The most memory that a pass of the plain model holds beyond its inputs.
         peak_bytes: The same for the accelerated model, without its sorted copy of the graph.
-        difference: The largest absolute difference between their outputs.
+        difference: The largest absolute difference between their outputs, or a step's losses.
         gradient_difference: The same between their gradients, as a share of the largest gradient.
         report: What ran fused.
+        shares: For each kind of work, its share of the accelerated model's time in ``timings[0]``.
     """
 
     timings: list[Timing]
@@ -47,6 +48,7 @@ class Comparison:
     difference: float
     gradient_difference: float
     report: FusionReport
+    shares: dict[str, float] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         lines = [f"{'':28}{'PyG':>10}{'Accelerated':>13}"]
@@ -61,80 +63,66 @@ class Comparison:
             f"Largest difference: {self.difference:.1e} in the output, and "
             f"{self.gradient_difference:.1e} of the largest gradient",
         ]
+        if self.shares:
+            lines += ["", "Where the accelerated time goes"]
+            lines += [f"  {kind:26}{share:4.0%}" for kind, share in self.shares.items()]
         return "\n".join([*lines, "", repr(self.report)])
 
 
 def compare(model: Module, *inputs: Any, rounds: int = 5, **named: Any) -> Comparison:
-    """Time and weigh ``model(*inputs, **named)``, forward plus backward, plain and accelerated.
+    """Time and weigh a model, plain and accelerated, and say where its time then goes.
 
-    Both run on copies, so the model and torch's random state stay as they are. Values are compared
-    in evaluation mode, without dropout, and the rest is measured in the model's own mode.
+    ``compare(model, *inputs, **named)`` times that call of the model, forward plus backward.
+    ``compare(model, step=train, optimizer=optimizer)`` times your whole training step,
+    ``train(model, optimizer)``, which should return its loss. Without an optimiser the call is
+    ``train(model)``.
+
+    Both sides run on copies, so the model, the optimiser and torch's random state stay as they are.
+    Values are compared in evaluation mode and from one seed, and the rest is measured in the
+    model's own mode.
 
     Args:
         model: Any module, accelerated or not.
         *inputs: The arguments of its ``forward``, on its device.
         rounds: How often each side is timed. They take turns.
-        **named: Further arguments of its ``forward``.
+        **named: Further arguments of its ``forward``, whatever their names. Only if there is no
+            other input, ``step`` is a function that trains, and ``optimizer`` is its optimiser.
     """
     check_model(model)
     if rounds < 1:
         raise ValueError(f"rounds={rounds} leaves nothing to time. Pass 1 or more.")
-    tensors = _tensors_in((inputs, named))
-    device = next((x.device for x in (*tensors, *model.parameters())), torch.device("cpu"))
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        plain = restore(_copy(model))
-        if any(torch.nn.parameter.is_lazy(x) for x in plain.parameters()):
-            plain(*inputs, **named)  # so that both sides get the same new weights
-            model = plain
-        fast = _copy(model)
-        if not any(map(is_wrapped, fast.modules())):
-            accelerate(fast)
-
-        def step(side: Module) -> tuple[list[Tensor], list[Tensor]]:
-            return _with_gradients(side(*inputs, **named), [*tensors, *side.parameters()])
-
-        difference, gradient_difference = _differences(
-            *(_evaluated(x, step) for x in (fast, plain))
-        )
-        steps = [partial(step, side) for side in (plain, fast)]
+    given = side_of(model, inputs, named)
+    device = next((x.device for x in (*given.tensors, *model.parameters())), torch.device("cpu"))
+    plain, fast = given.copy(), given.copy()
+    with _keeping_random_state(device), given.guarded():
+        restore(plain.model)
+        if any(torch.nn.parameter.is_lazy(x) for x in plain.model.parameters()):
+            plain.run()  # so that both sides get the same new weights
+            fast = plain.copy()
+        if not any(map(is_wrapped, fast.model.modules())):
+            accelerate(fast.model)
+        differences = _differences(*(_evaluated(side, device) for side in (fast, plain)))
+        steps = [plain.run, fast.run]
         timings = [_time(steps, state, rounds, device) for state in allocator.states(device)]
+        for side in (plain, fast):
+            side.model.zero_grad()  # a step would free these while it is weighed
         pyg_peak, peak = (measure.peak_bytes(one, device) for one in steps)
-    report = fusion_report(fast)
-    return Comparison(timings[::-1], pyg_peak, peak, difference, gradient_difference, report)
+        with allocator.in_state(timings[-1].allocator):
+            fast.run()  # grows the heap
+            spent = shares(fast.run, device)
+    report = fusion_report(fast.model)
+    return Comparison(timings[::-1], pyg_peak, peak, *differences, report, spent)
 
 
-def _tensors_in(item: Any) -> list[Tensor]:
-    parts = item.values() if isinstance(item, dict) else item
-    if isinstance(item, (dict, tuple, list)):
-        return [x for part in parts for x in _tensors_in(part)]
-    return [item] if isinstance(item, Tensor) else []
+def _keeping_random_state(device: torch.device) -> Any:
+    return torch.random.fork_rng([device] if device.type == "cuda" else [])
 
 
-def _copy(model: Module) -> Module:
-    """A layer may hold a tensor of its last call, which torch refuses to copy."""
-    held = [x for part in model.modules() for x in vars(part).values() if isinstance(x, Tensor)]
-    return copy.deepcopy(model, {id(x): x.detach() for x in held if not x.is_leaf})
-
-
-def _with_gradients(result: Any, inputs: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-    outs = [x for x in _tensors_in(result) if x.is_floating_point()]
-    if not outs:
-        raise ValueError(
-            f"The model returned {result!r:.60}, which holds no float tensor to compare. Pass a "
-            "model that returns a tensor, or a tuple, list or dict of them."
-        )
-    learned, wanted = ([x for x in group if x.requires_grad] for group in (outs, inputs))
-    if not (learned and wanted):
-        return outs, []
-    loss = torch.stack([x.float().square().mean() for x in learned]).sum()
-    grads = torch.autograd.grad(loss, wanted, materialize_grads=True)
-    return [x.detach() for x in outs], [x.to_dense() for x in grads]
-
-
-def _evaluated(model: Module, step: Any) -> Any:
-    modes = {part: part.training for part in model.modules()}
-    with torch.random.fork_rng([]):
-        results = step(model.eval())
+def _evaluated(side: ModelPass | UserStep, device: torch.device) -> Results:
+    modes = {part: part.training for part in side.model.modules()}
+    side.model.eval()
+    with _keeping_random_state(device):
+        results = side.results()
     for part, mode in modes.items():
         part.training = mode
     return results
