@@ -7,6 +7,6 @@ from pyg_stc.benchmark.run import main
 try:
     main(sys.argv[1:])
 except ModuleNotFoundError as error:
-    sys.exit(f"error: These options read a file, which needs {error.name}. Install all of pyg_stc.")
+    sys.exit(f"error: This run needs {error.name}, which is not installed. Install all of pyg_stc.")
 except (ValueError, OSError) as error:
     sys.exit(f"error: {error}")
