@@ -154,11 +154,15 @@ def _checker(setup: Setup, device: torch.device) -> Callable[[str], float]:
 
 def _warm_up(name: str, entrant: Entrant, device: torch.device) -> int:
     """The peak bytes of its first step, or 0 where that step also compiles."""
-    if name != COMPILED:
-        return measure.peak_bytes(partial(entrant.step, entrant.batch(0)), device)
-    for number in range(len(entrant.batches)):  # any of them may need another compilation
-        entrant.step(entrant.batch(number))
-    return 0
+    began, first = perf_counter(), partial(entrant.step, entrant.batch(0))
+    if name == COMPILED:
+        first()
+    peak = 0 if name == COMPILED else measure.peak_bytes(first, device)
+    # Another batch may need another compilation, or be the first that is large enough to fuse.
+    if name == COMPILED or perf_counter() - began < _ROUND_SECONDS:
+        for number in range(1, len(entrant.batches)):
+            entrant.step(entrant.batch(number))
+    return peak
 
 
 def _time_step(entrant: Entrant, number: int, device: torch.device) -> tuple[float, float]:
