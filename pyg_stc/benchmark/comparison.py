@@ -109,7 +109,7 @@ def compare(model: Module, *inputs: Any, rounds: int = 5, **named: Any) -> Compa
         pyg_peak, peak = (measure.peak_bytes(one, device) for one in steps)
         with allocator.in_state(timings[-1].allocator):
             fast.run()  # grows the heap
-            spent = shares(fast.run, device)
+            spent = shares(fast.run, device, timings[-1].seconds)
     report = fusion_report(fast.model)
     return Comparison(timings[::-1], pyg_peak, peak, *differences, report, spent)
 

@@ -1,9 +1,10 @@
 """Where the time of a step goes, by kind of work, from torch's profiler."""
 
+import math
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from types import FrameType
 from typing import Any
@@ -27,13 +28,16 @@ _BY_MODULE = {
     DROPOUT: r"pyg_stc\.ops\..*(dropout|twister)",
     KERNELS: r"pyg_stc\.ops\.(cpu\.|counting_sort|threads)",
 }
-_STEP = "the whole step"
 
 
-def shares(step: Callable[[], object], device: torch.device) -> dict[str, float]:
-    """Each kind's share of one call of ``step``, the largest first. They sum to 1."""
-    marks = _marking_our_code() if device.type == "cpu" else ExitStack()
-    with measure.profiling(device) as run, record_function(_STEP), marks:
+def shares(step: Callable[[], object], device: torch.device, seconds: float) -> dict[str, float]:
+    """Each kind's share of a call of ``step``, the largest first. They sum to 1.
+
+    The profiler slows Python most. So Python gets at most what the other kinds leave of
+    ``seconds``, which is how long the step takes without the profiler.
+    """
+    marks = _marking_our_code() if device.type == "cpu" else nullcontext()
+    with measure.profiling(device) as run, marks:
         step()
         torch.get_device_module(device).synchronize()
     events = [event for event in run.events() if event.device_type.name == "CPU"]
@@ -56,9 +60,8 @@ def shares(step: Callable[[], object], device: torch.device) -> dict[str, float]
         kind = kind_of(event) or (OTHER if event.name.startswith("aten::") else outside_torch)
         own = event.self_cpu_time_total if device.type == "cpu" else event.self_device_time_total
         spent[kind] = spent.get(kind, 0.0) + own
-    if device.type != "cpu":  # the time for which the GPU waited
-        whole = next(event.cpu_time_total for event in events if event.name == _STEP)
-        spent[PYTHON] = max(whole - sum(spent.values()), 0.0)
+    profiled = spent.pop(PYTHON, math.inf)  # a GPU has none, and waits for the time that is left
+    spent[PYTHON] = min(profiled, max(seconds * 1e6 - sum(spent.values()), 0.0))
     total = sum(spent.values())
     return {kind: x / total for kind, x in sorted(spent.items(), key=lambda x: -x[1]) if x > 0}
 

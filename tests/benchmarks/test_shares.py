@@ -16,11 +16,16 @@ INDEX = torch.arange(50).flip(0)
 
 def kinds(step):
     step()  # compiles
-    found = shares(step, CPU)
+    found = shares(step, CPU, seconds=0.0)
     assert sum(found.values()) == pytest.approx(1)
     assert list(found.values()) == sorted(found.values(), reverse=True)
     assert sys.getprofile() is None
-    return found.keys() - {"Python"}
+    return found.keys()
+
+
+def test_python_gets_at_most_the_time_that_is_left():
+    assert "Python" in shares(X.sin, CPU, seconds=1e6)
+    assert "Python" not in shares(X.sin, CPU, seconds=0.0)
 
 
 def function(name):
