@@ -19,6 +19,7 @@ from pyg_stc.fusion.expression import (
     VIEWS,
     Node,
     Op,
+    base_of,
     reader,
     walk,
     with_rows,
@@ -144,14 +145,20 @@ def _generated(
         return None
     if not to_formula.has_steps(node) and node.op != Op.GATHER:
         return None
+    inputs = [x for x in to_formula.inputs_of(node) if x.per_edge and x.op != Op.GATHER]
+    for x in inputs:
+        base_of(x).is_shared = True  # for any other kernel that repeats these steps
+    for x in [] if context.uses_blocks else inputs:
+        if not context.is_wide(x):  # a gate, say, which may store some of the steps anyway
+            _peek(x, context)
     sides = _sides(node, into, context)
     if sides[3:] and context.uses_blocks:  # a kernel reads three
         return None
     is_saved = node.requires_grad and (reduction == MAX or to_formula.has_steps(node))
     read = reader(node, partial(evaluate if is_saved else _peek, context=context))
-    formula, inputs = to_formula.build(node, reduction, sides, heads, read)
+    formula, matrices = to_formula.build(node, reduction, sides, heads, read)
     dtype = dtype or node.dtype
-    if (out := _launch(formula, inputs, sides[:3], dtype, context)) is None:
+    if (out := _launch(formula, matrices, sides[:3], dtype, context)) is None:
         return None
     context.ran.append("dot products" if reduction == HEAD else "generated kernel")
     if reduction == HEAD and formula.heads > heads:
@@ -161,7 +168,9 @@ def _generated(
 
 def _sides(node: Node, into: int | None, context: TraceContext) -> list[int]:
     """The targets, and then the other sides that are read, from the one with the most nodes."""
-    read = sorted(to_formula.sides_read(node), key=lambda side: -context.graph.count(side))
+    gathers = [x for x in to_formula.inputs_of(node) if x.is_lazy_gather]
+    sides = {x.detail for x in gathers if x.width > 1 or node.width == 1}
+    read = sorted(sides, key=lambda side: (-context.graph.count(side), side))
     if into is None:
         into = context.graph.partner(0) if 1 in read or len(read) < 2 else read[0]
     return [into, *(side for side in read if side != into)]

@@ -255,6 +255,11 @@ def _total(terms: list[Node], whole: Node, context: TraceContext) -> Node:
     return total
 
 
+def _to_save(part: Node, context: TraceContext) -> Node:
+    """PyG saves only the concatenation for backward, so the caller may edit a part of it."""
+    return existing(Op.STORED, part.to_keep(context.modes.grad)) if part.is_borrowed else part
+
+
 def _linear_by_part(node: Node, context: TraceContext) -> Node:
     """A linear layer on a concatenation is the sum of one on each part, with its own columns."""
     joined, weight = node.operands[:2]
@@ -272,12 +277,21 @@ def _linear_by_part(node: Node, context: TraceContext) -> Node:
     if not moved:
         return node
     terms = _on_terms(node, moved, dtype, context)
-    if rest:
+    if len(rest) == 1 and rest[0][0].shape == (1,) and rest[0][0].dtype == node.dtype == dtype:
+        [(distance, column)] = rest  # its product with one column needs no tensor of its own
+        terms.append(
+            _new(
+                context,
+                "mul",
+                torch.mul,
+                _to_save(distance, context),
+                existing(Op.CONSTANT, column[:, 0]),
+            )
+        )
+    elif rest:
         parts, weights = zip(*rest, strict=True)
         rows = _new(context, "cat", _cat, *parts, detail=joined.detail) if rest[1:] else parts[0]
-        if rows.is_borrowed:  # PyG saves only the concatenation, so the caller may edit this part
-            rows = existing(Op.STORED, rows.to_keep(context.modes.grad and weight.requires_grad))
         linear = context.unrounded(F.linear, sum_type(node.dtype))
-        operands = rows, existing(Op.CONSTANT, _cat(*weights))
+        operands = _to_save(rows, context), existing(Op.CONSTANT, _cat(*weights))
         terms.append(row_wise("linear", linear, *operands, device=context.graph.device))
     return _total(terms, node, context)

@@ -28,10 +28,8 @@ def fits_a_kernel(root: Node, context: TraceContext) -> bool:
     return True
 
 
-def sides_read(root: Node) -> list[int]:
-    """The sides from which a kernel would gather."""
-    leaves = [x for x in walk(root, lambda x: _is_step(x, root)) if x.is_lazy_gather]
-    return sorted({x.detail for x in leaves if x.width > 1 or root.width == 1})
+def inputs_of(root: Node) -> list[Node]:
+    return [x for x in walk(root, lambda x: _is_step(x, root)) if not _is_step(x, root)]
 
 
 def has_steps(root: Node) -> bool:
