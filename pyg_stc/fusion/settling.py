@@ -45,13 +45,14 @@ class LiveTensors:
 
     def before_evaluating(self, *roots: Node) -> None:
         """Keep only the values that will be needed again, so that PyG holds no fewer than we do."""
-        context, nodes = self._context, [lazy.node for lazy in self.pending()]
-        for node in [] if context.modes.grad else nodes:  # a long chain would hold all its links
-            value = context.rewritten.get(node, node).value
-            if node.operands and context.is_wide(node) and value is not None:
-                node.op, node.operands, node.detail = Op.STORED, (), None
-                node.value = cast(value, node.dtype)
-        needed = mark_shared([*roots, *nodes])
+        context, nodes = self._context, [*roots, *(lazy.node for lazy in self.pending())]
+        for node in [] if context.modes.grad else mark_shared(nodes):
+            image = context.rewritten.get(node, node)
+            if node.operands and context.is_wide(node) and image.value is not None:
+                for link in (node, image):  # or a long chain of steps would hold all its values
+                    link.op, link.operands, link.detail = Op.STORED, (), None
+                node.value = cast(image.value, node.dtype)
+        needed = mark_shared(nodes)
         kept = {x: new for x, new in context.rewritten.items() if x in needed}
         context.rewritten = kept | {new: new for new in kept.values()}
 

@@ -90,8 +90,9 @@ class Trace:
         self._state.keeps_messages = self._live.has_kept_messages
         return Outcome(self.context.stopped, tuple(dict.fromkeys(self.context.ran)))
 
-    def is_as_at_the_start(self) -> bool:
-        return self._live.is_as_at_the_start()
+    def can_go_on(self, is_own_module: bool) -> bool:
+        """Whether a further gather joins it. Another module's does if they may meet."""
+        return self._live.is_as_at_the_start() and (is_own_module or bool(self._live.pending()))
 
     def try_gather(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Tensor | None:
         """For a call on real tensors."""

@@ -143,7 +143,7 @@ class _Watch(TorchFunctionMode):
         for visit in self._visits:
             for trace, states in visit.traces.items():
                 fits = (trace.num_edges, trace.device) == (len(index), index.device)
-                if fits and trace.is_as_at_the_start():
+                if fits and trace.can_go_on(visit is self._visits[-1]):
                     states.append(state)
                     return trace.try_gather(func, args, kwargs)
         trace = arguments.by_hand(module, index)

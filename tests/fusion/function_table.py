@@ -20,6 +20,7 @@ import torch
 NODES = 9
 NUMBERS = [0, 2, -0.1, True, 1e30, 1e-30, 10**20, inf, -inf, nan]
 TABLE = {}
+OTHER = torch.arange(24) * 5 % 7  # an index that is no row of edge_index
 
 
 def row(names, *calls):
@@ -278,7 +279,74 @@ row(
     lambda f, v: f("ec,ec->c", v.a, v.e) * v.a, lambda f, v: f(v.a, [0, 1], [0]),
 )  # fmt: skip
 
+
+# With the edges in the second dimension, as for a batch of signals.
+def batch(v):
+    return v.table.view(NODES, 2, 2).transpose(0, 1).index_select(1, v.i) * v.w
+
+
+def unbatch(v, x):
+    return x.transpose(0, 1) if x.shape[1:2] == v.i.shape else x
+
+
+def in_batch(names, *calls):
+    row(names, *[lambda f, v, call=call: unbatch(v, call(f, v, batch(v))) for call in calls])
+
+
+SELECTIONS = [
+    lambda i: (slice(None), i), lambda i: (..., i), lambda i: (..., i, slice(None)),
+    lambda i: (slice(None), i, ...), lambda i: (0, i), lambda i: (None, i), lambda i: (i, i),
+]  # fmt: skip
+row("__getitem__", *each(lambda f, v, key: f(v.matrix[:, :, None], key(v.kind)), SELECTIONS))
+row("index_select", *each(lambda f, v, d: f(v.matrix.view(1, 4, 4), d, v.kind), [1, 2, -2, 3]))
+in_batch("__getitem__", *[lambda f, v, x, key=key: f(x, key) for key in KEYS])
+in_batch("relu tanh clone contiguous double float neg", lambda f, v, x: f(x))
+in_batch(
+    "mul add sub __truediv__ maximum",
+    lambda f, v, x: f(x, x), lambda f, v, x: f(v.w, x), lambda f, v, x: f(x, v.vector[:2]),
+    lambda f, v, x: f(x, v.e[:, :2]), lambda f, v, x: f(x, v.p), lambda f, v, x: f(x, v.scalar),
+    lambda f, v, x: f(x, v.vector[:2, None, None]), lambda f, v, x: f(x, v.h),
+    lambda f, v, x: f(x, torch.ones(3, 1, len(v.i), 1)),
+    lambda f, v, x: f(v.w, torch.ones(2, 1, 3)),
+)  # fmt: skip
+for dim in (0, 1, 2, -1, -2, -3, (0, 2), None):
+    in_batch("sum mean amax amin softmax", lambda f, v, x, dim=dim: f(x, dim))
+    in_batch("norm normalize", lambda f, v, x, dim=dim: f(x, 2, dim))
+    in_batch("cat concat", lambda f, v, x, dim=dim: f([x, x * x], dim))
+    in_batch("cat", lambda f, v, x, dim=dim: f([x, v.w], dim))
+    in_batch("unsqueeze squeeze flatten", lambda f, v, x, dim=dim: f(x, dim))
+for shape in [(2, -1, 2, 1), (2, 1, -1, 2), (-1, 4), (2, -1), (1, 2, -1, 2), (-1, 2, 2)]:
+    in_batch("view reshape", lambda f, v, x, shape=shape: f(x.contiguous(), shape))
+in_batch("expand", lambda f, v, x: f(x, 3, 2, -1, 2), lambda f, v, x: f(v.w, 2, -1, 3))
+in_batch("expand_as", lambda f, v, x: f(v.w, x) * x, lambda f, v, x: f(v.p, x))
+in_batch("linear", lambda f, v, x: f(x, v.matrix[:, :2], v.vector))
+in_batch(
+    "matmul __matmul__",
+    lambda f, v, x: f(x, v.matrix[:2]), lambda f, v, x: f(x, v.vector[:2]),
+    lambda f, v, x: f(x, v.matrix.view(2, 2, 4)), lambda f, v, x: f(x.sum(2), v.e),
+)  # fmt: skip
+for dim in (0, 1, -2, 2):
+    in_batch(
+        "scatter_add scatter_add_",
+        lambda f, v, x, dim=dim: f(
+            x.new_zeros(2, NODES, 2), dim, v.i.view(1, -1, 1).expand_as(x), x
+        ).index_select(1, v.i),
+    )
+    in_batch(
+        "index_add index_add_",
+        lambda f, v, x, dim=dim: f(x.new_zeros(2, NODES, 2), dim, v.i, x).index_select(1, v.i),
+    )
+
+# A matrix for each type, and a number for each edge on either side of a product.
+row("bmm matmul", lambda f, v: f(v.h, v.matrix.view(4, 2, 2)[v.kind]))
+for scale in (lambda x, v: x * v.w, lambda x, v: 0.5 * x, lambda x, v: x / (2 + v.w * v.w)):
+    row("mm matmul", lambda f, v, s=scale: s(f(v.a, v.matrix), v) + f(s(v.e, v), v.matrix))
+    row("linear", lambda f, v, s=scale: s(s(f(v.a, v.matrix, v.vector) - v.b, v), v))
+
 # Scatters.
+row("scatter_add", lambda f, v: back(v, f(zeros(v, v.a), 0, OTHER[:, None].expand(-1, 4), v.a)))
+row("scatter_add", lambda f, v: back(v, f(zeros(v, v.a), 0, OTHER.repeat(4).view(-1, 4), v.a)))
+row("index_add", *each(lambda f, v, n: back(v, f(zeros(v, v.a), 0, OTHER + n, v.a)), [0, -1, 5]))
 row(
     "scatter_add scatter_add_",
     *each(lambda f, v, d: back(v, f(zeros(v, v.a), d, spread(v), v.a)), [0, -2, 1]),

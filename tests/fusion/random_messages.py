@@ -8,12 +8,14 @@ import random
 import sys
 import warnings
 from collections import Counter
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import torch
 import torch.nn.functional as F
 from torch_geometric.nn import MessagePassing
-from torch_geometric.utils import softmax
+from torch_geometric.utils import scatter, softmax
 
 from tests.fusion.exactness import assert_like_pyg
 from tests.fusion.helpers import EDGES, NODES, WIDTH, graph
@@ -54,32 +56,45 @@ WITH_WEIGHTS = [
     lambda s, i, x, y: F.prelu(x, s.weight),
     lambda s, i, x, y: x.masked_fill(y > 0.2, s.weight[0]),
     lambda s, i, x, y: x * s.lin.weight[i % WIDTH],
+    lambda s, i, x, y: x * s.lin.weight[s.kind],
+    lambda s, i, x, y: s.pair(torch.cat([x, s.lin.weight[s.kind]], -1)),
+    lambda s, i, x, y: s.lin(x - s.lin.weight[s.kind]),
+    lambda s, i, x, y: (x[:, None] @ s.pair.weight.view(2, WIDTH, WIDTH)[s.kind % 2])[:, 0],
+    lambda s, i, x, y: s.lin(x) * y[:, :1],
+    lambda s, i, x, y: s.pair(torch.cat([x, y], -1)) / (1 + y[:, :1].abs()) + 2 * s.lin(y),
+    lambda s, i, x, y: F.linear(torch.cat([x, y[:, :1]], -1), s.pair.weight[:, : WIDTH + 1]),
     lambda s, i, x, y: softmax(y[:, :1], i, num_nodes=NODES) * x,
     lambda s, i, x, y: softmax(x, i, num_nodes=NODES) * y,
 ]
 
 
 class RandomLayer(MessagePassing):
-    def __init__(self, seed, **options):
+    def __init__(self, seed, is_by_hand, **options):
         super().__init__(**options)
-        self.seed = seed
+        self.seed, self.is_by_hand = seed, is_by_hand
         self.lin, self.pair = torch.nn.Linear(WIDTH, WIDTH), torch.nn.Linear(2 * WIDTH, WIDTH)
         self.weight = torch.nn.Parameter(torch.randn(WIDTH))
 
     def forward(self, edge_index, x, y, e):
-        return self.propagate(edge_index, x=x, y=y, e=e)
+        kind = torch.arange(EDGES) * 3 % 5
+        if not self.is_by_hand:
+            return self.propagate(edge_index, x=x, y=y, e=e, kind=kind)
+        j, i = edge_index
+        messages = self.message(x[i], x[j], y.index_select(0, i), y[j, :], e, i, kind)
+        return scatter(messages, i, 0, NODES, self.aggr)
 
-    def message(self, x_i, x_j, y_i, y_j, e, index):
-        draw = random.Random(self.seed)
+    def message(self, x_i, x_j, y_i, y_j, e, index, kind):
+        draw, shared = random.Random(self.seed), SimpleNamespace(kind=kind, weight=self.weight)
+        shared.lin, shared.pair = self.lin, self.pair
         given = [x_i, x_j, x_i, x_j, y_i, y_j, e]
         values = [draw.choice(given)]
         for _ in range(draw.randint(1, 7)):
             pair = draw.sample([values[-1], draw.choice(given + values)], 2)
-            kind = draw.choice([UNARY, BINARY, WITH_WEIGHTS])
-            arguments = pair[:1] if kind is UNARY else pair
-            function, shared = draw.choice(kind), [self, index] * (kind is WITH_WEIGHTS)
+            group = draw.choice([UNARY, BINARY, WITH_WEIGHTS])
+            arguments = pair[:1] if group is UNARY else pair
+            function, first = draw.choice(group), [shared, index] * (group is WITH_WEIGHTS)
             with suppress(RuntimeError, TypeError):  # torch refuses the types, and so must we
-                values.append(function(*shared, *arguments))
+                values.append(function(*first, *arguments))
         self.float_types = {x.dtype for x in values if x.is_floating_point()}
         return values[-1]
 
@@ -107,8 +122,11 @@ def check_random_message(seed):
     autocast = (
         draw.choice([None, torch.bfloat16, torch.float16]) if dtype == torch.float32 else None
     )
-    layer = RandomLayer(seed, aggr=aggr, flow=flow).to(dtype)
-    return assert_like_pyg(layer, inputs | {"edge_index": graph()}, autocast)
+    layer = RandomLayer(seed, draw.random() < 0.3, aggr=aggr, flow=flow).to(dtype)
+    without_blocks = patch("pyg_stc.fusion.evaluation.reason_for_blocks", return_value="")
+    grad_mode = torch.set_grad_enabled(draw.random() < 0.85)
+    with grad_mode, without_blocks if draw.random() < 0.5 else nullcontext():
+        return assert_like_pyg(layer, inputs | {"edge_index": graph()}, autocast)
 
 
 if __name__ == "__main__":

@@ -80,23 +80,27 @@ def test_each_function_and_its_gradient(name, dtype, backend, device):
 def test_every_place_and_reduction(reduction, name, heads, channels, backend, device):
     edge_index, size = structure(name)
     source, target = edge_index
-    rows, width = (*size, len(source), len(source), 1), heads * channels
-    places = ("source", "target", "edge", "head", "shared")
+    rows, width = (*size, len(source), len(source), 1, 5), heads * channels
+    places, kind = (
+        ("source", "target", "edge", "head", "shared", "third"),
+        torch.randint(4, source.shape),
+    )
     inputs = [
         torch.randn(count, heads if place == "head" else width).double().requires_grad_()
         for count, place in zip(rows, places, strict=True)
     ]
-    s, t, e, h, shared = (x.view(len(x), heads, -1) for x in inputs)
-    message = ((s[source] * t[target] + e) * h * shared).flatten(1)
+    s, t, e, h, shared, table = (x.view(len(x), heads, -1) for x in inputs)
+    message = ((s[source] * t[target] + e) * h * shared * table[kind]).flatten(1)
     if reduction in ("sum", "max"):
         own = [message[target == row] for row in range(size[1])]
         wanted = [x.amax(0) if reduction == "max" and len(x) else x.sum(0) for x in own]
         wanted = torch.stack(wanted)
     else:
         wanted = message if reduction == "edge" else message.view(-1, heads, channels).sum(2)
-    steps = (("mul", (0, 1)), ("add", (5, 2)), ("mul", (6, 3)), ("mul", (7, 4)))
+    steps = (("mul", (0, 1)), ("add", (6, 2)), ("mul", (7, 3)), ("mul", (8, 4)), ("mul", (9, 5)))
     formula = Formula(places, steps, reduction, heads, channels)
-    sides = layout(Incidence(edge_index, size).to(device))
+    by_kind = layout(Incidence(torch.stack([target, kind]), (size[1], 5)).to(device))[0]
+    sides = generated.three_sides(*layout(Incidence(edge_index, size).to(device)), by_kind)
     call = generated.Launch(formula, sides, torch.float64, backend)
     got = generated.run(call, *(x.to(device) for x in inputs)).cpu()
     assert_close(*([x, *torch.autograd.grad(x.sin().sum(), inputs)] for x in (got, wanted)))

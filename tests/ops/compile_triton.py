@@ -57,12 +57,14 @@ def call_all(rows, dtype, heads, channels, index=torch.int32, extras=False):
 def call_generated(rows, dtype, heads, channels):
     """Every instruction, place and reduction."""
     inc = ops.Incidence(torch.arange(ENTRIES).expand(2, -1) % rows, (rows, rows)).to("meta")
-    places = ("source", "target", "edge", "head", "shared", "number")
-    steps = [("add", (0, 1)), ("gelu", (6,)), ("mul", (7, 2)), ("softplus", (8, 5, 5))]
-    steps += [("mul", (9, 3)), ("sqrt", (10,)), ("clamp_min", (11, 5)), ("div", (12, 4))]
+    places = ("source", "target", "edge", "head", "shared", "third", "number")
+    steps = [("add", (0, 1)), ("gelu", (7,)), ("mul", (8, 2)), ("softplus", (9, 6, 6))]
+    steps += [("mul", (10, 3)), ("sqrt", (11,)), ("clamp_min", (12, 6)), ("div", (13, 4))]
+    steps += [("mul", (14, 5))]
+    sides = generated.three_sides(*layout(inc), layout(inc)[1])
     for reduction in ("sum", "max", "edge", "head"):
         formula = Formula(places, tuple(steps), reduction, heads, channels)
-        call = generated.Launch(formula, layout(inc), dtype, "triton")
+        call = generated.Launch(formula, sides, dtype, "triton")
         shapes = [(call.rows(place), call.columns(place)) for place in places[:-1]]
         inputs = [torch.empty(x, dtype=dtype, device="meta", requires_grad=True) for x in shapes]
         generated.run(call, *inputs, 0.5).sum().backward()
