@@ -31,7 +31,7 @@ def _by_target(start: int, stop: int, ptr: Array, args: Any) -> None:
         end = passes.end_of_batch(ptr, start, stop, room.shape[1])
         weight = room[ptr[stop] - ptr[end] :]  # so every batch reuses the same cached memory
         slots = slots_of(start, end, ptr, (table[1], None, table[0], table[2]))
-        normalize(start, end, slots, False, scores, statistics, total, weight)
+        normalize(start, end, slots, scores, statistics, total, weight)
         if drop[0]:
             passes.drop(slots, weight, drop, weight)
         weighted_sum(start, end, ptr, (address, table, False, value, weight, value, sums, weight))

@@ -43,7 +43,7 @@ def softmax_backward(
 def _run_scalar(kernel: RowKernel, groups: Segments | Unsorted, arguments: _Arguments) -> None:
     if isinstance(groups, Unsorted):
         row = groups.row.numpy()
-        kernel.run_in_parts(1, groups.num_rows, row[:0], (row, row[:0], *arguments))
+        kernel.run_in_parts(1, groups.num_rows, row[:0], (row, None, *arguments))
     else:
         table, work = groups.table.numpy(), arguments[0].size * SCALAR_COST
         kernel.run(work, groups.ptr.numpy(), table[1], table[2], *arguments)

@@ -2,8 +2,8 @@
 
 A pass loops over entries and adds into their rows, since a loop per short row would mispredict at
 each row's end. So it serves unsorted entries too. It takes ``slots``: a range, and for each slot
-its row, its place in the per-entry arrays (the slot itself if absent), its neighbour, and its place
-in the caller's order. The last three can be ``None``. Its last argument has a column for each head.
+its row, its place in the per-entry arrays (``None`` for the slot itself), its neighbour, and its
+place in the caller's order (``None`` if not needed). Its last argument has a column for each head.
 
 The functions that define passes run while a kernel compiles, and write their code into it.
 """
@@ -105,10 +105,7 @@ class _Loops:
         b, (row, entry, neighbor, order) = self.b, self.indices
 
         def place(slot: Any) -> Place:
-            at = slot
-            if entry is not None:
-                safe = b.select(entry.is_present, entry.data, row.data)  # so no branch is needed
-                at = b.select(entry.is_present, read_index(b, safe, slot), slot)
+            at = slot if entry is None else read_index(b, entry.data, slot)
             other = LONG(0) if neighbor is None else read_index(b, neighbor.data, slot)
             given = at if order is None else read_index(b, order.data, slot)
             rows = at, read_index(b, row.data, slot), other, given

@@ -1,7 +1,7 @@
 """Softmax kernels over the rows ``start:stop``: one number per entry and head.
 
-``row`` and ``entry`` describe each slot. Unsorted entries have no ``ptr``, and are all taken at
-once. Totals are float64, and the caller provides the room for them.
+``row`` and ``entry`` describe each slot. Unsorted entries have no ``ptr`` or ``entry``, and are all
+taken at once. Totals are float64, and the caller provides the room for them.
 """
 
 from typing import Any
@@ -24,15 +24,14 @@ def slots_of(start: int, stop: int, ptr: Array, arrays: Any) -> Any:
 
 @numba.njit(inline="always")  # too large to optimise both by itself and in its caller
 def normalize(
-    start: int, stop: int, slots: Any, permuted: bool, scores: Any, statistics: Array, total: Array,
-    weight: Array,
-) -> None:  # fmt: skip
+    start: int, stop: int, slots: Any, scores: Any, statistics: Array, total: Array, weight: Array
+) -> None:
     """``statistics`` gets each row's largest logit, and the inverse of its total."""
     peak, scale, heads = statistics[0], statistics[1], weight.shape[1]
     passes.fill(peak, start, stop, np.finfo(peak.dtype).min)  # finite, so masked rows give zeros
     passes.fill(total, start, stop, 0.0)
     passes.find_peaks(slots, scores, peak, weight)
-    if permuted or heads >= 8:
+    if slots[3] is not None or heads >= 8:
         passes.sum_shares(slots, peak, total, weight)
     else:
         passes.subtract_peaks(slots, peak, weight)
@@ -51,7 +50,7 @@ def softmax(start: int, stop: int, ptr: Array, args: Any) -> None:
         end = passes.end_of_batch(ptr, start, stop, out.shape[1])
         slots = slots_of(start, end, ptr, (row, entry, None, None))
         scores = (logit[:0], logit[:0], logit, logit.dtype.type(1))
-        normalize(start, end, slots, len(entry) > 0, scores, statistics, total, out)
+        normalize(start, end, slots, scores, statistics, total, out)
         if log:
             logs, totals = statistics[1].flat, total.flat
             for i in range(start * out.shape[1], end * out.shape[1]):
