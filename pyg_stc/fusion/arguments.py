@@ -17,6 +17,7 @@ from pyg_stc.fusion.trace import Trace
 from pyg_stc.ops.graph_store import StoredGraph
 
 LAYER_METHODS = ("edge_update", "message", "aggregate", "update")  # those that a layer defines
+_LEAST_DEGREE = 2  # below this, a copy of the nodes costs as much as the messages
 CHANNELS_BY_HAND = 16  # fewer numbers an edge are taken for heads, where no layer tells its width
 
 
@@ -89,7 +90,7 @@ def gather_in(func: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Tensor, int
         return None
     if not (table.is_floating_point() and -table.dim() <= dim < table.dim()):
         return None
-    if not 0 < 2 * table.shape[dim] <= len(index) or table.device != index.device:
+    if not 0 < _LEAST_DEGREE * table.shape[dim] <= len(index) or table.device != index.device:
         return None
     width = table.numel() // table.shape[dim]
     # Fewer gain nothing, and forces are gradients with respect to gathered positions.
@@ -117,9 +118,12 @@ def _rows(shape: torch.Size, layer: MessagePassing, index: Tensor) -> int:
 def _misfit(layer: MessagePassing, index: Tensor, kwargs: dict[str, Any]) -> str:
     if index.dim() != 2 or len(index) != 2:
         return "edge_index does not have two rows"
-    counts = (_rows(shape, layer, index) for shape in _shapes(kwargs))
-    if state_of(layer).min_edges is None and any(count > index.shape[1] for count in counts):
-        return "the graph has fewer edges than nodes"
+    pairs = (x for x in kwargs.values() if isinstance(x, (tuple, list)))  # these are by node
+    by_node = [shape for shape in _shapes(kwargs) if shape[0] != index.shape[1]]
+    by_node += [x.shape for pair in pairs for x in pair if isinstance(x, Tensor) and x.dim() > 1]
+    nodes = max((shape[layer.node_dim % len(shape)] for shape in by_node), default=0)
+    if state_of(layer).min_edges is None and index.shape[1] < _LEAST_DEGREE * nodes:
+        return "the graph has too few edges for each node to gain"
     is_forward = layer.flow == "source_to_target"
     if isinstance(index, EdgeIndex) and index.sort_order == ("col" if is_forward else "row"):
         return "PyG has its own route for an EdgeIndex that is sorted by target"

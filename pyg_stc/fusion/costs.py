@@ -1,6 +1,6 @@
 """Whether a network on the edges runs in blocks, which saves memory but computes it twice."""
 
-import mmap
+import ctypes
 import sys
 
 import psutil
@@ -58,8 +58,14 @@ def _maps_afresh() -> bool:
         return True
     import resource
 
-    faults = []
-    for _ in range(3):
-        faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt)
-        torch.empty(_LARGE, dtype=torch.uint8, device="cpu")[mmap.PAGESIZE :: _LARGE // _PROBES] = 1
-    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - faults[-1] >= _PROBES
+    libc, faults = ctypes.CDLL(None), 0
+    libc.malloc.restype = ctypes.c_void_p
+    for _ in range(2):
+        faults, block = -resource.getrusage(resource.RUSAGE_SELF).ru_minflt, libc.malloc(_LARGE)
+        if block is None:
+            return True
+        for offset in range(_LARGE // _PROBES // 2, _LARGE, _LARGE // _PROBES):
+            ctypes.memset(block + offset, 1, 1)
+        libc.free(ctypes.c_void_p(block))
+        faults += resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    return faults >= _PROBES

@@ -94,7 +94,10 @@ def _per_edge(node: Node, context: TraceContext) -> Tensor:
     elif node.op == "sum" and _sums_last_dimensions(node) and operand.value is None:
         if (dots := _generated(operand, HEAD, None, context, node.width, node.dtype)) is not None:
             return dots.view(-1, *node.shape)
-    elif _reads_a_gather(node) and (out := _generated(node, EDGE, None, context)) is not None:
+    elif (
+        _is_for_a_kernel(node, context)
+        and (out := _generated(node, EDGE, None, context)) is not None
+    ):
         return out.view(-1, *node.shape)
     has_wide_steps = any(context.is_wide(x) and x.value is None for x in node.operands)
     if has_wide_steps and node.op != Op.SOFTMAX and context.uses_blocks:
@@ -124,8 +127,16 @@ def _sums_last_dimensions(node: Node) -> bool:
     return bool(node.detail == tuple(range(count + 1 - len(node.detail), count + 1)))
 
 
-def _reads_a_gather(root: Node) -> bool:
-    """Through elementwise steps alone. Without a gather, torch's own kernels do as well."""
+def _is_for_a_kernel(root: Node, context: TraceContext) -> bool:
+    """Without a gather, torch's own kernels do as well."""
+    inputs = to_formula.inputs_of(root)
+    is_activation = root.op in FUNCTIONS and sum(x.per_edge for x in root.operands) == 1
+    if (
+        is_activation
+        and context.is_wide(root)
+        and any(context.is_wide(x) and x.op != Op.GATHER for x in inputs)
+    ):
+        return False  # the kernel would save that input, where torch may save only its result
 
     def is_step(node: Node) -> bool:
         return node.value is None and (node.op in ELEMENTWISE or node.op in RESHAPES)

@@ -99,6 +99,8 @@ class TracedGraph:
     def degrees(self, side: int) -> Tensor:
         def count() -> Tensor:
             index = self.indices[side]
+            if self.can_read:
+                return index.bincount(minlength=self.count(side))
             return index.new_zeros(self.count(side)).index_add_(0, index, torch.ones_like(index))
 
         return self._once("degrees", (side,), count)

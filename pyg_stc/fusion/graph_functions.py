@@ -14,6 +14,7 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import add_remaining_self_loops, get_laplacian, remove_self_loops
 
 from pyg_stc.fusion.recording.registry import is_setting
+from pyg_stc.fusion.state import Patience, state_of
 from pyg_stc.ops import graph_store
 from pyg_stc.ops.torch_internals import count_edits, is_traced
 from pyg_stc.ops.waits import can_read, is_capturing
@@ -35,18 +36,24 @@ def bound(method: Any, module: torch.nn.Module) -> Any:
     """A method of the module's class, ready to be called."""
     if type(method) is not FunctionType or not (names := names_in(method)):
         return method.__get__(module)
+    # Where every step has another graph, storing the results only costs time.
+    if not (patience := state_of(module).patience["functions"]).tries(0):
+        return method.__get__(module)
     scope, is_pygs = method.__globals__, method.__module__.startswith("torch_geometric.")
     known = [name for name in names if scope.get(name) in _FUNCTIONS]
-    scope = scope | {name: partial(_call, scope[name], is_pygs) for name in known}
+    scope = scope | {name: partial(_call, scope[name], is_pygs, patience) for name in known}
     twin = FunctionType(method.__code__, scope, None, method.__defaults__, method.__closure__)
     twin.__kwdefaults__ = method.__kwdefaults__
     return twin.__get__(module)
 
 
-def _call(function: Any, is_from_pyg: bool, /, *args: Any, **kwargs: Any) -> Any:
+def _call(
+    function: Any, is_from_pyg: bool, patience: Patience, /, *args: Any, **kwargs: Any
+) -> Any:
     given = dict[Any, Any](enumerate(args)) | kwargs
     tensors = {key: x for key, x in given.items() if not is_setting(x)}
     if not _can_store(*tensors.values()):
+        patience.learn(False, 0)
         return function(*args, **kwargs)
     stored = {key: graph_store.find(x) for key, x in tensors.items()}
     place, *weights = stored.values()
@@ -58,7 +65,9 @@ def _call(function: Any, is_from_pyg: bool, /, *args: Any, **kwargs: Any) -> Any
         return results, [None if x is None else count_edits(x) for x in results]
 
     key = (function, repr(given | dict.fromkeys(tensors, ...)), torch.get_default_dtype())
-    results, edits = (place.beside(*weights) if weights else place).once(key, compute)
+    place = place.beside(*weights) if weights else place
+    patience.learn(place.knows(key), 0)
+    results, edits = place.once(key, compute)
     if edits != [None if x is None else count_edits(x) for x in results]:
         return function(*args, **kwargs)
     originals = {id(copies[key]): x for key, x in tensors.items()}  # it may return an argument

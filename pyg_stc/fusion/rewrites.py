@@ -197,8 +197,17 @@ def _on_nodes(node: Node, context: TraceContext) -> Node:
     has_integers = any(x.per_edge and not x.dtype.is_floating_point for x in node.operands)
     mark = _SAFE if context.modes.grad or has_integers else None
     table_of = _safe_table if mark else lambda x, _: x.operands[0].value
+    if mark and node.op == "linear" and _is_finite_where_unused(first, context):
+        mark, table_of = None, lambda x, _: x.operands[0].to_keep(True)  # its slopes are constant
     values = [table_of(x, context) if x.per_edge else x.value for x in node.operands]
     return gather(existing(Op.CONSTANT, node.function(*values), mark), first.detail)
+
+
+def _is_finite_where_unused(node: Node, context: TraceContext) -> bool:
+    if not context.graph.can_read or node.operands[0].detail == _SAFE or context.modes.autocast:
+        return False
+    unused = context.graph.unused_nodes(node.detail)
+    return bool(node.operands[0].value.detach().index_select(0, unused).isfinite().all())
 
 
 def _safe_table(node: Node, context: TraceContext) -> Any:

@@ -23,6 +23,7 @@ UNSUPPORTED_TORCH = "this release of torch is not supported"
 _IS_EXPORTED = "the model is being traced or exported"
 _IS_TRANSFORMED = "torch.func or forward-mode differentiation is at work"
 _TOO_SMALL = "the graph is too small to gain"
+_SMALL_GRAPH = Outcome(_TOO_SMALL)
 _ALL_METHODS = ("propagate", "edge_update", "message", "aggregate")
 
 
@@ -38,8 +39,9 @@ class Route(NamedTuple):
 
 
 OWN_LAYER = Route(False, ("message", "aggregate"), 0, 0, 0)
-DROP_IN = Route(False, _ALL_METHODS, 0, 1 << 17, 1 << 23)
-TRACED = Route(True, _ALL_METHODS, 512, 5 << 19, 1 << 26)
+DROP_IN = Route(False, _ALL_METHODS, 0, 1 << 18, 1 << 23)
+DROPPING = DROP_IN._replace(least_on_cpu=3 << 19)  # with attention dropout, in three kernels
+TRACED = Route(True, _ALL_METHODS, 1024, 5 << 19, 1 << 26)
 
 
 def takes(
@@ -70,6 +72,15 @@ def takes(
     elif reason and (route.is_traced or not state.methods):  # or else a trace is still to come
         state.outcomes[Outcome(reason)] = None
     return not reason
+
+
+def is_tiny(state: LayerState, index: Any) -> bool:
+    """A short cut to the answer of ``takes`` for a trace, where its own cost would show."""
+    is_index = type(index) is Tensor and index.dtype == torch.int64 and state.min_edges is None
+    if not is_index or index.numel() >= 2 * TRACED.fewest_edges:
+        return False
+    state.outcomes[_SMALL_GRAPH] = None
+    return True
 
 
 def obstacle_by_hand(state: LayerState, index: Tensor, width: int) -> str:

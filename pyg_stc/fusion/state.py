@@ -1,6 +1,7 @@
 """What every layer holds: the settings of ``accelerate``, and what its last call did."""
 
 import math
+import threading
 from collections import defaultdict
 from typing import Any, NamedTuple
 
@@ -12,7 +13,15 @@ from pyg_stc.ops.waits import can_read
 
 ATTRIBUTE = "pyg_stc_state"
 _HELD_GRAPHS = 16  # of one call, as of a layer that loops over edge types
-_RETRY = 64
+_RETRY = 128
+
+
+class _Thread(threading.local):
+    watch: Any = None  # of the innermost module that is being watched
+    is_in_propagate = False
+
+
+here = _Thread()
 
 
 class HasBackend:
@@ -50,6 +59,7 @@ class LayerState:
         self.backend: str | None = None
         self.min_edges: int | None = None
         self.methods: tuple[str, ...] = ()  # those that are wrapped
+        self.graph_methods: list[str] = []  # those that call a function of the graph alone
         self.has_attention = False  # of torch's own, anywhere within
         self.outcomes: dict[Outcome, None] = {}  # those of the last call, in order
         self.by_hand: dict[Outcome, None] = {}  # the same for gathers outside ``propagate``
@@ -59,7 +69,7 @@ class LayerState:
         self.first_step = math.inf  # autograd's count when the running call began
 
     def __reduce__(self) -> tuple[Any, ...]:
-        settings = ("backend", "min_edges", "methods", "has_attention")
+        settings = ("backend", "min_edges", "methods", "graph_methods", "has_attention")
         return LayerState, (), {name: getattr(self, name) for name in settings}
 
     def __enter__(self) -> "LayerState":

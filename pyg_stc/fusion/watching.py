@@ -5,8 +5,7 @@ Watching costs time for every call, so a module that lately offered too little i
 """
 
 import inspect
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,61 +18,50 @@ from torch_geometric.nn import MessagePassing
 
 from pyg_stc.fusion import arguments, route
 from pyg_stc.fusion.lazy import is_pending, lazies_in
-from pyg_stc.fusion.state import LayerState, Outcome, state_of
+from pyg_stc.fusion.state import LayerState, Outcome, here, state_of
 from pyg_stc.fusion.trace import LOOK_UPS, Trace
 from pyg_stc.ops import dense, torch_internals
 
 # Gains are counted in watched calls. One costs as much as is saved on so many numbers:
-_DROPPED_A_CALL, _GATHERED_A_CALL = 200, 1000
-_PRODUCTS_A_CALL = 2_000_000  # rows of zeros show only later, so a hundredth of the time is risked
+_DROPPED_A_CALL, _GATHERED_A_CALL = 1000, 4000
+_PRODUCTS_A_CALL = 5_000_000  # rows of zeros show only later, so 2% of the time is risked
 _NO_GAIN = Outcome("fusing its gathers gained nothing")
-
-
-class _Thread(threading.local):
-    watch: "_Watch | None" = None
-    is_paused = False
-
-
-_thread = _Thread()
 
 
 @contextmanager
 def for_message_passing(inputs: Any) -> Iterator[None]:
     """Around ``propagate``, whose own route decides what is traced, and takes real tensors."""
-    _settle(inputs)
-    before, _thread.is_paused = _thread.is_paused, True
+    if here.watch.has_traces():
+        _settle(inputs)
+    before, here.is_in_propagate = here.is_in_propagate, True
     try:
         yield
     finally:
-        _thread.is_paused = before
+        here.is_in_propagate = before
 
 
 def _settle(inputs: Any) -> None:
-    for lazy in [] if _thread.is_paused else lazies_in(inputs):
+    for lazy in [] if here.is_in_propagate else lazies_in(inputs):
         if is_pending(lazy):
             lazy.owner.settle(lazy, "a MessagePassing layer takes the gathered rows")
 
 
-def is_watching() -> bool:
-    return _thread.watch is not None
-
-
-def run(module: Module, forward: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-    outer, hooks = _thread.watch, torch_internals.saved_tensor_hooks()
+def run(module: Module, state: LayerState, forward: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    outer, hooks = here.watch, torch_internals.saved_tensor_hooks()
     if outer is not None and outer.hooks == hooks:
         return outer.visit(module, forward, args, kwargs)
-    state = state_of(module)
-    patience = state.patience[module.training, torch.is_grad_enabled()]
-    size = sum([x.numel() for x in args if type(x) is Tensor])
+    patience, size = state.patience[module.training, torch.is_grad_enabled()], 0
+    for x in args:
+        size += x.numel() if type(x) is Tensor else 0
     # A checkpoint runs the call again, and must then find the same choice.
     if not (hooks or patience.tries(size)) or not _may_watch(module):
         return forward(*args, **kwargs)
-    watch = _thread.watch = _Watch(hooks)
+    watch = here.watch = _Watch(hooks)
     try:
         with watch:
             return watch.visit(module, forward, args, kwargs)
     finally:
-        _thread.watch = outer
+        here.watch = outer
         patience.learn(watch.gain > 0, size)
 
 
@@ -96,8 +84,11 @@ class _Watch(TorchFunctionMode):
         super().__init__()
         self.hooks, self.gain, self._visits = hooks, 0.0, list[_Visit]()
 
+    def has_traces(self) -> bool:
+        return any(visit.traces for visit in self._visits)
+
     def visit(self, module: Module, forward: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        if isinstance(module, MessagePassing) and any(x.traces for x in self._visits):
+        if isinstance(module, MessagePassing) and self.has_traces():
             _settle((args, kwargs))
         state_of(module).by_hand = {}
         self._visits.append(visit := _Visit(module))
@@ -118,8 +109,10 @@ class _Watch(TorchFunctionMode):
             if func in LOOK_UPS:
                 if (lazy := self._gather(func, args, kwargs)) is not None:
                     return lazy
-            elif func is torch.nn.functional.dropout and dense.dropout_pays(*args, **kwargs):
-                self.gain += args[0].numel() / _DROPPED_A_CALL
+            elif (
+                func is torch.nn.functional.dropout and args and dense.dropout_pays(*args, **kwargs)
+            ):
+                self.gain += (args[0].numel() - dense.MIN_DROPOUT_SIZE) / _DROPPED_A_CALL
                 return dense.dropout(*args, **kwargs)
             elif func is torch.nn.functional.linear and _linear_pays(args, kwargs):
                 self.gain += args[0].numel() * len(args[1]) / _PRODUCTS_A_CALL
@@ -128,7 +121,7 @@ class _Watch(TorchFunctionMode):
 
     def _gather(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Tensor | None:
         found = arguments.gather_in(func, args, kwargs)
-        if found is None or _thread.is_paused or not self._visits or _is_our_own_call():
+        if found is None or here.is_in_propagate or not self._visits or _is_our_own_call():
             return None
         index, width = found
         module = self._visits[-1].module

@@ -2,9 +2,9 @@
 
 import copy
 import math
-import threading
 import weakref
 from collections.abc import Callable
+from inspect import currentframe
 from types import FunctionType
 from typing import Any
 
@@ -12,27 +12,20 @@ from torch.compiler import is_compiling
 from torch.nn import Module, MultiheadAttention
 from torch_geometric.nn import Aggregation, MessagePassing
 
-from pyg_stc.fusion import arguments, graph_functions, watching
-from pyg_stc.fusion.state import ATTRIBUTE, is_wrapped, state_of
+from pyg_stc.fusion import arguments, graph_functions, route, watching
+from pyg_stc.fusion.state import ATTRIBUTE, here, is_wrapped, state_of
 from pyg_stc.ops import torch_internals
 
 _PASSES = ("propagate", "edge_updater")
 
 
-class _Redirect(threading.local):
-    module: Any = None  # a shallow copy whose call has already picked the original's forward
-
-
-_redirect = _Redirect()
-
-
 def wrap(module: Module) -> None:
     if not is_wrapped(module) and torch_internals.is_supported():
         state, passes = state_of(module), _PASSES * isinstance(module, MessagePassing)
-        state.methods = tuple(dict.fromkeys(["forward", *passes, *_graph_methods(type(module))]))
+        state.graph_methods = _graph_methods(type(module))
+        state.methods = tuple(dict.fromkeys(["forward", *passes, *state.graph_methods]))
         state.has_attention = any(isinstance(x, MultiheadAttention) for x in module.modules())
         vars(module)["__prepare_scriptable__"] = _Unwrapped(module, "__prepare_scriptable__", None)
-        module.register_forward_pre_hook(keep_wrapped)
         _wrap_methods(module)
 
 
@@ -44,25 +37,12 @@ def unwrap(module: Module) -> None:
         attributes.pop(name, None)
         if own is not None:
             attributes[name] = own
-    torch_internals.drop_hooks(module, keep_wrapped)
 
 
 def own_method(module: Module, name: str) -> Any:
     """What was set on the module itself in place of its class's method, or ``None``."""
     method = module.__dict__.get(name)
     return method.own if isinstance(method, TracedMethod) else method
-
-
-def keep_wrapped(module: Module, _: Any) -> None:
-    """A hook, as PyG's explainers replace ``propagate``, and a shallow copy has the original's."""
-    if not is_compiling():
-        attributes = module.__dict__
-        forward, propagate = attributes.get("forward"), attributes.get("propagate")
-        if type(forward) is TracedMethod and forward.module() is not module:
-            _redirect.module = module
-            _wrap_methods(module)
-        elif type(propagate) is not TracedMethod and isinstance(module, MessagePassing):
-            _wrap_methods(module)
 
 
 def _wrap_methods(module: Module) -> None:
@@ -98,23 +78,35 @@ class TracedMethod:
             if self.own is not None:
                 return self.own(*args, **kwargs)
             return getattr(type(module), self.name)(module, *args, **kwargs)
-        if _redirect.module is not None and self.name == "forward":
-            module, _redirect.module = _redirect.module, None
-            return module.forward(*args, **kwargs)
-        method = self.own or graph_functions.bound(getattr(type(module), self.name), module)
-        if self.name in _PASSES:
-            if not watching.is_watching():
-                return _traced(module, method, arguments.for_layer, self.name, args, kwargs)
-            with watching.for_message_passing((args, kwargs)):
-                return _traced(module, method, arguments.for_layer, self.name, args, kwargs)
-        if self.name != "forward":
+        name, frame = self.name, currentframe()
+        if name == "forward" and frame and frame.f_back:
+            # A shallow copy has the original's methods. A hook could tell, but costs far more.
+            caller = frame.f_back.f_locals.get("self")
+            if caller is not module and isinstance(caller, Module) and caller.forward is self:
+                _wrap_methods(module := caller)
+        del frame
+        attributes = module.__dict__
+        state = attributes[ATTRIBUTE]
+        if name in state.graph_methods and self.own is None:
+            method = graph_functions.bound(getattr(type(module), name), module)
+        else:
+            method = self.own or getattr(type(module), name).__get__(module)
+        if name in _PASSES:
+            if here.watch is not None:
+                with watching.for_message_passing((args, kwargs)):
+                    return _traced(module, method, arguments.for_layer, name, args, kwargs)
+            if args and route.is_tiny(state, args[0]):
+                return method(*args, **kwargs)
+            return _traced(module, method, arguments.for_layer, name, args, kwargs)
+        if name != "forward":
             return method(*args, **kwargs)
-        state = module.__dict__[ATTRIBUTE]
+        if "propagate" in state.methods and type(attributes.get("propagate")) is not TracedMethod:
+            _wrap_methods(module)  # PyG's explainers have replaced it
         state.begin_call(torch_internals.count_steps())
         try:
             if isinstance(module, Aggregation):
-                return _traced(module, method, arguments.for_aggregation, "", args, kwargs)
-            return watching.run(module, method, args, kwargs)
+                return _traced(module, method, arguments.for_aggregation, name, args, kwargs)
+            return watching.run(module, state, method, args, kwargs)
         finally:
             state.first_step = math.inf
 

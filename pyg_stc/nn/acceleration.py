@@ -22,7 +22,8 @@ _REPLACEMENTS = {
     layer.pyg_class: layer for layer in (GATConv, GATv2Conv, TransformerConv, HypergraphConv)
 }
 _NEVER_WATCHED = (MessagePassing, Aggregation, torch.jit.ScriptModule, torch.fx.GraphModule)
-_LEAVES = ("torch.", "pyg_stc.nn.", "torch_geometric.nn.dense.linear", "torch_geometric.nn.norm")
+_PYG_LEAVES = ("dense.linear", "models.mlp", "norm")
+_LEAVES = ("torch.", "pyg_stc.nn.", *(f"torch_geometric.nn.{name}" for name in _PYG_LEAVES))
 
 
 def accelerate(model: Model, *, backend: str | None = None, min_edges: int | None = None) -> Model:

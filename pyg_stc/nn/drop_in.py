@@ -70,7 +70,8 @@ class DropIn(HasBackend, MessagePassing):  # type: ignore[misc]
             return "" if is_as_in_pyg else "its methods or aggr are not PyG's"
 
         width: int = self.heads * self.out_channels
-        return route.takes(route.DROP_IN, self, entries, lambda: width, misfit)
+        offer = route.DROPPING if self.training and self.dropout else route.DROP_IN
+        return route.takes(offer, self, entries, lambda: width, misfit)
 
     def _runs_pyg_methods(self) -> bool:
         """Whether no method was replaced: by a subclass or mixin, on a class, or on this layer."""

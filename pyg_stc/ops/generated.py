@@ -146,8 +146,10 @@ class _Generated(torch.autograd.Function):
         ctx.launch, ctx.others = launch, tuple(at for at in wanted if at not in ctx.with_slopes)
         ctx.dtypes = [x.dtype if isinstance(x, Tensor) else None for x in inputs]
         ctx.numbers = [None if isinstance(x, Tensor) else x for x in inputs]
-        is_needed = is_max or bool(formula.steps)  # a plain sum keeps no input alive
-        kept = [x if isinstance(x, Tensor) and is_needed else None for x in inputs]
+        needed = programs.read_in_backward(formula, wanted)
+        kept = [
+            x if isinstance(x, Tensor) and at in needed else None for at, x in enumerate(inputs)
+        ]
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*kept, out if is_max else None, *slopes)
         return out
@@ -161,10 +163,10 @@ class _Generated(torch.autograd.Function):
         peak, *slopes = saved[len(inputs) :]
 
         def by_autograd() -> list[Tensor | None]:
-            if inputs[0] is None:
-                shape = (launch.rows(places[0]), launch.columns(places[0]))
-                like = {"dtype": ctx.dtypes[0], "device": grad.device}
-                inputs[0] = torch.zeros(shape, **like, requires_grad=True)
+            for at, place in enumerate(places):
+                if inputs[at] is None:  # no gradient depends on it
+                    like = {"dtype": ctx.dtypes[at], "requires_grad": ctx.needs_input_grad[2 + at]}
+                    inputs[at] = grad.new_ones(launch.rows(place), launch.columns(place), **like)
             return gradients_of(partial(in_torch, launch._replace(dtype=grad.dtype)), inputs, grad)
 
         def by_kernels(grad: Tensor) -> list[Tensor | None]:

@@ -59,6 +59,9 @@ class StoredGraph:
         known: T = self._use(key)
         return known
 
+    def knows(self, key: Hashable) -> bool:
+        return key in self._known
+
     def incidence(self, size: tuple[int, int]) -> Incidence:
         return self.once(size, lambda: without_waiting(self.index, size))
 

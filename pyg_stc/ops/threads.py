@@ -48,10 +48,6 @@ def kernel(function: Any) -> Any:
     return cached(numba.njit(function, nogil=True, **_OPTIONS))
 
 
-def threaded(function: Any) -> Any:
-    return cached(numba.njit(function, nogil=True, parallel=True))
-
-
 def c_function(function: Any, signature: Any, **options: bool) -> Any:
     """As ``numba.cfunc``, whose result has an ``address``."""
     compiled = cached(CFunc(function, (signature.args, signature.return_type), {}, options))
@@ -165,24 +161,6 @@ def _share(index: np.dtype[Any]) -> Any:
 
     pointers = types.voidptr, types.voidptr, types.CPointer(numba.from_dtype(index))
     return c_function(share, types.void(*pointers, types.int64, types.int64), parallel=True)
-
-
-def run(
-    serial: Callable[[int, int, Array, Any], None],
-    parallel: Callable[[int, Array, Any], None],
-    work: int,
-    ptr: Array,
-    *args: object,
-) -> None:
-    """As ``RowKernel.run``, for a ``kernel`` that has a ``threaded`` wrapper of its own."""
-    if work < 2 * _MIN_WORK_PER_THREAD:
-        serial(0, len(ptr) - 1, ptr, args)
-        return
-    with pool(work) as parts:
-        if parts < 2:
-            serial(0, len(ptr) - 1, ptr, args)
-        else:
-            parallel(parts, ptr, args)
 
 
 @contextmanager

@@ -114,13 +114,6 @@ def has_hooks(module: torch.nn.Module) -> bool:
     return any([state[name] for name in _MODULE_HOOKS])  # noqa: C419 (a list is faster)
 
 
-def drop_hooks(module: torch.nn.Module, *dropped: Any) -> None:
-    """Remove hooks without their handles, and leave a shallow copy's hooks alone."""
-    for name in _MODULE_HOOKS:
-        hooks = vars(module)[name]
-        vars(module)[name] = type(hooks)(pair for pair in hooks.items() if pair[1] not in dropped)
-
-
 def count_steps() -> int:
     """How many operations autograd has recorded in this thread."""
     return 0 if MISSING else _get_sequence_nr()

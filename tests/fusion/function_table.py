@@ -282,7 +282,7 @@ row(
 
 # With the edges in the second dimension, as for a batch of signals.
 def batch(v):
-    return v.table.view(NODES, 2, 2).transpose(0, 1).index_select(1, v.i) * v.w
+    return v.table.view(NODES, 2, 2).transpose(0, 1).contiguous().index_select(1, v.i) * v.w
 
 
 def unbatch(v, x):

@@ -236,7 +236,9 @@ class Dropping(nn.Module):
 
     def block(self, x, edge_index):
         x = F.dropout(self.own(self.drop(x), edge_index), 0.2, self.training)
-        return self.conv(x + scatter(x[edge_index[0]], edge_index[1], 0, len(x), "mean"), edge_index)
+        return self.conv(
+            x + scatter(x[edge_index[0]], edge_index[1], 0, len(x), "mean"), edge_index
+        )
 
     def forward(self, x, edge_index):
         x = self.drop(x)

@@ -10,7 +10,6 @@ import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
-from torch.utils.flop_counter import FlopCounterMode
 from torch_geometric import nn as pyg
 
 from pyg_stc.fusion import costs
@@ -18,6 +17,14 @@ from pyg_stc.nn import accelerate, fusion_report
 from tests.fusion.helpers import NODES, WIDTH, LargestTensor, Layer, check, graph, leaf
 
 EDGES = 1500
+
+
+class RowsOfProducts(LargestTensor):
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        out = func(*args, **(kwargs or {}))
+        if func in (torch.ops.aten.mm.default, torch.ops.aten.addmm.default):
+            self.size = max(self.size, len(out))
+        return out
 
 
 @pytest.mark.parametrize(
@@ -33,9 +40,9 @@ def test_a_product_waits_until_the_scaled_messages_are_summed(message):
     inputs = leaf(NODES, WIDTH), graph(EDGES), leaf(EDGES, WIDTH)
     assert check(Layer(message), *inputs)[0].fused
     layer = accelerate(Layer(message).double(), min_edges=0)
-    with FlopCounterMode(display=False) as counter:
+    with RowsOfProducts() as rows:
         layer(*inputs)
-    assert 0 < counter.get_total_flops() < EDGES * WIDTH * WIDTH / 4
+    assert rows.size == NODES
 
 
 def test_a_matrix_for_each_type_is_not_copied_onto_the_edges():

@@ -43,17 +43,15 @@ def large_attention():
 def test_threads_follow_torch_and_change_no_bit(set_threads, monkeypatch):
     kernels = [
         *(fused_attend._by_target, fused_attend._by_source, counting_sort._sort_each),
-        *(softmax.softmax, softmax.softmax_backward, spmm.spmm),
+        *(softmax.softmax, softmax.softmax_backward, spmm.spmm, llvm_emitter._rows),
     ]
     for kernel in kernels:
         monkeypatch.setattr(kernel, "run_in_parts", Mock(wraps=kernel.run_in_parts))
-    monkeypatch.setattr(llvm_emitter, "_rows_threaded", Mock(wraps=llvm_emitter._rows_threaded))
     results = []
     for count in (1, 2):
         set_threads(count)
         results.append(large_attention())
         assert torch.get_num_threads() == count
-        assert llvm_emitter._rows_threaded.called == (count == 2)
         for kernel in kernels:
             assert max((x.args[0] for x in kernel.run_in_parts.mock_calls), default=1) == count
     assert all(one.equal(two) for one, two in zip(*results, strict=True))

@@ -25,7 +25,7 @@ from pyg_stc.fusion.recording.shapes import reshaped, takes_all
 
 _SELECTS, _EXPANDS = functions_named("index_select"), functions_named("expand expand_as")
 _RESHAPES = functions_named("view reshape flatten unflatten squeeze unsqueeze")
-_COPIES = functions_named("clone contiguous to type_as float double dropout")
+_COPIES = functions_named("clone to type_as float double dropout")
 _ON_LAST = functions_named("linear matmul __matmul__")
 _ALONG = functions_named("sum mean amax amin softmax norm normalize cat concat")
 

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 import torch
 from llvmlite import ir
-from numba import prange, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 from torch import Tensor
@@ -33,7 +33,7 @@ from pyg_stc.ops.formulas import programs
 from pyg_stc.ops.formulas.programs import EDGE, HEAD, MAX, NUMBER, SUM, THIRD, Program
 from pyg_stc.ops.kernels import Outputs, Tensors
 from pyg_stc.ops.segments import Segments
-from pyg_stc.ops.threads import SCALAR_COST, Array, c_function, first_row, kernel, run, threaded
+from pyg_stc.ops.threads import SCALAR_COST, Array, RowKernel, c_function
 
 _LINE_BYTES = 64
 _VECTOR_BYTES = 64  # one register with AVX-512, and elsewhere two or four
@@ -55,20 +55,14 @@ def run_program(
     address = _compile(program, dtype.itemsize, ptr.itemsize).address
     work = segments.num_entries * (program.heads * program.channels + SCALAR_COST)
     arguments = (address, segments.num_entries, np.array(addresses, np.uint64))
-    run(_rows, _rows_threaded, work, ptr.numpy(), *arguments)
+    _rows.run(work, ptr.numpy(), *arguments)
     return [cast(result, kind) for result, (_, kind) in zip(results, outputs, strict=True)]
 
 
-@kernel
+@RowKernel
 def _rows(start: int, stop: int, ptr: Array, args: Any) -> None:
     address, entries, arrays = args
     lanes.call_address(address, (np.int64(start), np.int64(stop), np.int64(entries)), (arrays,))
-
-
-@threaded
-def _rows_threaded(parts: int, ptr: Array, args: Any) -> None:
-    for i in prange(parts):
-        _rows(first_row(ptr, i, parts), first_row(ptr, i + 1, parts), ptr, args)
 
 
 @cache

@@ -99,6 +99,14 @@ def backward(formula: Formula, wanted: tuple[int, ...]) -> list[tuple[Program, l
     ]
 
 
+@cache
+def read_in_backward(formula: Formula, wanted: tuple[int, ...]) -> set[int]:
+    """The inputs on which these gradients depend."""
+    if formula.reduction == MAX:
+        return set(range(len(formula.places)))
+    return {at for program, _ in backward(formula, wanted) for at, _ in program.inputs}
+
+
 def _values(formula: Formula, code: Code) -> list[Term]:
     values = [code.write("input", position) for position in range(len(formula.places))]
     for name, arguments in formula.steps:
