@@ -76,14 +76,14 @@ def for_aggregation(
 
 def gather_in(func: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Tensor, int] | None:
     """The index and the numbers in a row, if the call copies the rows of nodes onto more edges."""
-    table, dim, index = [*args, None, None, None][:3]
+    given: list[Any] = [*args, None, None, None]
+    table, dim, index = given[:3]
     if func is not Tensor.__getitem__:
         dim, index = kwargs.get("dim", dim), kwargs.get("index", index)
-    elif type(dim) is tuple and dim:
-        at = next((at for at, part in enumerate(dim) if type(part) is Tensor), 0)
-        dim, index = at - len(dim) if dim[0] is Ellipsis else at, dim[at]
     else:
-        dim, index = 0, dim
+        key = dim if type(dim) is tuple and dim else (dim,)
+        at = next((at for at, part in enumerate(key) if type(part) is Tensor), 0)
+        dim, index = at - len(key) if key[0] is Ellipsis else at, key[at]
     if type(index) is not Tensor or type(table) not in (Tensor, torch.nn.Parameter):
         return None
     if index.dim() != 1 or index.dtype not in (torch.int64, torch.int32) or type(dim) is not int:

@@ -157,7 +157,11 @@ def _generated(
     if not to_formula.has_steps(node) and node.op != Op.GATHER:
         return None
     inputs = [x for x in to_formula.inputs_of(node) if x.per_edge and x.op != Op.GATHER]
-    for x in inputs:
+    is_all_stored = not any(x.is_lazy_gather for x in to_formula.inputs_of(node))
+    holds_more = is_all_stored and any(map(context.is_wide, inputs)) and reduction != EDGE
+    if holds_more and not (context.modes.grad or context.uses_blocks):
+        return None  # the message may be needed again, and is smaller than its inputs
+    for x in inputs if node.is_shared or reduction != EDGE else []:
         base_of(x).is_shared = True  # for any other kernel that repeats these steps
     for x in [] if context.uses_blocks else inputs:
         if not context.is_wide(x):  # a gate, say, which may store some of the steps anyway

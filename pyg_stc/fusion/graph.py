@@ -98,7 +98,7 @@ class TracedGraph:
 
     def degrees(self, side: int) -> Tensor:
         def count() -> Tensor:
-            index = self.indices[side]
+            index: Tensor = self.indices[side]
             if self.can_read:
                 return index.bincount(minlength=self.count(side))
             return index.new_zeros(self.count(side)).index_add_(0, index, torch.ones_like(index))

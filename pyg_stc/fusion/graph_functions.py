@@ -14,7 +14,7 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import add_remaining_self_loops, get_laplacian, remove_self_loops
 
 from pyg_stc.fusion.recording.registry import is_setting
-from pyg_stc.fusion.state import Patience, state_of
+from pyg_stc.fusion.state import Patience, here, state_of
 from pyg_stc.ops import graph_store
 from pyg_stc.ops.torch_internals import count_edits, is_traced
 from pyg_stc.ops.waits import can_read, is_capturing
@@ -39,7 +39,7 @@ def bound(method: Any, module: torch.nn.Module) -> Any:
     # Where every step has another graph, storing the results only costs time.
     if not (patience := state_of(module).patience["functions"]).tries(0):
         return method.__get__(module)
-    scope, is_pygs = method.__globals__, method.__module__.startswith("torch_geometric.")
+    scope, is_pygs = method.__globals__, str(method.__module__).startswith("torch_geometric.")
     known = [name for name in names if scope.get(name) in _FUNCTIONS]
     scope = scope | {name: partial(_call, scope[name], is_pygs, patience) for name in known}
     twin = FunctionType(method.__code__, scope, None, method.__defaults__, method.__closure__)
@@ -66,7 +66,8 @@ def _call(
 
     key = (function, repr(given | dict.fromkeys(tensors, ...)), torch.get_default_dtype())
     place = place.beside(*weights) if weights else place
-    patience.learn(place.knows(key), 0)
+    patience.learn(is_known := place.knows(key), 0)
+    here.is_needed |= is_known
     results, edits = place.once(key, compute)
     if edits != [None if x is None else count_edits(x) for x in results]:
         return function(*args, **kwargs)

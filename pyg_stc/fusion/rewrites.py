@@ -162,7 +162,8 @@ def _has_a_matrix_by_type(product: Node, context: TraceContext) -> bool:
         return False
     graph = context.graph
     is_few = context.is_forced or _EDGES_A_MATRIX * graph.count(matrices.detail) <= graph.num_edges
-    return graph.can_read and is_few and not matrices.operands[0].is_borrowed
+    is_plain = not (context.modes.autocast or matrices.operands[0].is_borrowed)
+    return graph.can_read and is_few and is_plain
 
 
 def _matmul_by_type(rows: Tensor, types: Tensor, matrices: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from torch_geometric import EdgeIndex
 from torch_geometric.nn import MessagePassing
 
 from pyg_stc.fusion import pyg_internals
-from pyg_stc.fusion.state import ATTRIBUTE, LayerState, Outcome, state_of
+from pyg_stc.fusion.state import ATTRIBUTE, LayerState, Outcome, here, state_of
 from pyg_stc.ops import Incidence, torch_internals
 from pyg_stc.ops.waits import is_capturing
 
@@ -23,7 +23,6 @@ UNSUPPORTED_TORCH = "this release of torch is not supported"
 _IS_EXPORTED = "the model is being traced or exported"
 _IS_TRANSFORMED = "torch.func or forward-mode differentiation is at work"
 _TOO_SMALL = "the graph is too small to gain"
-_SMALL_GRAPH = Outcome(_TOO_SMALL)
 _ALL_METHODS = ("propagate", "edge_update", "message", "aggregate")
 
 
@@ -65,22 +64,14 @@ def takes(
     reason = _obstacle(route, layer, state, graph, width) or misfit()
     if is_compiling:
         return not reason
-    if not state.methods:  # or else a hook has begun the call
+    here.is_needed |= reason != _TOO_SMALL
+    if not state.methods:  # or else its wrapper has begun the call
         state.begin_call()
     if not reason and not route.is_traced:  # a trace tells its own outcome
         state.outcomes[_HAND_WRITTEN] = None
     elif reason and (route.is_traced or not state.methods):  # or else a trace is still to come
         state.outcomes[Outcome(reason)] = None
     return not reason
-
-
-def is_tiny(state: LayerState, index: Any) -> bool:
-    """A short cut to the answer of ``takes`` for a trace, where its own cost would show."""
-    is_index = type(index) is Tensor and index.dtype == torch.int64 and state.min_edges is None
-    if not is_index or index.numel() >= 2 * TRACED.fewest_edges:
-        return False
-    state.outcomes[_SMALL_GRAPH] = None
-    return True
 
 
 def obstacle_by_hand(state: LayerState, index: Tensor, width: int) -> str:

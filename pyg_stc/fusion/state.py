@@ -18,7 +18,9 @@ _RETRY = 128
 
 class _Thread(threading.local):
     watch: Any = None  # of the innermost module that is being watched
-    is_in_propagate = False
+    is_in_model = is_in_propagate = False
+    is_needed = False  # whether this call of a model has met anything that was not too small
+    is_resting = False  # as its last calls have not, so that all its modules run as they are
 
 
 here = _Thread()

@@ -5,6 +5,7 @@ Watching costs time for every call, so a module that lately offered too little i
 """
 
 import inspect
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,11 +15,12 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 from torch.overrides import TorchFunctionMode
+from torch_geometric.data import Data
 from torch_geometric.nn import MessagePassing
 
 from pyg_stc.fusion import arguments, route
 from pyg_stc.fusion.lazy import is_pending, lazies_in
-from pyg_stc.fusion.state import LayerState, Outcome, here, state_of
+from pyg_stc.fusion.state import LayerState, Outcome, Patience, here, state_of
 from pyg_stc.fusion.trace import LOOK_UPS, Trace
 from pyg_stc.ops import dense, torch_internals
 
@@ -47,22 +49,48 @@ def _settle(inputs: Any) -> None:
 
 
 def run(module: Module, state: LayerState, forward: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    outer, hooks = here.watch, torch_internals.saved_tensor_hooks()
-    if outer is not None and outer.hooks == hooks:
-        return outer.visit(module, forward, args, kwargs)
-    patience, size = state.patience[module.training, torch.is_grad_enabled()], 0
-    for x in args:
+    """A module's call. A model whose inputs are too small for anything of ours rests."""
+    size = 0
+    for x in (*args, *kwargs.values()):
+        x = getattr(x, "edge_index", None) if isinstance(x, Data) else x
         size += x.numel() if type(x) is Tensor else 0
-    # A checkpoint runs the call again, and must then find the same choice.
-    if not (hooks or patience.tries(size)) or not _may_watch(module):
-        return forward(*args, **kwargs)
-    watch = here.watch = _Watch(hooks)
+    mode, hooks = (module.training, torch.is_grad_enabled()), torch_internals.saved_tensor_hooks()
+    if here.is_in_model:
+        return _watch(module, forward, args, kwargs, hooks, size, state.patience[mode])
+    patience = state.patience["at all", mode]
+    here.is_in_model, here.is_needed = True, not size or state.min_edges is not None
     try:
-        with watch:
-            return watch.visit(module, forward, args, kwargs)
+        if hooks or here.is_needed or patience.tries(size):
+            result = _watch(module, forward, args, kwargs, hooks, size, state.patience[mode])
+            patience.learn(here.is_needed, size)
+            return result
+        here.is_resting = True
+        return forward(*args, **kwargs)
     finally:
-        here.watch = outer
+        here.is_in_model = here.is_resting = False
+
+
+def _watch(
+    module: Module, forward: Any, args: Any, kwargs: Any, hooks: Any, size: int, patience: Patience
+) -> Any:
+    state, outer = state_of(module), here.watch
+    here.is_needed |= bool(
+        hooks
+    )  # a checkpoint runs the call again, and must find the same choices
+    state.begin_call(torch_internals.count_steps())
+    try:
+        if outer is not None and outer.hooks == hooks:
+            return outer.visit(module, forward, args, kwargs)
+        if not (hooks or patience.tries(size)) or not _may_watch(module):
+            return forward(*args, **kwargs)
+        with (watch := _Watch(hooks)):
+            here.watch = watch
+            result = watch.visit(module, forward, args, kwargs)
         patience.learn(watch.gain > 0, size)
+        here.is_needed |= watch.gain > 0
+        return result
+    finally:
+        here.watch, state.first_step = outer, math.inf
 
 
 def _may_watch(module: Module) -> bool:

@@ -1,9 +1,10 @@
 """Standing in for a module's ``forward``, ``propagate`` and ``edge_updater``, on that one alone."""
 
 import copy
-import math
 import weakref
 from collections.abc import Callable
+from contextlib import nullcontext
+from functools import lru_cache
 from inspect import currentframe
 from types import FunctionType
 from typing import Any
@@ -12,7 +13,7 @@ from torch.compiler import is_compiling
 from torch.nn import Module, MultiheadAttention
 from torch_geometric.nn import Aggregation, MessagePassing
 
-from pyg_stc.fusion import arguments, graph_functions, route, watching
+from pyg_stc.fusion import arguments, graph_functions, watching
 from pyg_stc.fusion.state import ATTRIBUTE, here, is_wrapped, state_of
 from pyg_stc.ops import torch_internals
 
@@ -25,7 +26,7 @@ def wrap(module: Module) -> None:
         state.graph_methods = _graph_methods(type(module))
         state.methods = tuple(dict.fromkeys(["forward", *passes, *state.graph_methods]))
         state.has_attention = any(isinstance(x, MultiheadAttention) for x in module.modules())
-        vars(module)["__prepare_scriptable__"] = _Unwrapped(module, "__prepare_scriptable__", None)
+        vars(module)["__prepare_scriptable__"] = _stand_in(module, "__prepare_scriptable__", None)
         _wrap_methods(module)
 
 
@@ -47,7 +48,20 @@ def own_method(module: Module, name: str) -> Any:
 
 def _wrap_methods(module: Module) -> None:
     for name in state_of(module).methods:
-        vars(module)[name] = TracedMethod(module, name, own_method(module, name))
+        vars(module)[name] = _stand_in(module, name, own_method(module, name))
+
+
+def _stand_in(module: Module, name: str, own: Any) -> "TracedMethod":
+    kind = _Unwrapped if name == "__prepare_scriptable__" else _kind_for(type(module), name)
+    return kind(module, name, own)
+
+
+@lru_cache(1024)
+def _kind_for(owner: type, name: str) -> type["TracedMethod"]:
+    """With code of its own, since torch.compile gives up on code that it has compiled too often."""
+    call = TracedMethod.__call__
+    code = call.__code__.replace(co_name=f"{name}_of_{owner.__name__}")
+    return type("TracedMethod", (TracedMethod,), {"__call__": FunctionType(code, globals())})
 
 
 def _graph_methods(kind: type) -> list[str]:
@@ -65,7 +79,13 @@ class TracedMethod:
         self.name, self.own = name, own
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.module(), self.name, self.own)
+        return _stand_in, (self.module(), self.name, self.own)
+
+    def __getattr__(self, name: str) -> Any:
+        """Tools such as torch.export read a method's ``__code__``."""
+        if name not in ("__code__", "__name__", "__qualname__", "__defaults__", "__globals__"):
+            raise AttributeError(name)
+        return getattr(self.__wrapped__, name)
 
     @property
     def __wrapped__(self) -> Any:
@@ -73,42 +93,38 @@ class TracedMethod:
         return self.own or getattr(type(module), self.name).__get__(module)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        module: Any = self.module()
-        if is_compiling():
-            if self.own is not None:
-                return self.own(*args, **kwargs)
-            return getattr(type(module), self.name)(module, *args, **kwargs)
-        name, frame = self.name, currentframe()
-        if name == "forward" and frame and frame.f_back:
+        module, name = self.module(), self.name
+        if not is_compiling():
             # A shallow copy has the original's methods. A hook could tell, but costs far more.
-            caller = frame.f_back.f_locals.get("self")
-            if caller is not module and isinstance(caller, Module) and caller.forward is self:
-                _wrap_methods(module := caller)
-        del frame
-        attributes = module.__dict__
-        state = attributes[ATTRIBUTE]
+            if name == "forward":
+                caller = getattr(getattr(currentframe(), "f_back", None), "f_locals", {}).get(
+                    "self"
+                )
+                if caller is not module and isinstance(caller, Module) and caller.forward is self:
+                    _wrap_methods(module := caller)
+            if not here.is_resting:
+                return self._run(module, args, kwargs)
+        if self.own is not None:
+            return self.own(*args, **kwargs)
+        return getattr(type(module), name)(module, *args, **kwargs)
+
+    def _run(self, module: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        name, state = self.name, module.__dict__[ATTRIBUTE]
         if name in state.graph_methods and self.own is None:
             method = graph_functions.bound(getattr(type(module), name), module)
         else:
             method = self.own or getattr(type(module), name).__get__(module)
         if name in _PASSES:
-            if here.watch is not None:
-                with watching.for_message_passing((args, kwargs)):
-                    return _traced(module, method, arguments.for_layer, name, args, kwargs)
-            if args and route.is_tiny(state, args[0]):
-                return method(*args, **kwargs)
-            return _traced(module, method, arguments.for_layer, name, args, kwargs)
+            with watching.for_message_passing((args, kwargs)) if here.watch else nullcontext():
+                return _traced(module, method, arguments.for_layer, name, args, kwargs)
         if name != "forward":
             return method(*args, **kwargs)
-        if "propagate" in state.methods and type(attributes.get("propagate")) is not TracedMethod:
+        if "propagate" in state.methods and not isinstance(module.propagate, TracedMethod):
             _wrap_methods(module)  # PyG's explainers have replaced it
-        state.begin_call(torch_internals.count_steps())
-        try:
-            if isinstance(module, Aggregation):
-                return _traced(module, method, arguments.for_aggregation, name, args, kwargs)
-            return watching.run(module, state, method, args, kwargs)
-        finally:
-            state.first_step = math.inf
+        if isinstance(module, Aggregation):
+            state.begin_call()
+            return _traced(module, method, arguments.for_aggregation, name, args, kwargs)
+        return watching.run(module, state, method, args, kwargs)
 
 
 def _traced(module: Module, method: Any, start: Any, name: str, args: Any, kwargs: Any) -> Any:

@@ -105,7 +105,9 @@ def _other_modules(model: torch.nn.Module) -> list[torch.nn.Module]:
         if isinstance(module, _NEVER_WATCHED) or not inspect.isfunction(forward):
             return False
         is_container = forward is torch.nn.Module.forward  # or a compiled model, which sets its own
-        return not is_container and (module is model or not forward.__module__.startswith(_LEAVES))
+        return not is_container and (
+            module is model or not str(forward.__module__).startswith(_LEAVES)
+        )
 
     return [module for module in model.modules() if is_watched(module)]
 

@@ -70,7 +70,7 @@ class DropIn(HasBackend, MessagePassing):  # type: ignore[misc]
             return "" if is_as_in_pyg else "its methods or aggr are not PyG's"
 
         width: int = self.heads * self.out_channels
-        offer = route.DROPPING if self.training and self.dropout else route.DROP_IN
+        offer = route.DROPPING if self.training and getattr(self, "dropout", 0) else route.DROP_IN
         return route.takes(offer, self, entries, lambda: width, misfit)
 
     def _runs_pyg_methods(self) -> bool:

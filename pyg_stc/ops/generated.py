@@ -165,8 +165,9 @@ class _Generated(torch.autograd.Function):
         def by_autograd() -> list[Tensor | None]:
             for at, place in enumerate(places):
                 if inputs[at] is None:  # no gradient depends on it
-                    like = {"dtype": ctx.dtypes[at], "requires_grad": ctx.needs_input_grad[2 + at]}
-                    inputs[at] = grad.new_ones(launch.rows(place), launch.columns(place), **like)
+                    shape, kind = (launch.rows(place), launch.columns(place)), ctx.dtypes[at]
+                    ones = torch.ones(shape, dtype=kind, device=grad.device)
+                    inputs[at] = ones.requires_grad_(ctx.needs_input_grad[2 + at])
             return gradients_of(partial(in_torch, launch._replace(dtype=grad.dtype)), inputs, grad)
 
         def by_kernels(grad: Tensor) -> list[Tensor | None]:

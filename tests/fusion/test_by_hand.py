@@ -202,6 +202,13 @@ def test_a_module_that_offers_nothing_is_soon_left_alone():
     assert sum(watched) <= 4
 
 
+def test_a_resting_model_wakes_for_a_larger_graph():
+    model, x = accelerate(pyg.GraphSAGE(128, 4, 2)), torch.randn(NODES, 128)
+    for edges in (70, 70, 70, 70, 50_000):
+        model(x, edge_index=graph(edges))
+        assert fusion_report(model)[0].fused == (edges > 70)
+
+
 def test_an_interrupt_leaves_nothing_behind():
     def interrupted(s, x, j, i):
         raise KeyboardInterrupt(x[j].shape)
@@ -323,3 +330,15 @@ def test_compiled_in_whole_or_in_part(part):
         (ours if part == "whole" else ours.lin).compile(backend="aot_eager")
     outs = [model(x, graph()) for model in (ours, theirs)]
     assert_close(*([out, *torch.autograd.grad(out.sin().sum(), x)] for out in outs))
+
+
+@pytest.mark.slow
+def test_many_models_can_be_compiled():
+    torch.compiler.reset()
+    graphs = []
+    for width in range(12):
+        scope = {}
+        exec(f"def forward(self, x): return x.sin() + {width}", scope)
+        model = accelerate(type(f"Net{width}", (nn.Module,), {"forward": scope["forward"]})())
+        torch.compile(model, backend=lambda found, _: graphs.append(found) or found)(torch.ones(2))
+    assert len(graphs) == 12

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pyg_stc.fusion.expression import Node, existing, require
+from pyg_stc.fusion.expression import Node, ask_torch, existing, require
 from pyg_stc.fusion.recording.pointwise import step
 from pyg_stc.fusion.recording.registry import (
     Handler,
@@ -91,7 +91,10 @@ def _matmul(to: Recorder, func: Any, a: Any, b: Any) -> Any:
         return product if b.ndim == 2 else reshaped(product, whole.shape)
     nodes = broadcast(to, (a, b))
     require(all(len(x.shape) >= 2 for x in nodes if x.per_edge))
-    return record(to, "matmul", func, *nodes)
+    product = record(to, "matmul", func, *nodes)
+    ones = [torch.ones(1, 1, 1, dtype=x.dtype, device=to.device) for x in nodes]
+    ask_torch(torch.bmm, *ones)  # on no edges, torch accepts any two types
+    return product
 
 
 @handles("einsum", [torch])
