@@ -1,4 +1,4 @@
-"""Running a layer's own ``message`` on lazy gathers, and what that leaves on fused kernels.
+"""Running a model's own messages on lazy gathers, and what that leaves on fused kernels.
 
 ``docs/fusion-internals.md`` follows one call through these files.
 """

@@ -31,7 +31,7 @@ def reason_for_blocks(root: Node, context: TraceContext) -> str:
     # A checkpoint runs the call again, and must then find the same choice.
     is_repeated = saved_tensor_hooks() is not None
     free, total = _memory(graph.device)
-    if row_bytes * sum(widths) > (total // 16 if is_repeated else free // 8):
+    if row_bytes * sum(widths) > (total // 8 if is_repeated else free // 4):
         return "memory is short"
     products = sum(x.width * x.operands[0].shape[-1] for x in _steps(root) if x.op == "linear")
     is_cheap = products < _PRODUCTS_A_FAULT * sum(widths) and graph.device.type == "cpu"

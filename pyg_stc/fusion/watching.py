@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.nn import Module
 from torch.overrides import TorchFunctionMode
@@ -27,7 +28,9 @@ from pyg_stc.ops import dense, torch_internals
 # Gains are counted in watched calls. One costs as much as is saved on so many numbers:
 _DROPPED_A_CALL, _GATHERED_A_CALL = 1000, 4000
 _PRODUCTS_A_CALL = 5_000_000  # rows of zeros show only later, so 2% of the time is risked
-_NO_GAIN = Outcome("fusing its gathers gained nothing")
+_NO_GAIN = "fusing its gathers gained nothing"
+_WATCHED = LOOK_UPS | {F.dropout, F.linear}
+_OUR_CORE = tuple(f"pyg_stc.{name}." for name in ("ops", "fusion", "nn", "models"))
 
 
 @contextmanager
@@ -133,18 +136,15 @@ class _Watch(TorchFunctionMode):
         if torch.compiler.is_compiling():
             return func(*args, **kwargs)
         self.gain -= 1
-        if func in _WATCHED and torch_internals.saved_tensor_hooks() == self.hooks:
-            if func in LOOK_UPS:
-                if (lazy := self._gather(func, args, kwargs)) is not None:
-                    return lazy
-            elif (
-                func is torch.nn.functional.dropout and args and dense.dropout_pays(*args, **kwargs)
-            ):
+        if func in _WATCHED and args and torch_internals.saved_tensor_hooks() == self.hooks:
+            if func is F.dropout and dense.dropout_pays(*args, **kwargs):
                 self.gain += (args[0].numel() - dense.MIN_DROPOUT_SIZE) / _DROPPED_A_CALL
                 return dense.dropout(*args, **kwargs)
-            elif func is torch.nn.functional.linear and _linear_pays(args, kwargs):
+            if func is F.linear and args[1:] and dense.linear_pays(*args, **kwargs):
                 self.gain += args[0].numel() * len(args[1]) / _PRODUCTS_A_CALL
                 return dense.linear(*args, **kwargs)
+            if func in LOOK_UPS and (lazy := self._gather(func, args, kwargs)) is not None:
+                return lazy
         return func(*args, **kwargs)
 
     def _gather(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Tensor | None:
@@ -156,7 +156,7 @@ class _Watch(TorchFunctionMode):
         state = state_of(module)
         reason = route.obstacle_by_hand(state, index, width)
         if not (reason or self.hooks or state.min_edges is not None):
-            reason = "" if state.patience["gathers"].tries(len(index)) else _NO_GAIN.reason
+            reason = "" if state.patience["gathers"].tries(len(index)) else _NO_GAIN
         if reason:
             if width >= arguments.CHANNELS_BY_HAND and not isinstance(module, MessagePassing):
                 state.by_hand[Outcome(reason)] = None
@@ -182,18 +182,9 @@ class _Watch(TorchFunctionMode):
                 state.by_hand[outcome] = None
 
 
-_WATCHED = LOOK_UPS | {torch.nn.functional.dropout, torch.nn.functional.linear}
-
-
-def _linear_pays(args: Any, kwargs: dict[str, Any]) -> bool:
-    return len(args) > 1 and dense.linear_pays(*args, **kwargs)
-
-
 def _is_our_own_call() -> bool:
     """Whether the watched call comes from this package, whose gathers are meant as they are."""
     frame: Any = inspect.currentframe()
     while frame.f_globals is globals():
         frame = frame.f_back
-    return str(frame.f_globals.get("__name__")).startswith(
-        ("pyg_stc.ops", "pyg_stc.nn", "pyg_stc.fusion", "pyg_stc.models")
-    )
+    return str(frame.f_globals.get("__name__")).startswith(_OUR_CORE)

@@ -27,10 +27,11 @@ _LEAVES = ("torch.", "pyg_stc.nn.", *(f"torch_geometric.nn.{name}" for name in _
 
 
 def accelerate(model: Model, *, backend: str | None = None, min_edges: int | None = None) -> Model:
-    """Run every ``MessagePassing`` layer in a model on fused kernels, with the same values.
+    """Make a model's training step faster, with the same code and the same values.
 
-    A layer's own ``message`` still decides what is computed. What cannot be fused runs as in PyG,
-    and ``fusion_report`` says why. The model changes in place and keeps its parameters and hooks,
+    ``MessagePassing`` layers, and gathers and scatters written by hand, run on fused kernels. What
+    cannot be fused runs as in PyG, and ``fusion_report`` says why. On a CPU, dropout and linear
+    layers get faster too. The model changes in place and keeps its parameters and hooks,
     so an optimiser or a ``state_dict`` made earlier still fits.
 
     Args:
@@ -39,6 +40,7 @@ def accelerate(model: Model, *, backend: str | None = None, min_edges: int | Non
             each layer keeps its own, which unless it was named goes by the device.
         min_edges: A graph with fewer edges takes PyG's route. By default that depends on the
             device and the number of channels. Pass 0 to fuse on small graphs too, as in tests.
+            With any number, a network on the edges runs in blocks, which saves memory.
 
     Returns:
         ``model``.
