@@ -83,7 +83,7 @@ def _linear(to: Recorder, _: Any, x: Node, weight: Tensor, bias: Tensor | None =
 @handles("matmul __matmul__ mm bmm")
 def _matmul(to: Recorder, func: Any, a: Any, b: Any) -> Any:
     if isinstance(a, Node) and isinstance(b, Tensor) and b.ndim <= 2:
-        require(a.shape)
+        require(a.shape and a.dtype != torch.bool)  # which torch refuses only once there are edges
         matrix = to.constant(b)
         whole = record(to, "matmul", func, a, matrix)
         weight = existing(matrix.op, matrix.value.t() if b.ndim == 2 else matrix.value[None])
