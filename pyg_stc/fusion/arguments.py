@@ -130,19 +130,13 @@ def _misfit(layer: MessagePassing, index: Tensor, kwargs: dict[str, Any]) -> str
     return ""
 
 
-def unwrapped(layer: torch.nn.Module, name: str) -> Any:
-    method: Any = getattr(layer, name, None)
-    return (
-        method.__wrapped__ if name in state_of(layer).methods and hasattr(method, "own") else method
-    )
-
-
 def _start(layer: torch.nn.Module, stored: StoredGraph) -> Trace:
     graph, state = TracedGraph(stored), state_of(layer)
     modes, is_forced = Modes.current(graph.device.type), state.min_edges is not None
     context = TraceContext(graph, backend_of(layer), modes, is_forced, state.keeps_messages)
     # None of PyG's own methods edits the nodes' features, or hands its caller those that it made.
-    methods = [unwrapped(layer, name) for name in ("forward", *LAYER_METHODS)]
+    methods = [getattr(layer, name, None) for name in ("forward", *LAYER_METHODS)]
+    methods = [getattr(x, "__wrapped__", x) for x in methods]
     is_pygs = [str(getattr(x, "__module__", "")).startswith("torch_geometric.") for x in methods]
     context.own_since = state.first_step if all(is_pygs) else math.inf
     return Trace(context, layer, not all(is_pygs[1:]))

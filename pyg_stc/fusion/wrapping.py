@@ -97,11 +97,12 @@ class TracedMethod:
         if not is_compiling():
             # A shallow copy has the original's methods. A hook could tell, but costs far more.
             if name == "forward":
-                caller = getattr(getattr(currentframe(), "f_back", None), "f_locals", {}).get(
-                    "self"
-                )
+                frame: Any = currentframe()
+                caller, frame = frame.f_back and frame.f_back.f_locals.get("self"), None
                 if caller is not module and isinstance(caller, Module) and caller.forward is self:
                     _wrap_methods(module := caller)
+            if module is None:
+                raise ReferenceError(f"The module of this {name} is gone. Keep it in a variable.")
             if not here.is_resting:
                 return self._run(module, args, kwargs)
         if self.own is not None:

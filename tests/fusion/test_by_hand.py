@@ -304,6 +304,12 @@ def test_copies_run_on_their_own_weights_and_restoring_leaves_no_trace():
     assert vars(restore(ours)).keys() == vars(theirs).keys()
 
 
+def test_a_forward_that_outlives_its_module_says_so():
+    forward = accelerate(ByHand(summed)).forward
+    with pytest.raises(ReferenceError, match="Keep it in a variable"):
+        forward(torch.randn(NODES, WIDTH), graph())
+
+
 def test_pygs_sequential_and_a_model_from_to_hetero_can_be_copied():
     layers = [(pyg.SAGEConv(WIDTH, 4), "x, edge_index -> x"), nn.Tanh()]
     x, edges = torch.randn(NODES, WIDTH), graph()
