@@ -2,7 +2,9 @@
 # The runs behind docs/performance.md, which take about half an hour on two cores.
 # SCATTER_PYTHON should have torch-scatter and torch-sparse, for the kernels' baselines.
 #
-#   benchmarks/kernels_on_cpu.sh DATA [FOLDER]
+#   benchmarks/kernels_on_cpu.sh DATA [FOLDER [layers]]
+#
+# With "layers", it stops before the kernels by themselves.
 set -euo pipefail
 data=${1:?Give the data folder, with corpora and pool.}
 out=${2:-results}
@@ -24,6 +26,7 @@ run inner --layer GINEConv --variant inner --structure uniform --against "PyG ea
 run far --layer EdgeConv --variant far --structure uniform --against "PyG eager"
 join exact-cpu.csv inner far
 
+[[ ${3:-} != layers ]] || exit 0
 PYTHON=${SCATTER_PYTHON:-${PYTHON:-python}}
 run ops --case scatter_softmax attend spmm --entries 1k 32k 500k --channels 64 --heads 1 4
 run word-graph --case spmm --structure word-graph --data "$data" \

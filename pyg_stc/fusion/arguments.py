@@ -122,7 +122,10 @@ def _misfit(layer: MessagePassing, index: Tensor, kwargs: dict[str, Any]) -> str
     by_node = [shape for shape in _shapes(kwargs) if shape[0] != index.shape[1]]
     by_node += [x.shape for pair in pairs for x in pair if isinstance(x, Tensor) and x.dim() > 1]
     nodes = max((shape[layer.node_dim % len(shape)] for shape in by_node), default=0)
-    if state_of(layer).min_edges is None and index.shape[1] < _LEAST_DEGREE * nodes:
+    # Features of the edges are held anyway, so there is less to save.
+    has_features = any(x[0] == index.shape[1] and x[1:].numel() > 1 for x in _shapes(kwargs))
+    least = (_LEAST_DEGREE + has_features) * nodes
+    if state_of(layer).min_edges is None and index.shape[1] < least:
         return "the graph has too few edges for each node to gain"
     is_forward = layer.flow == "source_to_target"
     if isinstance(index, EdgeIndex) and index.sort_order == ("col" if is_forward else "row"):

@@ -28,6 +28,13 @@ def heads(x):
     return x.view(len(x), 2, -1)
 
 
+def weights(shared, logit, index):
+    """Of integers they are float32, whose rounding shows in a wider result."""
+    result = softmax(logit, index, num_nodes=NODES)
+    shared.hidden.add(result.dtype)
+    return result
+
+
 UNARY = [
     torch.relu, torch.sigmoid, torch.tanh, torch.abs, torch.neg, torch.sin, F.gelu, F.silu, F.elu,
     F.softplus, F.leaky_relu, F.mish, F.logsigmoid, torch.sign, torch.detach, torch.Tensor.float,
@@ -63,8 +70,8 @@ WITH_WEIGHTS = [
     lambda s, i, x, y: s.lin(x) * y[:, :1],
     lambda s, i, x, y: s.pair(torch.cat([x, y], -1)) / (1 + y[:, :1].abs()) + 2 * s.lin(y),
     lambda s, i, x, y: F.linear(torch.cat([x, y[:, :1]], -1), s.pair.weight[:, : WIDTH + 1]),
-    lambda s, i, x, y: softmax(y[:, :1], i, num_nodes=NODES) * x,
-    lambda s, i, x, y: softmax(x, i, num_nodes=NODES) * y,
+    lambda s, i, x, y: weights(s, y[:, :1], i) * x,
+    lambda s, i, x, y: weights(s, x, i) * y,
 ]
 
 
@@ -85,7 +92,7 @@ class RandomLayer(MessagePassing):
 
     def message(self, x_i, x_j, y_i, y_j, e, index, kind):
         draw, shared = random.Random(self.seed), SimpleNamespace(kind=kind, weight=self.weight)
-        shared.lin, shared.pair = self.lin, self.pair
+        shared.lin, shared.pair, shared.hidden = self.lin, self.pair, set()
         given = [x_i, x_j, x_i, x_j, y_i, y_j, e]
         values = [draw.choice(given)]
         for _ in range(draw.randint(1, 7)):
@@ -95,7 +102,7 @@ class RandomLayer(MessagePassing):
             function, first = draw.choice(group), [shared, index] * (group is WITH_WEIGHTS)
             with suppress(RuntimeError, TypeError):  # torch refuses the types, and so must we
                 values.append(function(*first, *arguments))
-        self.float_types = {x.dtype for x in values if x.is_floating_point()}
+        self.float_types = {x.dtype for x in values if x.is_floating_point()} | shared.hidden
         return values[-1]
 
 
