@@ -48,7 +48,8 @@ class LiveTensors:
         context, nodes = self._context, [*roots, *(lazy.node for lazy in self.pending())]
         for node in [] if context.modes.grad else mark_shared(nodes):
             image = context.rewritten.get(node, node)
-            if node.operands and context.is_wide(node) and image.value is not None:
+            is_step = node.operands and node.op not in VIEWS and context.is_wide(node)
+            if is_step and image.value is not None:
                 for link in (node, image):  # or a long chain of steps would hold all its values
                     link.op, link.operands, link.detail = Op.STORED, (), None
                 node.value = cast(image.value, node.dtype)

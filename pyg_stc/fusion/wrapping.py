@@ -52,7 +52,8 @@ def _wrap_methods(module: Module) -> None:
 
 
 def _stand_in(module: Module, name: str, own: Any) -> "TracedMethod":
-    kind = _Unwrapped if name == "__prepare_scriptable__" else _kind_for(type(module), name)
+    owner: type = type(module)
+    kind = _Unwrapped if name == "__prepare_scriptable__" else _kind_for(owner, name)
     return kind(module, name, own)
 
 
