@@ -14,12 +14,12 @@ join() { (cd "$out" && awk 'NR == 1 || FNR > 1' $(printf '%s/kernels.csv ' "${@:
 
 run layers --case layer
 join layers-cpu.csv layers
-run small --layer GCNConv SAGEConv ResGatedGraphConv GATConv --entries 100 3k 12k 50k \
+run small --layer GCNConv SAGEConv ResGatedGraphConv GATConv --entries 100 3k 20k 50k \
     --structure uniform --rounds 15
 run compiled --layer GCNConv GINEConv GATConv --structure uniform --against "PyG eager" "PyG compiled"
 join small-cpu.csv small
 join compiled-cpu.csv compiled
-run general --layer GATConv GATv2Conv TransformerConv HypergraphConv --entries 12k 500k \
+run general --layer GATConv GATv2Conv TransformerConv HypergraphConv --entries 20k 500k \
     --structure uniform --against "Our general route"
 join general-cpu.csv general
 run inner --layer GINEConv --variant inner --structure uniform --against "PyG eager"

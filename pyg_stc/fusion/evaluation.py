@@ -30,6 +30,8 @@ from pyg_stc.ops.dtypes import cast, sum_type
 from pyg_stc.ops.formulas.functions import FUNCTIONS
 from pyg_stc.ops.formulas.programs import EDGE, HEAD, MAX, SUM, Formula
 
+_FEW_ROWS = 64
+
 
 def evaluate(node: Node, context: TraceContext) -> Any:
     """The value, by way of no tensor of edges by channels unless it is one itself."""
@@ -128,7 +130,7 @@ def _sums_last_dimensions(node: Node) -> bool:
 
 
 def _is_for_a_kernel(root: Node, context: TraceContext) -> bool:
-    """Without a gather, torch's own kernels do as well."""
+    """Without a gather of more than a few rows, torch's own kernels do as well."""
     inputs = to_formula.inputs_of(root)
     is_activation = root.op in FUNCTIONS and sum(x.per_edge for x in root.operands) == 1
     if (
@@ -141,7 +143,8 @@ def _is_for_a_kernel(root: Node, context: TraceContext) -> bool:
     def is_step(node: Node) -> bool:
         return node.value is None and (node.op in ELEMENTWISE or node.op in RESHAPES)
 
-    return any(node.is_lazy_gather for node in walk(root, is_step))
+    rows = [context.graph.count(x.detail) for x in walk(root, is_step) if x.is_lazy_gather]
+    return bool(rows) and (context.is_forced or max(rows) > _FEW_ROWS)
 
 
 def _generated(
@@ -167,13 +170,13 @@ def _generated(
         if not context.is_wide(x):  # a gate, say, which may store some of the steps anyway
             _peek(x, context)
     sides = _sides(node, into, context)
-    if sides[3:] and context.uses_blocks:  # a kernel reads three
+    if sides[3:]:  # a kernel reads three
         return None
     is_saved = node.requires_grad and (reduction == MAX or to_formula.has_steps(node))
     read = reader(node, partial(evaluate if is_saved else _peek, context=context))
     formula, matrices = to_formula.build(node, reduction, sides, heads, read)
     dtype = dtype or node.dtype
-    if (out := _launch(formula, matrices, sides[:3], dtype, context)) is None:
+    if (out := _launch(formula, matrices, sides, dtype, context)) is None:
         return None
     context.ran.append("dot products" if reduction == HEAD else "generated kernel")
     if reduction == HEAD and formula.heads > heads:

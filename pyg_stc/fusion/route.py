@@ -15,8 +15,6 @@ from pyg_stc.fusion.state import ATTRIBUTE, LayerState, Outcome, here, state_of
 from pyg_stc.ops import Incidence, torch_internals
 from pyg_stc.ops.waits import is_capturing
 
-_EDGE_COST = 128  # apart from its channels, an edge costs PyG as much as this many more
-_GATHER_COST = 32  # the same for one gather
 _NOT_ACCELERATED = LayerState()
 _HAND_WRITTEN = Outcome("", ("hand-written",))
 UNSUPPORTED_TORCH = "this release of torch is not supported"
@@ -32,15 +30,20 @@ class Route(NamedTuple):
     is_traced: bool
     skipped_methods: tuple[str, ...]  # a hook at one of these would miss the call, or its numbers
     fewest_edges: int  # below this, even finding the width would show in the time
+    edge_cost: int  # apart from its channels, an edge saves as much as this many more
     # In edges times channels, the sizes below which Python costs more than the kernels save.
     least_on_cpu: int
     least_on_gpu: int
 
+    def is_too_small(self, index: Tensor, width: Callable[[], int]) -> bool:
+        edges, least = index.shape[-1], self.least_on_cpu if index.is_cpu else self.least_on_gpu
+        return edges < self.fewest_edges or edges * (width() + self.edge_cost) < least
 
-OWN_LAYER = Route(False, ("message", "aggregate"), 0, 0, 0)
-DROP_IN = Route(False, _ALL_METHODS, 0, 1 << 18, 1 << 23)
+
+OWN_LAYER = Route(False, ("message", "aggregate"), 0, 0, 0, 0)
+DROP_IN = Route(False, _ALL_METHODS, 0, 128, 1 << 18, 1 << 23)
 DROPPING = DROP_IN._replace(least_on_cpu=3 << 19)  # with attention dropout, in three kernels
-TRACED = Route(True, _ALL_METHODS, 1024, 5 << 19, 1 << 26)
+TRACED = Route(True, _ALL_METHODS, 1024, 32, 5 << 19, 1 << 26)
 
 
 def takes(
@@ -76,12 +79,8 @@ def takes(
 
 def obstacle_by_hand(state: LayerState, index: Tensor, width: int) -> str:
     """Why a gather outside ``propagate`` starts no trace, or an empty string."""
-    if state.min_edges is not None:
-        is_small = len(index) < state.min_edges
-    else:
-        least = TRACED.least_on_cpu if index.is_cpu else TRACED.least_on_gpu
-        is_small = len(index) * (width + _GATHER_COST) < least
-    if is_small:
+    least = state.min_edges
+    if TRACED.is_too_small(index, lambda: width) if least is None else len(index) < least:
         return _TOO_SMALL
     return _IS_TRANSFORMED if torch_internals.is_transformed() else _obstacle_to_tracing(index)
 
@@ -120,8 +119,7 @@ def _is_too_small(
         return edges < max(state.min_edges, 2 * route.is_traced)
     if not (state.methods and is_index) or torch.compiler.is_compiling():
         return False
-    edges, least = graph.shape[-1], route.least_on_cpu if graph.is_cpu else route.least_on_gpu
-    return bool(edges < route.fewest_edges or edges * (width() + _EDGE_COST) < least)
+    return route.is_too_small(graph, width)
 
 
 def _watcher(route: Route, layer: MessagePassing) -> str:

@@ -75,7 +75,7 @@ def build(
 ) -> tuple[Formula, list[Any]]:
     """The formula may have more ``heads`` than asked for, but always a multiple of them.
 
-    ``sides`` are the targets, the sources and the third. A gather from another one is stored.
+    ``sides`` are the targets, the sources and the third.
     """
     roles = dict(zip(sides, SIDES, strict=False))
     inputs: dict[_Input, tuple[str, Any]] = {}

@@ -46,13 +46,13 @@ def test_a_product_waits_until_the_scaled_messages_are_summed(message):
 
 
 def test_a_matrix_for_each_type_is_not_copied_onto_the_edges():
-    theirs, inputs = pyg.FastRGCNConv(64, 64, 3), (torch.randn(300, 64), graph(20_000, 300))
-    inputs += (torch.arange(20_000) % 3,)
+    theirs, inputs = pyg.FastRGCNConv(64, 64, 3), (torch.randn(300, 64), graph(30_000, 300))
+    inputs += (torch.arange(30_000) % 3,)
     ours = accelerate(copy.deepcopy(theirs))
     with LargestTensor() as largest:
         out = ours(*inputs)
     assert_close(out, theirs(*inputs), atol=1e-4, rtol=1e-4)
-    assert largest.size <= 20_000 * 64
+    assert largest.size <= 30_000 * 64
 
 
 @pytest.mark.parametrize("aggr", ["sum", "mean", "max"])
@@ -124,7 +124,7 @@ def test_blocks_where_they_win_or_memory_is_short(free, is_afresh, hidden, reaso
     monkeypatch.setattr(costs, "_maps_afresh", lambda: is_afresh)
     network = nn.Sequential(nn.Linear(hidden, hidden), nn.Tanh(), nn.Linear(hidden, 256))
     theirs = pyg.NNConv(64, 4, network)
-    inputs = torch.randn(500, 64), graph(15_000, 500), torch.randn(15_000, hidden)
+    inputs = torch.randn(500, 64), graph(30_000, 500), torch.randn(30_000, hidden)
     ours = accelerate(copy.deepcopy(theirs))
     assert_close(ours(*inputs), theirs(*inputs), atol=1e-3, rtol=1e-3)
     (row,) = fusion_report(ours)
