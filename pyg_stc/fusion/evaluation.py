@@ -30,8 +30,6 @@ from pyg_stc.ops.dtypes import cast, sum_type
 from pyg_stc.ops.formulas.functions import FUNCTIONS
 from pyg_stc.ops.formulas.programs import EDGE, HEAD, MAX, SUM, Formula
 
-_FEW_ROWS = 64
-
 
 def evaluate(node: Node, context: TraceContext) -> Any:
     """The value, by way of no tensor of edges by channels unless it is one itself."""
@@ -130,7 +128,7 @@ def _sums_last_dimensions(node: Node) -> bool:
 
 
 def _is_for_a_kernel(root: Node, context: TraceContext) -> bool:
-    """Without a gather of more than a few rows, torch's own kernels do as well."""
+    """Without a gather, torch's own kernels do as well."""
     inputs = to_formula.inputs_of(root)
     is_activation = root.op in FUNCTIONS and sum(x.per_edge for x in root.operands) == 1
     if (
@@ -143,8 +141,7 @@ def _is_for_a_kernel(root: Node, context: TraceContext) -> bool:
     def is_step(node: Node) -> bool:
         return node.value is None and (node.op in ELEMENTWISE or node.op in RESHAPES)
 
-    rows = [context.graph.count(x.detail) for x in walk(root, is_step) if x.is_lazy_gather]
-    return bool(rows) and (context.is_forced or max(rows) > _FEW_ROWS)
+    return any(node.is_lazy_gather for node in walk(root, is_step))
 
 
 def _generated(

@@ -57,6 +57,20 @@ class TracedGraph:
             self.indices.append(stored.index)
         return self._stored.index(stored)
 
+    def side_of_pairs(self, first: int, second: int) -> int | None:
+        """A side with a node for each pair of these sides' nodes, if there is room for one."""
+
+        def combine() -> StoredGraph:
+            return StoredGraph(
+                self.indices[first].long() * self.count(second) + self.indices[second]
+            )
+
+        if len(self._stored) == _MOST_SIDES:
+            return None
+        side = self.side_for(self._once("pairs", (first, second), combine))
+        self._counts[side] = self.count(first) * self.count(second)
+        return side
+
     def count(self, side: int) -> int:
         """The number of its nodes."""
         return self._counts[side] if side in self._counts else self._ends(side)[1] + 1

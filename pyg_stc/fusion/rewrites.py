@@ -28,6 +28,7 @@ _SAFE = "safe"  # marks a table whose rows without an edge are copies of a row w
 # These map a sum to the sum of their results. A linear layer's bias is added once.
 _ADDITIVE = frozenset({"linear", "sum", "mean"})
 _FULL_TYPES = (torch.float32, torch.float64)
+_EDGES_A_ROW = 8  # with fewer, a table costs as much as its gather
 _EDGES_A_MATRIX = 32  # with fewer, a product for each matrix costs more than copying the matrices
 
 
@@ -121,6 +122,8 @@ def _apply_rules(node: Node, context: TraceContext) -> Node:
         return node
     if all(_is_gather(x) and x.detail == edgewise[0].detail for x in edgewise):
         return _on_nodes(node, context)
+    if _is_pair(node) and (joined := _from_one_table(node, context)) is not None:
+        return joined
     first = node.operands[0]
     if first.op == "cat" and first.value is None and first.detail == len(first.shape):
         if node.op == "linear" and node.dtype.is_floating_point:
@@ -154,6 +157,17 @@ def _new(context: TraceContext, op: str, function: Any, *of: Node, detail: Any =
 
 def _cat(*parts: Tensor) -> Tensor:
     return torch.cat(parts, -1)
+
+
+def _from_one_table(pair: Node, context: TraceContext) -> Node | None:
+    """Two small tables, as of a bond's type and its ring, as one with a row for each two rows."""
+    graph, sides = context.graph, [x.detail for x in pair.operands]
+    first, second = (x.operands[0].value for x in pair.operands)
+    is_small = _EDGES_A_ROW * len(first) * len(second) <= graph.num_edges
+    side = graph.side_of_pairs(*sides) if is_small and graph.can_read else None
+    if side is None:
+        return None
+    return gather(existing(Op.CONSTANT, pair.function(first[:, None], second).flatten(0, 1)), side)
 
 
 def _has_a_matrix_by_type(product: Node, context: TraceContext) -> bool:

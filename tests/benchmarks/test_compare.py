@@ -14,8 +14,8 @@ from pyg_stc.benchmark.containers import tensors_in
 from pyg_stc.nn import accelerate, fusion_report
 
 X = torch.randn(200, 32, generator=torch.Generator().manual_seed(0))
-EDGES = torch.randint(200, (2, 20_000), generator=torch.Generator().manual_seed(0))
-MESSAGES = 20_000 * 32 * 4  # bytes
+EDGES = torch.randint(200, (2, 50_000), generator=torch.Generator().manual_seed(0))
+MESSAGES = 50_000 * 32 * 4  # bytes
 
 
 @pytest.mark.parametrize("kind", [pyg.GraphSAGE, pyg.GAT])

@@ -45,6 +45,22 @@ def test_a_product_waits_until_the_scaled_messages_are_summed(message):
     assert rows.size == NODES
 
 
+def test_several_small_tables_are_read_by_one_kernel():
+    def message(s, a, b, e, i):
+        kinds = e.long() % 3
+        tables = s.lin.weight[:3], s.pair.weight[:3, :WIDTH], s.pair.weight[3:, WIDTH:]
+        return (
+            b + tables[0][kinds[:, 0]] * 2 + (tables[1][kinds[:, 1]] - tables[2][kinds[:, 2]])
+        ).relu()
+
+    def one_sum(s, a, b, e, i):
+        return (b + sum(s.lin.weight[at : at + 3][e[:, at].long() % 3] for at in range(3))).relu()
+
+    inputs = leaf(NODES, WIDTH), graph(EDGES), 9 * torch.rand(EDGES, 3).double()
+    check(Layer(message), *inputs)
+    assert check(Layer(one_sum), *inputs)[0].kernels == ("generated kernel",)
+
+
 def test_a_matrix_for_each_type_is_not_copied_onto_the_edges():
     theirs, inputs = pyg.FastRGCNConv(64, 64, 3), (torch.randn(300, 64), graph(30_000, 300))
     inputs += (torch.arange(30_000) % 3,)
