@@ -6,7 +6,7 @@ Watching costs time for every call, so a module that lately offered too little i
 
 import inspect
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,7 +16,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn import Module
 from torch.overrides import TorchFunctionMode
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 from torch_geometric.nn import MessagePassing
 
 from pyg_stc.fusion import arguments, route
@@ -53,10 +53,7 @@ def _settle(inputs: Any) -> None:
 
 def run(module: Module, state: LayerState, forward: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """A module's call. A model whose inputs are too small for anything of ours rests."""
-    size = 0
-    for x in (*args, *kwargs.values()):
-        x = getattr(x, "edge_index", None) if isinstance(x, Data) else x
-        size += x.numel() if type(x) is Tensor else 0
+    size = _size_of((*args, *kwargs.values()))
     mode, hooks = (module.training, torch.is_grad_enabled()), torch_internals.saved_tensor_hooks()
     if here.is_in_model:
         return _watch(module, forward, args, kwargs, hooks, size, state.patience[mode])
@@ -94,6 +91,20 @@ def _watch(
         return result
     finally:
         here.watch, state.first_step = outer, math.inf
+
+
+def _size_of(inputs: Iterable[Any]) -> int:
+    size = 0
+    for x in inputs:
+        if isinstance(x, Tensor):
+            size += x.numel()
+        elif type(x) is dict:
+            size += _size_of(y for y in x.values() if isinstance(y, Tensor))
+        elif type(x) in (list, tuple):
+            size += _size_of(y for y in x[:2] if isinstance(y, Tensor))
+        elif isinstance(x, (Data, HeteroData)):
+            size += _size_of(store.get("edge_index") for store in x.edge_stores)
+    return size
 
 
 def _may_watch(module: Module) -> bool:
