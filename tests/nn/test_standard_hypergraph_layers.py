@@ -152,13 +152,13 @@ def test_fused_values_and_gradients(name, loops):
     ],
 )
 def test_by_default_a_large_graph_builds_no_tensor_of_entries_by_channels(layer, kernels):
-    x, index = torch.randn(200, 64, requires_grad=True), torch.randint(200, (2, 20_000))
+    x, index = torch.randn(200, 64, requires_grad=True), torch.randint(200, (2, 40_000))
     plain = layer()
     fused = accelerate(copy.deepcopy(plain))
     for model, stores_messages in ((plain, True), (fused, False)):
         with LargestTensor() as largest:
             results(model, (x, index))
-        assert (largest.size >= 20_000 * 64) == stores_messages
+        assert (largest.size >= 40_000 * 64) == stores_messages
     (report,) = fusion_report(fused)
     assert report.fused
     assert kernels <= set(report.kernels)
