@@ -37,7 +37,8 @@ def for_layer(
         by_row = (shape.numel() // max(_rows(shape, layer, index), 1) for shape in _shapes(kwargs))
         return max(by_row, default=1)
 
-    if not route.takes(route.TRACED, layer, index, width, lambda: _misfit(layer, index, kwargs)):
+    offer = route.SCORING if method == "edge_updater" else route.TRACED
+    if not route.takes(offer, layer, index, width, lambda: _misfit(layer, index, kwargs)):
         return None
     rest, named = args[1:], {name: x for name, x in kwargs.items() if name != "edge_index"}
     if isinstance(index, EdgeIndex):

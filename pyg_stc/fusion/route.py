@@ -44,6 +44,7 @@ OWN_LAYER = Route(False, ("message", "aggregate"), 0, 0, 0, 0)
 DROP_IN = Route(False, _ALL_METHODS, 0, 128, 1 << 18, 1 << 23)
 DROPPING = DROP_IN._replace(least_on_cpu=3 << 19)  # with attention dropout, in three kernels
 TRACED = Route(True, _ALL_METHODS, 1024, 32, 5 << 19, 1 << 26)
+SCORING = TRACED._replace(edge_cost=128)  # of edge_updater, whose softmax is slow however narrow
 
 
 def takes(
