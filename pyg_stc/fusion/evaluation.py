@@ -24,7 +24,8 @@ from pyg_stc.fusion.expression import (
     walk,
     with_rows,
 )
-from pyg_stc.fusion.rewrites import commutes_with_a_sum, rewrite, with_factor_inside
+from pyg_stc.fusion.linear_sums import commutes_with_a_sum, with_factor_inside
+from pyg_stc.fusion.rewrites import rewrite
 from pyg_stc.ops import generated, plain
 from pyg_stc.ops.dtypes import cast, sum_type
 from pyg_stc.ops.formulas.functions import FUNCTIONS
@@ -156,8 +157,9 @@ def _generated(
         return None
     if not to_formula.has_steps(node) and node.op != Op.GATHER:
         return None
-    inputs = [x for x in to_formula.inputs_of(node) if x.per_edge and x.op != Op.GATHER]
-    is_all_stored = not any(x.is_lazy_gather for x in to_formula.inputs_of(node))
+    operands = to_formula.inputs_of(node)
+    inputs = [x for x in operands if x.per_edge and x.op != Op.GATHER]
+    is_all_stored = not any(x.is_lazy_gather for x in operands)
     holds_more = is_all_stored and any(map(context.is_wide, inputs)) and reduction != EDGE
     if holds_more and not (context.modes.grad or context.uses_blocks):
         return None  # the message may be needed again, and is smaller than its inputs

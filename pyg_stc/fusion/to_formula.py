@@ -123,7 +123,7 @@ def _input(
     is_smaller = node.width < math.prod(shape)
     if is_smaller and is_per_head(node.shape, shape):
         return HEAD, _matrix(evaluate(node), dtype)
-    place = roles.get(node.detail, EDGE) if node.is_lazy_gather else EDGE
+    place = roles[node.detail] if node.is_lazy_gather else EDGE
     rows = evaluate(node if place == EDGE else node.operands[0])
     return place, _matrix(rows.expand(-1, *shape) if is_smaller else rows, dtype)
 

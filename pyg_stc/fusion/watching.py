@@ -1,12 +1,10 @@
 """Watching the torch calls of a module's ``forward`` for those that can run faster.
 
 These are gathers written by hand, which start a trace, and dropout and linear layers on a CPU.
-Watching costs time for every call, so a module that lately offered too little is left alone.
 """
 
 import inspect
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,12 +14,11 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn import Module
 from torch.overrides import TorchFunctionMode
-from torch_geometric.data import Data, HeteroData
 from torch_geometric.nn import MessagePassing
 
 from pyg_stc.fusion import arguments, route
 from pyg_stc.fusion.lazy import is_pending, lazies_in
-from pyg_stc.fusion.state import LayerState, Outcome, Patience, here, state_of
+from pyg_stc.fusion.state import LayerState, Outcome, here, state_of
 from pyg_stc.fusion.trace import LOOK_UPS, Trace
 from pyg_stc.ops import dense, torch_internals
 
@@ -51,68 +48,6 @@ def _settle(inputs: Any) -> None:
             lazy.owner.settle(lazy, "a MessagePassing layer takes the gathered rows")
 
 
-def run(module: Module, state: LayerState, forward: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """A module's call. A model whose inputs are too small for anything of ours rests."""
-    size = _size_of((*args, *kwargs.values()))
-    mode, hooks = (module.training, torch.is_grad_enabled()), torch_internals.saved_tensor_hooks()
-    if here.is_in_model:
-        return _watch(module, forward, args, kwargs, hooks, size, state.patience[mode])
-    patience = state.patience["at all", mode]
-    here.is_in_model, here.is_needed = True, not size or state.min_edges is not None
-    try:
-        if hooks or here.is_needed or patience.tries(size):
-            result = _watch(module, forward, args, kwargs, hooks, size, state.patience[mode])
-            patience.learn(here.is_needed, size)
-            return result
-        here.is_resting = True
-        return forward(*args, **kwargs)
-    finally:
-        here.is_in_model = here.is_resting = False
-
-
-def _watch(
-    module: Module, forward: Any, args: Any, kwargs: Any, hooks: Any, size: int, patience: Patience
-) -> Any:
-    state, outer = state_of(module), here.watch
-    here.is_needed |= bool(
-        hooks
-    )  # a checkpoint runs the call again, and must find the same choices
-    state.begin_call(torch_internals.count_steps())
-    try:
-        if outer is not None and outer.hooks == hooks:
-            return outer.visit(module, forward, args, kwargs)
-        if not (hooks or patience.tries(size)) or not _may_watch(module):
-            return forward(*args, **kwargs)
-        with (watch := _Watch(hooks)):
-            here.watch = watch
-            result = watch.visit(module, forward, args, kwargs)
-        patience.learn(watch.gain > 0, size)
-        here.is_needed |= watch.gain > 0
-        return result
-    finally:
-        here.watch, state.first_step = outer, math.inf
-
-
-def _size_of(inputs: Iterable[Any]) -> int:
-    size = 0
-    for x in inputs:
-        if isinstance(x, Tensor):
-            size += x.numel()
-        elif type(x) is dict:
-            size += _size_of(y for y in x.values() if isinstance(y, Tensor))
-        elif type(x) in (list, tuple):
-            size += _size_of(y for y in x[:2] if isinstance(y, Tensor))
-        elif isinstance(x, (Data, HeteroData)):
-            size += _size_of(store.get("edge_index") for store in x.edge_stores)
-    return size
-
-
-def _may_watch(module: Module) -> bool:
-    """Under a mode, torch's transformers leave their fast path, which treats padding otherwise."""
-    has_fast_path = state_of(module).has_attention and not module.training
-    return not (has_fast_path or torch_internals.is_exporting() or torch_internals.is_transformed())
-
-
 @dataclass
 class _Visit:
     """One call of a module."""
@@ -121,7 +56,9 @@ class _Visit:
     traces: dict[Trace, list[LayerState]] = field(default_factory=dict)  # with those who gathered
 
 
-class _Watch(TorchFunctionMode):
+class Watch(TorchFunctionMode):
+    """One outermost call. Its ``gain`` is what it saved, less what watching cost."""
+
     def __init__(self, hooks: Any) -> None:
         super().__init__()
         self.hooks, self.gain, self._visits = hooks, 0.0, list[_Visit]()

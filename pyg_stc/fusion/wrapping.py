@@ -13,7 +13,7 @@ from torch.compiler import is_compiling
 from torch.nn import Module, MultiheadAttention
 from torch_geometric.nn import Aggregation, MessagePassing
 
-from pyg_stc.fusion import arguments, graph_functions, watching
+from pyg_stc.fusion import arguments, graph_functions, resting, watching
 from pyg_stc.fusion.state import ATTRIBUTE, here, is_wrapped, state_of
 from pyg_stc.ops import torch_internals
 
@@ -126,7 +126,7 @@ class TracedMethod:
         if isinstance(module, Aggregation):
             state.begin_call()
             return _traced(module, method, arguments.for_aggregation, name, args, kwargs)
-        return watching.run(module, state, method, args, kwargs)
+        return resting.run(module, state, method, args, kwargs)
 
 
 def _traced(module: Module, method: Any, start: Any, name: str, args: Any, kwargs: Any) -> Any:

@@ -70,7 +70,7 @@ class DropIn(HasBackend, MessagePassing):  # type: ignore[misc]
             return "" if is_as_in_pyg else "its methods or aggr are not PyG's"
 
         width: int = self.heads * self.out_channels
-        offer = route.DROPPING if self.training and getattr(self, "dropout", 0) else route.DROP_IN
+        offer = route.DROPPING if self._drops() else route.DROP_IN
         return route.takes(offer, self, entries, lambda: width, misfit)
 
     def _runs_pyg_methods(self) -> bool:
@@ -103,7 +103,7 @@ class DropIn(HasBackend, MessagePassing):  # type: ignore[misc]
 
     def _drops(self) -> bool:
         """Whether the weights are needed in full, for dropout to draw PyG's mask."""
-        return bool(self.training and self.dropout != 0)
+        return bool(self.training and getattr(self, "dropout", 0))
 
     def _sum(self, value: Tensor, weight: Tensor | None, inc: Incidence) -> Tensor:
         with route.reporting(self):
