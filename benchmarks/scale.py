@@ -14,7 +14,7 @@ from typing import Any
 
 from benchmarks import common
 from pyg_stc import HyperGATClassifier, TextClassifier, cli
-from pyg_stc.classifiers._scorers.hypergat import HyperGATScorer
+from pyg_stc.classifiers._scorers.per_text.hypergat import HyperGATScorer
 from pyg_stc.io.pool import read_pool
 
 _ROWS, _DOCUMENTS, _WORDS = 100_000, 10_000, 100_000  # the smaller sizes; the larger are ten times

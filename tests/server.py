@@ -5,7 +5,7 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from pyg_stc.io.download import Source
+from pyg_stc.io.download import Download
 
 
 @contextmanager
@@ -37,4 +37,4 @@ def serving(files):
 
 
 def source(name, data, *urls):
-    return Source(name, urls, f"sha256:{hashlib.sha256(data).hexdigest()}")
+    return Download(name, urls, f"sha256:{hashlib.sha256(data).hexdigest()}")

@@ -14,8 +14,8 @@ from torch_geometric.nn import LabelPropagation
 
 from benchmarks.baselines.tuning import Fitted, Task, best
 from pyg_stc.classifiers._scorers.base import Output
-from pyg_stc.classifiers._scorers.hypergat import HyperGATScorer
-from pyg_stc.classifiers._scorers.simplestc import SimpleSTCScorer
+from pyg_stc.classifiers._scorers.corpus.simplestc import SimpleSTCScorer
+from pyg_stc.classifiers._scorers.per_text.hypergat import HyperGATScorer
 from pyg_stc.classifiers._training.data import TrainingData
 from pyg_stc.classifiers._training.loop import seeded
 from pyg_stc.classifiers._training.run import Run

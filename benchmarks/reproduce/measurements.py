@@ -24,8 +24,8 @@ from benchmarks.reproduce.runs import Row, Run
 from pyg_stc import SimpleSTCClassifier
 from pyg_stc.benchmark.measure import peak_bytes
 from pyg_stc.classifiers._fit.metrics import score_labels
-from pyg_stc.classifiers._scorers.documents import Documents
-from pyg_stc.classifiers._scorers.hypergat import HyperGATScorer
+from pyg_stc.classifiers._scorers.per_text.documents import Documents
+from pyg_stc.classifiers._scorers.per_text.hypergat import HyperGATScorer
 from pyg_stc.classifiers._settings import updated
 from pyg_stc.classifiers._training.data import TrainingData
 from pyg_stc.graphs.tfidf import tfidf_matrix

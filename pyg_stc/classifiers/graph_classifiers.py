@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Self
 from pyg_stc.classifiers import presets
 from pyg_stc.classifiers._fit.recipe import Recipe, graph_recipe
 from pyg_stc.classifiers._scorers.base import Scorer
-from pyg_stc.classifiers._scorers.hypergat import HyperGATScorer, HyperGATSettings
-from pyg_stc.classifiers._scorers.simplestc import SimpleSTCScorer, SimpleSTCSettings
+from pyg_stc.classifiers._scorers.corpus.simplestc import SimpleSTCScorer, SimpleSTCSettings
+from pyg_stc.classifiers._scorers.per_text.hypergat import HyperGATScorer, HyperGATSettings
 from pyg_stc.classifiers.base import Classifier
 from pyg_stc.graphs import WordGraph
 from pyg_stc.graphs.word_graph_builder import Pool

@@ -10,7 +10,7 @@ from pyg_stc._utils.devices import resolve_device
 from pyg_stc.classifiers._fit.folds import HeldOut, Trial
 from pyg_stc.classifiers._fit.recipe import Recipe
 from pyg_stc.classifiers._scorers.base import Output
-from pyg_stc.classifiers._scorers.linear import LinearScorer
+from pyg_stc.classifiers._scorers.linear.scorer import LinearScorer
 from pyg_stc.classifiers._training.data import TrainingData
 from pyg_stc.classifiers._training.progress import Reporter
 from pyg_stc.classifiers._training.run import Run

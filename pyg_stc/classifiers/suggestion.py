@@ -10,8 +10,8 @@ from pyg_stc._utils.devices import resolve_device
 from pyg_stc.classifiers._fit.ensemble import Ensemble
 from pyg_stc.classifiers._fit.picking import pick
 from pyg_stc.classifiers._scorers.base import Doubles
-from pyg_stc.classifiers._scorers.features import Features
-from pyg_stc.classifiers._scorers.smoothing import SmoothingSettings
+from pyg_stc.classifiers._scorers.prototypes.features import Features
+from pyg_stc.classifiers._scorers.prototypes.smoothing import SmoothingSettings
 from pyg_stc.classifiers.base import Classifier
 from pyg_stc.data.ragged import Ints
 from pyg_stc.datasets.splits import fingerprints

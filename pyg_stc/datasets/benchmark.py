@@ -12,7 +12,7 @@ from pyg_stc.datasets.builders import Builder
 from pyg_stc.datasets.corpus import Corpus
 from pyg_stc.datasets.splits import holdout_split
 from pyg_stc.datasets.text_dataset import TextDataset, Transform
-from pyg_stc.io.download import Root, Source, cache_folder, fetch, reading
+from pyg_stc.io.download import Download, Root, cache_folder, fetch, reading
 from pyg_stc.text.inputs import check_choice
 
 TEXT_GCN = (
@@ -35,7 +35,7 @@ class Benchmark(TextDataset):
 
     labels: list[str]
     _folder: ClassVar[str]  # under root
-    _sources: ClassVar[tuple[Source, ...]]
+    _sources: ClassVar[tuple[Download, ...]]
 
     def __init__(
         self,

@@ -13,7 +13,7 @@ from scipy.sparse import csr_matrix
 from torch_geometric.data import InMemoryDataset
 
 from pyg_stc.data import Hypergraph
-from pyg_stc.io.download import Root, Source, cache_folder, fetch, reading
+from pyg_stc.io.download import Download, Root, cache_folder, fetch, reading
 from pyg_stc.text.inputs import check_choice
 
 _HYPERGCN = (
@@ -84,7 +84,7 @@ def _fetch_all(name: str, folder: Path) -> dict[str, Path]:
         if not path.is_file():
             url = f"{_HYPERGCN}/{relation}/{corpus}/{path.name}"
             try:
-                fetch(Source(path.name, (url,), f"sha256:{_SHA256[name][part]}"), folder)
+                fetch(Download(path.name, (url,), f"sha256:{_SHA256[name][part]}"), folder)
             except OSError as error:
                 raise OSError(
                     f"{error}\nThat folder needs features.pickle, labels.pickle and "

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pyg_stc.datasets.benchmark import Benchmark
 from pyg_stc.datasets.corpus import Corpus
-from pyg_stc.io.download import Source, tar_members
+from pyg_stc.io.download import Download, tar_members
 
 _SPLITS = {"20news-bydate-train": "train", "20news-bydate-test": "test"}
 
@@ -18,7 +18,7 @@ class TwentyNewsgroups(Benchmark):
 
     _folder = "20ng"
     _sources = (
-        Source(
+        Download(
             "20news-bydate.tar.gz",
             (
                 "https://ndownloader.figshare.com/files/5975967",

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pyg_stc.datasets.benchmark import TEXT_GCN, Benchmark, lines_of
 from pyg_stc.datasets.corpus import Corpus
-from pyg_stc.io.download import Source, tar_members
+from pyg_stc.io.download import Download, tar_members
 
 
 class Ohsumed(Benchmark):
@@ -18,12 +18,12 @@ class Ohsumed(Benchmark):
 
     _folder = "ohsumed"
     _sources = (
-        Source(
+        Download(
             "ohsumed-first-20000-docs.tar.gz",
             ("http://disi.unitn.it/moschitti/corpora/ohsumed-first-20000-docs.tar.gz",),
             None,
         ),
-        Source(
+        Download(
             "ohsumed.txt",
             (f"{TEXT_GCN}/data/ohsumed.txt",),
             "sha256:724b8ed25eb3d99b90b86fdc4ef5e2450b386ff0ba348afe38f420cd61eccc16",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pyg_stc.datasets.benchmark import Benchmark
 from pyg_stc.datasets.corpus import Corpus
-from pyg_stc.io.download import Source, tar_members
+from pyg_stc.io.download import Download, tar_members
 
 _R8_TOPICS = {"acq", "crude", "earn", "grain", "interest", "money-fx", "ship", "trade"}
 _STORY = re.compile(
@@ -46,7 +46,7 @@ def stories(archive: Path) -> Iterator[Story]:
 class _Reuters(Benchmark):
     _folder = "reuters"
     _sources = (
-        Source(
+        Download(
             "reuters21578.tar.gz",
             (
                 "https://archive.ics.uci.edu/ml/machine-learning-databases/reuters21578-mld/"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pyg_stc.datasets.benchmark import STCKA, Benchmark, lines_of
 from pyg_stc.datasets.corpus import Corpus
-from pyg_stc.io.download import Source
+from pyg_stc.io.download import Download
 
 _TRAINING_LINES = 10_060
 
@@ -18,7 +18,7 @@ class Snippets(Benchmark):
 
     _folder = "snippets"
     _sources = (
-        Source(
+        Download(
             "snippets.txt",
             (f"{STCKA}/dataset/snippets.txt",),
             "sha256:39998438b25f501fb8361afbc4f01668f2efc2899ecae843edf5526fb816e093",

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pyg_stc.datasets.benchmark import STCKA, Benchmark, lines_of, with_own_split
 from pyg_stc.datasets.corpus import Corpus
-from pyg_stc.io.download import Source
+from pyg_stc.io.download import Download
 
 
 class TagMyNews(Benchmark):
@@ -17,7 +17,7 @@ class TagMyNews(Benchmark):
 
     _folder = "tagmynews"
     _sources = (
-        Source(
+        Download(
             "tagmynews.tsv",
             (f"{STCKA}/dataset/tagmynews.tsv",),
             "sha256:99e7567fe8e3b27d7295b928b6905a9b572119aff9b9f7e3e7ee0d9d8c9b3a0d",

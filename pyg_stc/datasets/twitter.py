@@ -10,7 +10,7 @@ from pyg_stc.datasets.benchmark import Benchmark, lines_of, with_own_split
 from pyg_stc.datasets.builders import Builder
 from pyg_stc.datasets.corpus import Corpus
 from pyg_stc.datasets.text_dataset import Transform
-from pyg_stc.io.download import Root, Source
+from pyg_stc.io.download import Download, Root
 
 _EMOTICON = re.compile(
     r"[<>]?[:;=][-o*']?\s?(?:[()]+|[\[\]DPpd]+(?!\w))"  # eyes, perhaps a nose, and a mouth
@@ -35,7 +35,7 @@ class Twitter(Benchmark):
 
     _folder = "twitter"
     _sources = (
-        Source(
+        Download(
             "twitter_samples.zip",
             (
                 "https://raw.githubusercontent.com/nltk/nltk_data/"

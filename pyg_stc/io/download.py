@@ -15,7 +15,7 @@ Root = str | os.PathLike[str] | None
 _TIMEOUT_SECONDS = 30
 
 
-class Source(NamedTuple):
+class Download(NamedTuple):
     """A file, and the addresses to try in turn. ``checksum`` is ``"ALGORITHM:DIGITS"``."""
 
     name: str
@@ -31,7 +31,7 @@ def cache_folder(root: Root = None) -> Path:
     return Path(chosen or pooch.os_cache("pyg_stc")).expanduser()
 
 
-def fetch(source: Source, folder: Path) -> Path:
+def fetch(source: Download, folder: Path) -> Path:
     """The file in ``folder``. A download appears there only when it is whole and checked."""
     import pooch
     import requests

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from pyg_stc._utils.atomic import replacing
-from pyg_stc.io.download import Root, Source, cache_folder, fetch, reading
+from pyg_stc.io.download import Download, Root, cache_folder, fetch, reading
 from pyg_stc.io.parquet import open_parquet
 
-WIKITEXT = Source(
+WIKITEXT = Download(
     "wikitext-103-raw-v1.zip",
     ("https://wikitext.smerity.com/wikitext-103-raw-v1.zip",),
     "sha256:91c00ae287f0d699e18605c84afc9e45c192bc6b7797ff8837e5474655a33794",
@@ -21,7 +21,7 @@ _AT_SALESFORCE = (
     "b08601e04326c79dfdd32d625aee71d232d685c3/wikitext-103-raw-v1"
 )
 WIKITEXT_PARTS = tuple(
-    Source(name, (f"{_AT_SALESFORCE}/{name}",), f"sha256:{digits}")
+    Download(name, (f"{_AT_SALESFORCE}/{name}",), f"sha256:{digits}")
     for name, digits in {
         "train-00000-of-00002.parquet": (
             "74da360f23826045b3e6ac6375411fdb15f003030aa74f2596ed08b857cb9212"
@@ -31,7 +31,7 @@ WIKITEXT_PARTS = tuple(
         ),
     }.items()
 )
-GLOVE = Source(
+GLOVE = Download(
     "glove.6B.zip",
     (
         "https://downloads.cs.stanford.edu/nlp/data/glove.6B.zip",

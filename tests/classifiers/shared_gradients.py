@@ -7,7 +7,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from pyg_stc.classifiers._scorers.documents import Documents
+from pyg_stc.classifiers._scorers.per_text.documents import Documents
 from pyg_stc.classifiers._training.distributed import joined
 from pyg_stc.graphs import HypergraphBuilder
 from pyg_stc.models import HyperGAT

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from pyg_stc import HyperGATClassifier, TextClassifier, load, suggest
-from pyg_stc.classifiers._scorers.smoothing import NeighborGraph, SmoothingSettings
+from pyg_stc.classifiers._scorers.prototypes.smoothing import NeighborGraph, SmoothingSettings
 from pyg_stc.text.texts import Texts
 from tests.corpus import THEMES, make_corpus, theme_vectors
 from tests.encoders import save_encoder

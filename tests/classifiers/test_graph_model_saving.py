@@ -13,7 +13,7 @@ from torch_geometric.data import Data
 from torch_geometric.nn import SAGEConv
 
 from pyg_stc import TextClassifier, load
-from pyg_stc.classifiers._scorers.graph import GraphScorer
+from pyg_stc.classifiers._scorers.per_text.base import GraphScorer
 from pyg_stc.classifiers._scorers.table import GRAPH_MODELS
 from pyg_stc.classifiers._training import checkpoints
 from pyg_stc.graphs import HypergraphBuilder

@@ -4,7 +4,7 @@ from scipy.sparse import random as random_matrix
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.svm import LinearSVC
 
-from pyg_stc.classifiers._scorers import svm
+from pyg_stc.classifiers._scorers.linear import svm
 from pyg_stc.text import tokenize
 from pyg_stc.text.rules import TextRules
 from pyg_stc.text.texts import Texts

@@ -11,8 +11,8 @@ from scipy.special import softmax
 
 from pyg_stc import HyperGATClassifier, SimpleSTCClassifier, TextClassifier, load
 from pyg_stc.classifiers._fit.calibration import Calibration
-from pyg_stc.classifiers._scorers.hypergat import HyperGATScorer
-from pyg_stc.classifiers._scorers.simplestc import SimpleSTCScorer
+from pyg_stc.classifiers._scorers.corpus.simplestc import SimpleSTCScorer
+from pyg_stc.classifiers._scorers.per_text.hypergat import HyperGATScorer
 from pyg_stc.classifiers._scorers.table import GRAPH_MODELS
 from pyg_stc.classifiers._settings import values
 from pyg_stc.classifiers._training import checkpoints

@@ -12,7 +12,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from pyg_stc import TextClassifier, find_label_issues, suggest
-from pyg_stc.classifiers._scorers.linear import FittedLinear
+from pyg_stc.classifiers._scorers.linear.scorer import FittedLinear
 from pyg_stc.graphs import HypergraphBuilder, TextGraphBuilder, WordGraphBuilder
 from pyg_stc.text.encoder import Encoder
 from tests.corpus import make_corpus, theme_vectors

@@ -8,9 +8,9 @@ from scipy.special import softmax
 
 from pyg_stc import HyperGATClassifier, TextClassifier, suggest
 from pyg_stc.classifiers._fit.class_shares import share_ratios
-from pyg_stc.classifiers._scorers.confidence import factor_for
-from pyg_stc.classifiers._scorers.self_training import Examples, Nodes, SelfTraining
-from pyg_stc.classifiers._scorers.smoothing import NeighborGraph, SmoothingSettings
+from pyg_stc.classifiers._scorers.prototypes.confidence import factor_for
+from pyg_stc.classifiers._scorers.prototypes.self_training import Examples, Nodes, SelfTraining
+from pyg_stc.classifiers._scorers.prototypes.smoothing import NeighborGraph, SmoothingSettings
 from pyg_stc.classifiers._training.data import TrainingData
 from tests.corpus import THEMES, make_corpus, theme_vectors
 

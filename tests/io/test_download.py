@@ -6,7 +6,7 @@ import pytest
 
 from pyg_stc.graphs import WordGraphBuilder
 from pyg_stc.io import resources
-from pyg_stc.io.download import Source, cache_folder, fetch
+from pyg_stc.io.download import Download, cache_folder, fetch
 from pyg_stc.text import load_vectors
 from tests.server import serving, source
 
@@ -60,7 +60,7 @@ def test_downloads_once_with_progress_and_falls_back_to_a_mirror(tmp_path, capsy
 )
 def test_failed_download_is_named_and_leaves_nothing(path, checksum, cause, tmp_path):
     with serving({"file": DATA}) as (host, _), pytest.raises(OSError, match=cause) as caught:
-        fetch(Source("a.bin", (host + path,), checksum), tmp_path)
+        fetch(Download("a.bin", (host + path,), checksum), tmp_path)
     assert host + path in str(caught.value)
     assert list(tmp_path.iterdir()) == []
 

@@ -9,7 +9,7 @@ from pyg_stc.classifiers._fit.folds import HeldOut, Trial, scores_of
 from pyg_stc.classifiers._fit.recipe import Recipe
 from pyg_stc.classifiers._fit.threads import second_thread
 from pyg_stc.classifiers._scorers.base import Fitted
-from pyg_stc.classifiers._scorers.linear import LinearScorer
+from pyg_stc.classifiers._scorers.linear.scorer import LinearScorer
 from pyg_stc.classifiers._training.data import TrainingData
 from pyg_stc.classifiers._training.run import Run
 

@@ -8,7 +8,11 @@ from numpy.typing import NDArray
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from pyg_stc.classifiers._scorers.smoothing import NeighborGraph, SmoothingSettings, count_steps
+from pyg_stc.classifiers._scorers.prototypes.smoothing import (
+    NeighborGraph,
+    SmoothingSettings,
+    count_steps,
+)
 from pyg_stc.data.ragged import Ints
 from pyg_stc.text.vectors import Floats
 

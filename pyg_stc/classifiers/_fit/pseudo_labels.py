@@ -10,7 +10,7 @@ from pyg_stc.classifiers._fit.ensemble import GRAPH, stack
 from pyg_stc.classifiers._fit.folds import HeldOut, Trial
 from pyg_stc.classifiers._fit.recipe import Recipe
 from pyg_stc.classifiers._scorers.base import Fitted
-from pyg_stc.classifiers._scorers.confidence import factor_for, mean_confidence
+from pyg_stc.classifiers._scorers.prototypes.confidence import factor_for, mean_confidence
 from pyg_stc.classifiers._training.data import TrainingData
 from pyg_stc.classifiers._training.targets import class_counts
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from pyg_stc.classifiers._fit.calibration import CalibrationSettings
 from pyg_stc.classifiers._scorers.base import Prior, Scorer
-from pyg_stc.classifiers._scorers.linear import LinearScorer
-from pyg_stc.classifiers._scorers.prototypes import PrototypeScorer
+from pyg_stc.classifiers._scorers.linear.scorer import LinearScorer
+from pyg_stc.classifiers._scorers.per_text.user import UserScorer
+from pyg_stc.classifiers._scorers.prototypes.scorer import PrototypeScorer
 from pyg_stc.classifiers._scorers.table import GRAPH_MODELS
-from pyg_stc.classifiers._scorers.user import UserScorer
 from pyg_stc.classifiers._settings import Count, Share, accepted, check, updated, values
 from pyg_stc.classifiers.graph_model import GraphModel
 from pyg_stc.text.inputs import check_choice, check_count

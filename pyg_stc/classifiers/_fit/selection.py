@@ -11,7 +11,7 @@ from pyg_stc.classifiers._fit.ensemble import GRAPH
 from pyg_stc.classifiers._fit.folds import HeldOut, Trial, scores_of
 from pyg_stc.classifiers._fit.recipe import AUTO, Recipe
 from pyg_stc.classifiers._scorers.base import Doubles
-from pyg_stc.classifiers._scorers.linear import LinearScorer
+from pyg_stc.classifiers._scorers.linear.scorer import LinearScorer
 from pyg_stc.classifiers._settings import updated
 from pyg_stc.classifiers._training.data import TrainingData
 from pyg_stc.classifiers._training.run import Run

@@ -13,10 +13,10 @@ from pyg_stc.classifiers._fit.familiarity import ClassCentres
 from pyg_stc.classifiers._fit.state import FittedState
 from pyg_stc.classifiers._formats.migrations import migrated
 from pyg_stc.classifiers._scorers.base import Fitted, Scorer
-from pyg_stc.classifiers._scorers.linear import LinearScorer
-from pyg_stc.classifiers._scorers.prototypes import PrototypeScorer
+from pyg_stc.classifiers._scorers.linear.scorer import LinearScorer
+from pyg_stc.classifiers._scorers.per_text.user import UserScorer
+from pyg_stc.classifiers._scorers.prototypes.scorer import PrototypeScorer
 from pyg_stc.classifiers._scorers.table import GRAPH_MODELS
-from pyg_stc.classifiers._scorers.user import UserScorer
 from pyg_stc.classifiers._settings import accepted, check, from_json, to_json, values
 from pyg_stc.classifiers._training.data import Context
 from pyg_stc.classifiers._training.targets import LabelSpace

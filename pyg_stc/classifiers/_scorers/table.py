@@ -1,7 +1,8 @@
 """The built-in graph models, by the names that ``model=`` and ``--model`` take."""
 
-from pyg_stc.classifiers._scorers import hypergat, simplestc, text_gcn, text_level_gnn, texting
 from pyg_stc.classifiers._scorers.base import Scorer
+from pyg_stc.classifiers._scorers.corpus import simplestc, text_gcn
+from pyg_stc.classifiers._scorers.per_text import hypergat, text_level_gnn, texting
 
 GRAPH_MODELS: dict[str, type[Scorer]] = {
     "hypergat": hypergat.HyperGATScorer,

@@ -9,8 +9,8 @@ import torch
 from scipy.sparse import csr_matrix, hstack
 
 from pyg_stc._utils import storage
-from pyg_stc.classifiers._scorers import svm
 from pyg_stc.classifiers._scorers.base import Doubles, Fitted, Output, Scorer
+from pyg_stc.classifiers._scorers.linear import svm
 from pyg_stc.classifiers._settings import Count
 from pyg_stc.classifiers._training.data import Context, TrainingData
 from pyg_stc.classifiers._training.run import Run

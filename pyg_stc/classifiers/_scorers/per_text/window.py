@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from pyg_stc.classifiers._scorers import half_table
-from pyg_stc.classifiers._scorers.graph import FittedGraph, GraphScorer
+from pyg_stc.classifiers._scorers.per_text.base import FittedGraph, GraphScorer
 from pyg_stc.classifiers._scorers.rare_words import least_count
 from pyg_stc.classifiers._settings import Count, accepted, values
 from pyg_stc.classifiers._training.data import Context, TrainingData

@@ -9,7 +9,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from pyg_stc._utils import storage
 from pyg_stc.classifiers._scorers import half_table
-from pyg_stc.classifiers._scorers.smoothing import SmoothingSettings
+from pyg_stc.classifiers._scorers.prototypes.smoothing import SmoothingSettings
 from pyg_stc.classifiers._training.data import Context
 from pyg_stc.graphs.tfidf import tfidf_matrix
 from pyg_stc.text.encoder import CentredEncoder, Encoder

@@ -13,8 +13,8 @@ import torch.nn.functional as F
 from sklearn.linear_model import Ridge
 from torch import Tensor
 
-from pyg_stc.classifiers._scorers.confidence import factor_for
-from pyg_stc.classifiers._scorers.smoothing import NeighborGraph
+from pyg_stc.classifiers._scorers.prototypes.confidence import factor_for
+from pyg_stc.classifiers._scorers.prototypes.smoothing import NeighborGraph
 from pyg_stc.classifiers._settings import Count
 
 # The mean text of a class lies about this far along the way towards its description.

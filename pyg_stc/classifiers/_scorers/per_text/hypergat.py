@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from pyg_stc._utils import storage
 from pyg_stc.classifiers._scorers import half_table
 from pyg_stc.classifiers._scorers.base import Doubles
-from pyg_stc.classifiers._scorers.documents import Documents
-from pyg_stc.classifiers._scorers.graph import FittedGraph, GraphScorer
+from pyg_stc.classifiers._scorers.per_text.base import FittedGraph, GraphScorer
+from pyg_stc.classifiers._scorers.per_text.documents import Documents
 from pyg_stc.classifiers._settings import Count, Share, accepted, values
 from pyg_stc.classifiers._training.data import Context, TrainingData
 from pyg_stc.classifiers._training.loop import TrainingSettings

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pyg_stc.classifiers._scorers.window import WindowScorer
+from pyg_stc.classifiers._scorers.per_text.window import WindowScorer
 from pyg_stc.classifiers._settings import Count, Share, accepted
 from pyg_stc.models import TextING
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pyg_stc.classifiers._scorers.window import WindowScorer
+from pyg_stc.classifiers._scorers.per_text.window import WindowScorer
 from pyg_stc.classifiers._settings import Count, Share, accepted
 from pyg_stc.classifiers._training.data import Context
 from pyg_stc.graphs import WindowGraphBuilder

@@ -13,7 +13,7 @@ from torch_geometric.data import HeteroData
 
 from pyg_stc.classifiers._scorers import half_table
 from pyg_stc.classifiers._scorers.base import Doubles, Fitted, Output, Prior
-from pyg_stc.classifiers._scorers.cached_text_graph import CachedTextGraph
+from pyg_stc.classifiers._scorers.corpus.cached_text_graph import CachedTextGraph
 from pyg_stc.classifiers._scorers.labelled_nodes import LabelledNodes
 from pyg_stc.classifiers._scorers.neural import (
     FittedNeural,

@@ -11,13 +11,13 @@ import torch
 from torch import Tensor, nn
 
 from pyg_stc.classifiers._scorers.base import Doubles, Output
-from pyg_stc.classifiers._scorers.batches import GraphList, Graphs, device_of
 from pyg_stc.classifiers._scorers.neural import (
     FittedNeural,
     NeuralScorer,
     saved_progress,
     with_weights,
 )
+from pyg_stc.classifiers._scorers.per_text.batches import GraphList, Graphs, device_of
 from pyg_stc.classifiers._training.data import Context, TrainingData
 from pyg_stc.classifiers._training.loop import seeded
 from pyg_stc.classifiers._training.run import Run

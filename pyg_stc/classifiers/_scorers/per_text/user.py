@@ -13,7 +13,7 @@ from torch.nn.parameter import is_lazy
 
 from pyg_stc._utils import plain
 from pyg_stc._utils.devices import naming_full
-from pyg_stc.classifiers._scorers.graph import FittedGraph, GraphScorer
+from pyg_stc.classifiers._scorers.per_text.base import FittedGraph, GraphScorer
 from pyg_stc.classifiers._training.data import Context, TrainingData
 from pyg_stc.classifiers._training.loop import seeded
 from pyg_stc.classifiers._training.run import Run

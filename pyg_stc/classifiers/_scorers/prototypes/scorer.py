@@ -10,10 +10,14 @@ from torch import Tensor
 
 from pyg_stc._utils import storage
 from pyg_stc.classifiers._scorers.base import Doubles, Fitted, Output, Prior, Scorer
-from pyg_stc.classifiers._scorers.features import Features
 from pyg_stc.classifiers._scorers.labelled_nodes import LabelledNodes
-from pyg_stc.classifiers._scorers.self_training import Examples, Nodes, SelfTraining
-from pyg_stc.classifiers._scorers.smoothing import NeighborGraph, SmoothingSettings, count_steps
+from pyg_stc.classifiers._scorers.prototypes.features import Features
+from pyg_stc.classifiers._scorers.prototypes.self_training import Examples, Nodes, SelfTraining
+from pyg_stc.classifiers._scorers.prototypes.smoothing import (
+    NeighborGraph,
+    SmoothingSettings,
+    count_steps,
+)
 from pyg_stc.classifiers._settings import Count
 from pyg_stc.classifiers._training.data import Context, TrainingData
 from pyg_stc.classifiers._training.run import Run

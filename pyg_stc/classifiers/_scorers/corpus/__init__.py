@@ -1,0 +1,1 @@
+"""The models that read one graph of all texts and words."""

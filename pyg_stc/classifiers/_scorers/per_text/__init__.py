@@ -1,0 +1,1 @@
+"""The models that read one graph for each text."""

@@ -1,0 +1,1 @@
+"""Learning from class names and few labels, on a graph of texts."""
