@@ -4,24 +4,22 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 import torch
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 from torch_geometric.data import HeteroData
 
 from pyg_stc._utils import storage
 from pyg_stc.graphs import pmi
-from pyg_stc.graphs.kept_words import kept_words
+from pyg_stc.graphs.graph_builder import GraphBuilder
 from pyg_stc.graphs.text_graph_builder import word_text_graph
 from pyg_stc.graphs.tfidf import NORMS, tfidf_matrix, to_edges
-from pyg_stc.graphs.token_nodes import TokenNodes, token_words
-from pyg_stc.text.inputs import as_texts, check_choice, check_count, check_number
-from pyg_stc.text.rules import TextRules, Tokenizer
+from pyg_stc.text.inputs import check_choice, check_count, check_number
+from pyg_stc.text.rules import Tokenizer
 from pyg_stc.text.vocabulary import Vocabulary
 
 _TOKENS_AT_ONCE = 5_000_000  # over all the windows that are counted together
 
 
-class CorpusGraphBuilder(BaseEstimator):  # type: ignore[misc]
+class CorpusGraphBuilder(GraphBuilder[HeteroData]):
     """Joins texts and their words in the one ``HeteroData`` that ``TextGCN`` takes.
 
     The edge type ``("word", "cooccurs", "word")`` has the positive PMI of two words in the fitted
@@ -44,6 +42,8 @@ class CorpusGraphBuilder(BaseEstimator):  # type: ignore[misc]
     Attributes:
         words_: The word that each node stands for.
     """
+
+    _has_every_word = True
 
     def __init__(
         self,
@@ -78,9 +78,7 @@ class CorpusGraphBuilder(BaseEstimator):  # type: ignore[misc]
             y: Ignored; scikit-learn passes it.
         """
         self._check_settings()
-        rules = TextRules.for_language(self.language, self.tokenizer, self.stop_words, self.stem)
-        tokens = rules.tokenize(as_texts(texts, "texts"), sentences=False)
-        vocabulary = kept_words(tokens, rules, self.min_count)
+        vocabulary, tokens = self._kept_words(texts, sentences=False)
         chunk_size = max(_TOKENS_AT_ONCE // self.window, 1)
         parts = (vocabulary.encode(part)[::2] for part in tokens.in_parts())
         counts = pmi.count_windows(parts, len(vocabulary), self.window, chunk_size)
@@ -97,31 +95,11 @@ class CorpusGraphBuilder(BaseEstimator):  # type: ignore[misc]
         Args:
             texts: Raw strings.
         """
-        check_is_fitted(self)
         tfidf = tfidf_matrix(
-            as_texts(texts, "texts"), self.vocabulary_, norm=self.norm, sublinear=self.sublinear_tf
+            self._checked(texts), self.vocabulary_, norm=self.norm, sublinear=self.sublinear_tf
         )
         word_ids = torch.arange(len(self.vocabulary_))
         return word_text_graph(word_ids, self._edge_index, self._edge_weight, tfidf)
-
-    def fit_transform(self, texts: Iterable[str], y: object = None) -> HeteroData:
-        """``fit``, and then return the graph of the same texts.
-
-        Args:
-            texts: Raw strings.
-            y: Ignored; scikit-learn passes it.
-        """
-        texts = as_texts(texts, "texts")
-        return self.fit(texts).transform(texts)
-
-    def tokens(self, texts: Iterable[str]) -> list[TokenNodes]:
-        """For each text, every token's ``"word"`` node, and its start and end in the text.
-
-        Args:
-            texts: Raw strings.
-        """
-        check_is_fitted(self)
-        return [token_words(text, self.vocabulary_) for text in as_texts(texts, "texts")]
 
     def state_dict(self) -> dict[str, Any]:
         """Return what ``fit`` learned, as plain data."""
@@ -146,13 +124,8 @@ class CorpusGraphBuilder(BaseEstimator):  # type: ignore[misc]
         self._edge_weight = torch.from_numpy(edge_weight)
         self.vocabulary_ = vocabulary
 
-    @property
-    def words_(self) -> list[str]:
-        return self.vocabulary_.words
-
     def _check_settings(self) -> None:
         check_count(2, window=self.window)
-        check_count(1, min_count=self.min_count)
         check_number(min_pmi=self.min_pmi)
         check_choice(NORMS, norm=self.norm)
         if self.max_neighbors is not None:

@@ -7,19 +7,17 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from pyg_stc._utils import storage
 from pyg_stc.data.packed import PackedHypergraphs
 from pyg_stc.graphs import hyperedges as kinds
+from pyg_stc.graphs.graph_builder import GraphBuilder
 from pyg_stc.graphs.hyperedges import HyperedgeFunction
-from pyg_stc.graphs.kept_words import kept_words
-from pyg_stc.graphs.token_nodes import TokenNodes, token_nodes
 from pyg_stc.text import languages
-from pyg_stc.text.inputs import as_texts, callable_name, check_count, seed_from
-from pyg_stc.text.rules import TextRules, Tokenizer, Tokens
+from pyg_stc.text.inputs import callable_name, check_count, seed_from
+from pyg_stc.text.rules import Tokenizer, Tokens
 from pyg_stc.text.topics import fit_topics
 from pyg_stc.text.vocabulary import Vocabulary, smoothed_idf
 
@@ -28,7 +26,7 @@ _UNSEEN = "<unseen>"
 _RESERVED = ("node", "sentence", "topic", "window")
 
 
-class HypergraphBuilder(BaseEstimator):  # type: ignore[misc]
+class HypergraphBuilder(GraphBuilder[PackedHypergraphs]):
     """Turns each text into a ``Hypergraph`` over its distinct words.
 
     In each graph ``x`` holds word ids and ``word_count`` how often each word occurs.
@@ -96,7 +94,24 @@ class HypergraphBuilder(BaseEstimator):  # type: ignore[misc]
             texts: Raw strings.
             y: Ignored; scikit-learn passes it.
         """
-        self._fit(as_texts(texts, "texts"))
+        check_count(0, num_topics=self.num_topics)
+        check_count(1, topic_words=self.topic_words)
+        if self.window is not None:
+            check_count(1, window=self.window)
+        if not self.kinds_:
+            raise ValueError(
+                "Every kind of hyperedge is off. Set sentences, num_topics, window or hyperedges."
+            )
+        vocabulary, tokens = self._kept_words(texts, sentences=True)
+        common = vocabulary.lookup([*languages.stop_words(self.language), "!", "?"])
+        self.topic_ids_ = fit_topics(
+            vocabulary.count_matrix(tokens),
+            np.setdiff1d(np.arange(len(vocabulary)), common),
+            self.num_topics,
+            self.topic_words,
+            seed_from(self.random_state),
+        )
+        self.vocabulary_ = vocabulary
         return self
 
     def transform(self, texts: Iterable[str]) -> PackedHypergraphs:
@@ -105,32 +120,8 @@ class HypergraphBuilder(BaseEstimator):  # type: ignore[misc]
         Args:
             texts: Raw strings.
         """
-        check_is_fitted(self)
-        texts = as_texts(texts, "texts")
+        texts = self._checked(texts)
         return self._build(texts, self.vocabulary_.rules.tokenize(texts))
-
-    def fit_transform(self, texts: Iterable[str], y: object = None) -> PackedHypergraphs:
-        """``fit`` and ``transform``, tokenising once.
-
-        Args:
-            texts: Raw strings.
-            y: Ignored; scikit-learn passes it.
-        """
-        texts = as_texts(texts, "texts")
-        return self._build(texts, self._fit(texts))
-
-    def tokens(self, texts: Iterable[str]) -> list[TokenNodes]:
-        """For each text, every token's node in its graph, and its start and end in the text.
-
-        Args:
-            texts: Raw strings.
-        """
-        check_is_fitted(self)
-        texts = as_texts(texts, "texts")
-        vocabulary = self.vocabulary_
-        if self.keep_unseen:
-            vocabulary = vocabulary.extended(vocabulary.rules.tokenize(texts).forms)
-        return [token_nodes(text, vocabulary) for text in texts]
 
     def state_dict(self) -> dict[str, Any]:
         """Return what ``fit`` learned, as plain data."""
@@ -180,33 +171,13 @@ class HypergraphBuilder(BaseEstimator):  # type: ignore[misc]
         wanted = {"sentence": self.sentences, "topic": self.num_topics, "window": self.window}
         return (*(kind for kind, on in wanted.items() if on), *by_kind(self.hyperedges))
 
-    def _fit(self, texts: list[str]) -> Tokens:
-        check_count(0, num_topics=self.num_topics)
-        check_count(1, min_count=self.min_count, topic_words=self.topic_words)
-        if self.window is not None:
-            check_count(1, window=self.window)
-        if not self.kinds_:
-            raise ValueError(
-                "Every kind of hyperedge is off. Set sentences, num_topics, window or hyperedges."
-            )
-        rules = TextRules.for_language(self.language, self.tokenizer, self.stop_words, self.stem)
-        tokens = rules.tokenize(texts)
-        vocabulary = kept_words(tokens, rules, self.min_count)
-        common = vocabulary.lookup([*languages.stop_words(self.language), "!", "?"])
-        self.topic_ids_ = fit_topics(
-            vocabulary.count_matrix(tokens),
-            np.setdiff1d(np.arange(len(vocabulary)), common),
-            self.num_topics,
-            self.topic_words,
-            seed_from(self.random_state),
-        )
-        self.vocabulary_ = vocabulary
-        return tokens
+    def _words(self, texts: list[str]) -> Vocabulary:
+        """With ``keep_unseen``, each unseen word has an id of its own here."""
+        known = self.vocabulary_
+        return known.extended(known.rules.tokenize(texts).forms) if self.keep_unseen else known
 
     def _build(self, texts: list[str], tokens: Tokens) -> PackedHypergraphs:
-        vocabulary = self.vocabulary_
-        if self.keep_unseen:  # each is a word of its own here, and they share an id at the end
-            vocabulary = vocabulary.extended(tokens.forms)
+        vocabulary = self._words(texts)
         word_ids, sentence_ptr, text_ptr = vocabulary.encode(tokens)
         nodes = kinds.Nodes(word_ids, text_ptr, len(vocabulary))
         members = {}
@@ -219,7 +190,7 @@ class HypergraphBuilder(BaseEstimator):  # type: ignore[misc]
         for kind, function in by_kind(self.hyperedges).items():
             members[kind] = kinds.custom_members(nodes, texts, function, vocabulary)
         graphs = kinds.pack(nodes, members)
-        return replace(graphs, word=graphs.word.clip(max=len(self.vocabulary_)))
+        return replace(graphs, word=graphs.word.clip(max=len(self.vocabulary_)))  # unseen words
 
 
 def with_new_vocabulary(builder: HypergraphBuilder, texts: list[str]) -> HypergraphBuilder:

@@ -7,11 +7,10 @@ from typing import Self
 import numpy as np
 import torch
 from scipy.sparse import csr_matrix
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 from torch_geometric.data import HeteroData
 
 from pyg_stc.graphs import pmi
+from pyg_stc.graphs.graph_builder import GraphBuilder
 from pyg_stc.graphs.tfidf import NORMS, tfidf_matrix, to_edges
 from pyg_stc.graphs.word_graph import WordGraph, to_matrix, vocabulary_of
 from pyg_stc.graphs.word_vectors import learn_vectors
@@ -24,7 +23,7 @@ from pyg_stc.text.vocabulary import UNKNOWN, Vocabulary
 _STOP_WORD_SHARE = 0.2  # of pool texts taken to hold a stop word, which the pool did not count
 
 
-class TextGraphBuilder(BaseEstimator):  # type: ignore[misc]
+class TextGraphBuilder(GraphBuilder[HeteroData]):
     """Joins texts to a word graph, as the one ``HeteroData`` that ``SimpleSTC`` takes.
 
     It has the node types ``"word"`` and ``"text"``, and the edge types ``("word", "cooccurs",
@@ -53,6 +52,8 @@ class TextGraphBuilder(BaseEstimator):  # type: ignore[misc]
             the ``"pool"`` and the ``"vectors"`` supply. Stop words are not counted, nor, without
             ``extra_words``, vectors for words outside the pool.
     """
+
+    _has_every_word = True
 
     def __init__(
         self,
@@ -134,13 +135,8 @@ class TextGraphBuilder(BaseEstimator):  # type: ignore[misc]
         Args:
             texts: Raw strings.
         """
-        check_is_fitted(self)
-        tfidf = tfidf_matrix(as_texts(texts, "texts"), self.vocabulary_, self.idf_power, self.norm)
+        tfidf = tfidf_matrix(self._checked(texts), self.vocabulary_, self.idf_power, self.norm)
         return word_text_graph(self._x, *self._word_edges, tfidf)
-
-    @property
-    def words_(self) -> list[str]:
-        return self.vocabulary_.words
 
     def _check_settings(self) -> None:
         if not isinstance(self.word_graph, WordGraph):

@@ -5,24 +5,22 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 from torch_geometric.data import Data
 
 from pyg_stc._utils import storage
 from pyg_stc.data.ragged import Ints
+from pyg_stc.graphs.graph_builder import GraphBuilder
 from pyg_stc.graphs.hyperedges import Nodes
-from pyg_stc.graphs.kept_words import kept_words
-from pyg_stc.graphs.token_nodes import TokenNodes, token_nodes
 from pyg_stc.graphs.window_edges import Edges, pair_keys, window_edges
 from pyg_stc.text.inputs import as_texts, check_count
-from pyg_stc.text.rules import TextRules, Tokenizer, Tokens
+from pyg_stc.text.rules import Tokenizer, Tokens
 from pyg_stc.text.vocabulary import Vocabulary
 
 _TOKENS_AT_ONCE = 250_000
 
 
-class WindowGraphBuilder(BaseEstimator):  # type: ignore[misc]
+class WindowGraphBuilder(GraphBuilder[list[Data]]):
     """Turns each text into a ``Data`` over its distinct words, for ``TextING`` and others.
 
     A window slides over the text's kept words, and words that share a window are joined both
@@ -75,12 +73,10 @@ class WindowGraphBuilder(BaseEstimator):  # type: ignore[misc]
             texts: Raw strings.
             y: Ignored; scikit-learn passes it.
         """
-        check_count(1, window=self.window, min_count=self.min_count)
+        check_count(1, window=self.window)
         if self.min_pair_count is not None:
             check_count(1, min_pair_count=self.min_pair_count)
-        rules = TextRules.for_language(self.language, self.tokenizer, self.stop_words, self.stem)
-        tokens = rules.tokenize(as_texts(texts, "texts"))
-        self.vocabulary_ = kept_words(tokens, rules, self.min_count)
+        self.vocabulary_, tokens = self._kept_words(texts, sentences=True)
         self._pairs = self._frequent_pairs(tokens)
         return self
 
@@ -100,28 +96,9 @@ class WindowGraphBuilder(BaseEstimator):  # type: ignore[misc]
         Args:
             texts: Raw strings.
         """
-        check_is_fitted(self)
-        tokens = self.vocabulary_.rules.tokenize(as_texts(texts, "texts"))
+        texts = self._checked(texts)
+        tokens = self.vocabulary_.rules.tokenize(texts)
         return [graph for part in self._parts(tokens) for graph in self._graphs(*part)]
-
-    def fit_transform(self, texts: Iterable[str], y: object = None) -> list[Data]:
-        """``fit``, and then ``transform`` the same texts.
-
-        Args:
-            texts: Raw strings.
-            y: Ignored; scikit-learn passes it.
-        """
-        texts = as_texts(texts, "texts")
-        return self.fit(texts).transform(texts)
-
-    def tokens(self, texts: Iterable[str]) -> list[TokenNodes]:
-        """For each text, every token's node in its graph, and its start and end in the text.
-
-        Args:
-            texts: Raw strings.
-        """
-        check_is_fitted(self)
-        return [token_nodes(text, self.vocabulary_) for text in as_texts(texts, "texts")]
 
     def state_dict(self) -> dict[str, Any]:
         """Return what ``fit`` learned, as plain data."""
@@ -139,10 +116,6 @@ class WindowGraphBuilder(BaseEstimator):  # type: ignore[misc]
         storage.require(bool(is_sorted), "its pairs of words are out of order")
         self.vocabulary_ = Vocabulary.from_state(state["vocabulary"], self.tokenizer)
         self._pairs = pairs
-
-    @property
-    def words_(self) -> list[str]:
-        return self.vocabulary_.words
 
     @property
     def num_pairs_(self) -> int:
