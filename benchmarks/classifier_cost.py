@@ -80,7 +80,9 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--data", type=Path, required=True, help="holds corpora/NAME.jsonl.gz")
     parser.add_argument("--corpora", nargs="+", default=["ohsumed", "tagmynews"])
     parser.add_argument("--runs", type=int, default=3, help="of which the median counts")
-    parser.add_argument("--encoder", type=Encoder, help="also time this model's encoding")
+    parser.add_argument(
+        "--encoder", type=partial(Encoder, cache=False), help="also time this model's encoding"
+    )
     options = parser.parse_args(arguments)
     warnings.simplefilter("ignore")
     TextClassifier(verbose=False).fit(["a b. c d", "e f. g h"], [0, 1])  # compiles the kernels

@@ -15,21 +15,20 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.svm import LinearSVC
 
 from benchmarks import common
-from benchmarks.baselines.encoder import StoredEncoder
+from benchmarks.baselines.encoder import BenchmarkEncoder
 from benchmarks.scale import short_texts
 from pyg_stc import TextClassifier, find_label_issues, suggest
 from pyg_stc.io import read_texts
-from pyg_stc.io.download import cache_folder
 
 _FLIPPED, _NOISY_TEXTS = 0.05, 4000
 _logistic = partial(LogisticRegression, max_iter=300)
 
 
-def _encoder() -> StoredEncoder:
-    return StoredEncoder(cache_folder() / "benchmarks")
+def _encoder() -> BenchmarkEncoder:
+    return BenchmarkEncoder()
 
 
-def _features(texts: list[str], encoder: StoredEncoder | None) -> Any:
+def _features(texts: list[str], encoder: BenchmarkEncoder | None) -> Any:
     return (
         encoder.text_vectors if encoder else TfidfVectorizer(sublinear_tf=True).fit(texts).transform
     )

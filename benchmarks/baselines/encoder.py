@@ -1,15 +1,10 @@
 """An encoder: frozen under logistic regression, and fine-tuned by SetFit."""
 
-import hashlib
-import sqlite3
 import tempfile
-from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from benchmarks.baselines.linear import logistic
 from benchmarks.baselines.tuning import Examples, Fitted, Task, best
@@ -25,33 +20,12 @@ def accelerate(model: Any) -> None:
         model[0].forward = torch.autocast("cpu", torch.bfloat16)(model[0].forward)
 
 
-class StoredEncoder(Encoder):
-    """Encodes each text once, and then reads it from a database in ``folder``."""
+class BenchmarkEncoder(Encoder):
+    """With its usual prompt, and in bfloat16 where that is faster."""
 
-    def __init__(self, folder: Path, name: str = MODEL) -> None:
-        super().__init__(name, prompt=PROMPTS.get(name))
+    def __init__(self, name: str = MODEL, cache: bool = True) -> None:
+        super().__init__(name, prompt=PROMPTS.get(name), cache=cache)
         accelerate(self.model)
-        folder.mkdir(parents=True, exist_ok=True)
-        self._path = folder / f"{Path(name).name}.sqlite"
-
-    def _encode(self, texts: list[str]) -> list[NDArray[np.float32]]:
-        with closing(sqlite3.connect(self._path, timeout=120)) as database:
-            database.execute("CREATE TABLE IF NOT EXISTS texts (key BLOB PRIMARY KEY, rows BLOB)")
-
-            def stored(text: str) -> Any:
-                query = "SELECT rows FROM texts WHERE key = ?"
-                return database.execute(query, [_key(text)]).fetchone()
-
-            if new := [text for text in texts if not stored(text)]:
-                rows = zip(map(_key, new), map(bytes, super()._encode(new)), strict=True)
-                with database:
-                    database.executemany("INSERT OR REPLACE INTO texts VALUES (?, ?)", rows)
-            flat = (np.frombuffer(stored(text)[0], np.float32) for text in texts)
-            return [numbers.reshape(-1, self.width) for numbers in flat]
-
-
-def _key(text: str) -> bytes:
-    return hashlib.sha256(text.encode()).digest()
 
 
 def frozen(task: Task, encoder: Encoder) -> Fitted:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import common
-from benchmarks.baselines.encoder import StoredEncoder
+from benchmarks.baselines.encoder import BenchmarkEncoder
 from benchmarks.few_labels import corpora
 from benchmarks.few_labels.figure import draw_curves
 from benchmarks.few_labels.methods import METHODS, Draw
@@ -20,7 +20,6 @@ from benchmarks.reproduce.classifier_runs import calibration_error
 from benchmarks.reproduce.runs import Results, Row, Run
 from benchmarks.reproduce.tables import fill_page
 from pyg_stc.classifiers._fit.metrics import score_labels
-from pyg_stc.io.download import cache_folder
 from pyg_stc.text import load_vectors
 
 _read = cache(corpora.read)
@@ -30,7 +29,7 @@ _read = cache(corpora.read)
 def _inputs(data: Path, name: str) -> dict[str, Any]:
     if name == VECTORS:
         return {"vectors": load_vectors(data / common.VECTORS)}
-    return {"encoder": StoredEncoder(cache_folder() / "benchmarks", name)}
+    return {"encoder": BenchmarkEncoder(name)}
 
 
 def measure(run: Run, data: Path, tuned: dict[str, Any] | None) -> Row:

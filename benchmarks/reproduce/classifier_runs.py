@@ -16,7 +16,6 @@ from benchmarks.reproduce.inputs import Inputs
 from benchmarks.reproduce.runs import Row
 from pyg_stc import TextClassifier
 from pyg_stc.classifiers._fit.metrics import score_labels
-from pyg_stc.text.encoder import Encoder
 
 _BINS = 15
 
@@ -43,8 +42,7 @@ def text_classifier(
     )
     start = time.process_time()
     if timed:  # nothing from the cache, and the same precision as SetFit
-        classifier.encoder = Encoder(minilm.MODEL)
-        minilm.accelerate(classifier.encoder.model)
+        classifier.encoder = minilm.BenchmarkEncoder(cache=False)
     if refit:
         labels = np.concatenate([task.train.labels, task.validation.labels])
         classifier.fit(task.train.texts + task.validation.texts, labels)

@@ -11,7 +11,7 @@ import numpy as np
 from filelock import FileLock
 
 from benchmarks import common
-from benchmarks.baselines.encoder import StoredEncoder
+from benchmarks.baselines.encoder import BenchmarkEncoder
 from benchmarks.baselines.tuning import Examples, Task
 from benchmarks.reproduce.runs import Run
 from pyg_stc import datasets
@@ -57,8 +57,8 @@ class Inputs:
         return load_vectors(self.folder / common.VECTORS if self.folder else datasets.glove_6b())
 
     @cached_property
-    def encoder(self) -> StoredEncoder:
-        return StoredEncoder(self.cache)
+    def encoder(self) -> BenchmarkEncoder:
+        return BenchmarkEncoder()
 
     @cached_property
     def pool(self) -> list[str]:

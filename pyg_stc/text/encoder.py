@@ -1,9 +1,11 @@
 """A frozen sentence-transformers model."""
 
+import hashlib
 import threading
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -17,6 +19,7 @@ from pyg_stc._utils.devices import PicklesOnCpu, naming_full
 from pyg_stc.text.languages import sentence_pattern
 from pyg_stc.text.texts import Texts
 from pyg_stc.text.tokenizer import SENTENCE_PATTERN, sentence_spans
+from pyg_stc.text.vector_cache import VectorCache, size_limit
 
 EncoderSource: TypeAlias = "str | PathLike[str] | Encoder"
 Floats = NDArray[np.float32]
@@ -43,11 +46,12 @@ class Encoder(PicklesOnCpu):
         revision: str | None = None,
         sentence_pattern: str = SENTENCE_PATTERN,
         prompt: str | None = None,
+        cache: bool = True,
     ) -> None:
         self.name = fspath(Path(name).resolve() if Path(name).is_dir() else name)
         self.model = _open(self.name, device, revision)
         self.revision = revision or self.model.model_card_data.base_model_revision
-        self.sentence_pattern, self.prompt = sentence_pattern, prompt
+        self.sentence_pattern, self.prompt, self.cache = sentence_pattern, prompt, cache
         with naming_full(device):
             self._probe: Floats = self.model.encode(_PROBE, normalize_embeddings=True)
         self.width = len(self._probe)
@@ -58,19 +62,41 @@ class Encoder(PicklesOnCpu):
     def encode(self, texts: Sequence[str]) -> list[Floats]:
         """A matrix for each text: its own vector, and then its sentences', each of length 1.
 
-        ``Texts`` keep their vectors, so a fit or a prediction encodes no text twice.
+        ``Texts`` keep their vectors, and so does the cache on disk, so no text is encoded twice.
         """
         known: dict[str, Floats] = texts.store.once(self, dict) if isinstance(texts, Texts) else {}
         new = sorted({text for text in texts if text not in known}, key=lambda t: (len(t), t))
+        cache = VectorCache(self._identity()) if new and self.cache and size_limit() else None
+        if cache:
+            known |= {text: rows.reshape(-1, self.width) for text, rows in cache.read(new).items()}
+            new = [text for text in new if text not in known]
         for start in range(0, len(new), _CHUNK):
             chunk = new[start : start + _CHUNK]
             with _TURN:
-                known.update(zip(chunk, self._encode(chunk), strict=True))
+                known |= (found := dict(zip(chunk, self._encode(chunk), strict=True)))
+            if cache:
+                cache.write(found)
         return [known[text] for text in texts]
 
     def text_vectors(self, texts: Sequence[str]) -> Floats:
         vectors = [matrix[0] for matrix in self.encode(texts)]
         return np.array(vectors, np.float32).reshape(len(texts), self.width)
+
+    def _identity(self) -> bytes:
+        """A hash of all that decides a text's vectors."""
+        model = self.model
+        own = type(self).__name__, self.name, self.revision, self.sentence_pattern, self.prompt
+        reading = model.max_seq_length, model.prompts, model.default_prompt_name
+        return hashlib.sha256(self._model_hash + ascii([own, reading]).encode()).digest()
+
+    @cached_property
+    def _model_hash(self) -> bytes:
+        """A folder may be trained again under its name, or have its tokenizer changed."""
+        files = sorted(Path(self.name).rglob("*.json"))
+        digest = hashlib.sha256(b"".join(map(Path.read_bytes, files)))
+        for weight in self.model.state_dict().values():
+            digest.update(weight.float().contiguous().numpy(force=True).data)
+        return digest.digest()
 
     def _encode(self, texts: list[str]) -> list[Floats]:
         texts = [text.encode(errors="replace").decode() for text in texts]
