@@ -244,3 +244,14 @@ def test_the_builders_serve_a_graph_model(builder, make_module, tmp_path):
     loaded = load(tmp_path / "model", model=model)
     assert loaded.predict(NEW).tolist() == NEW_LABELS
     assert loaded.explain("the new rocket today").words[0].word == "rocket"
+
+
+@pytest.mark.parametrize("name", ["texting", "textlevelgnn", "hypergat", "simplestc"])
+def test_words_that_the_vectors_lack_are_learned(name):
+    rng, vectors = np.random.default_rng(0), theme_vectors()
+    jargon = ["kubectl", "numpy", "webpack"] * 50
+    texts = [" ".join([*rng.choice(vectors.index_to_key, 5), word]) for word in jargon]
+    classifier = TextClassifier(
+        model=name, linear=False, vectors=vectors, recipe_params={"validation_fraction": 0}
+    )
+    assert classifier.fit(texts[:120], jargon[:120]).score(texts[120:], jargon[120:]) > 0.9

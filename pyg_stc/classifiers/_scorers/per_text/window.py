@@ -17,7 +17,7 @@ from pyg_stc.classifiers._training.data import Context, TrainingData
 from pyg_stc.classifiers._training.run import Run
 from pyg_stc.graphs import WindowGraphBuilder
 from pyg_stc.nn.optimizer import adam
-from pyg_stc.text.vectors import standardize, vector_words
+from pyg_stc.text.vectors import standardize, vector_words, word_table
 
 
 @dataclass(eq=False)
@@ -39,7 +39,7 @@ class WindowScorer(GraphScorer):
     min_count: Count | Literal["auto"] = 1
     auto_min_count: Count = 3  # what "auto" means in a large corpus
     extra_words: bool = True  # also know the words that only the vectors have
-    freeze_vectors: bool = False
+    freeze_vectors: bool = False  # the words that they lack are learned in any case
     vector_length: float = 1.0  # of each vector, once they are centred
     embedding_dim: Count = 300  # without vectors
     init_std: float = 0.01  # of the embeddings that no vector fills
@@ -61,13 +61,13 @@ class WindowScorer(GraphScorer):
             found = vectors.any(1)
             table = torch.from_numpy(standardize(vectors.numpy(), found.numpy()))
             module.embedding.weight.data[found] = table[found].mul_(self.vector_length)
-            module.embedding.requires_grad_(not self.freeze_vectors)
         return module
 
     def new_optimizers(self, module: Any, num_classes: int) -> list[torch.optim.Optimizer]:
-        table = module.embedding.weight
+        table, rate = module.embedding.weight, self.word_rate * self.learning_rate
+        decay = 0.0 if self.freeze_vectors else self.weight_decay
         groups = [
-            {"params": [table], "lr": self.word_rate * self.learning_rate},
+            {"params": [table], "lr": rate, "weight_decay": decay},
             {"params": [weight for weight in module.parameters() if weight is not table]},
         ]
         return [adam(groups, self.learning_rate, self.weight_decay, table.device)]
@@ -86,9 +86,19 @@ class WindowScorer(GraphScorer):
         fitted = self.untrained(builder, data, run)
         embedding = fitted.model.embedding
         with _first_rows(embedding, num_rows):
+            if data.vectors is not None and self.freeze_vectors:
+                has_vector = word_table(data.vectors, builder.vocabulary_)[1][:num_rows]
+                _freeze_rows(embedding.weight, torch.from_numpy(has_vector).to(run.device))
             fitted = self.trained(fitted, data, run, folds)
         embedding.weight.data = half_table.rounded(embedding.weight.data)
         return fitted
+
+
+def _freeze_rows(table: Any, is_frozen: Tensor) -> None:
+    if is_frozen.all():
+        table.requires_grad_(False)
+    else:
+        table.register_hook(lambda gradient: gradient.masked_fill(is_frozen[:, None], 0))
 
 
 @contextmanager
