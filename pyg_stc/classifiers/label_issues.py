@@ -68,7 +68,7 @@ def find_label_issues(
     data = replace(data, encoder=open_encoder(encoder, run.device, language, encoder_prompt))
     splits = fold_splits(data.texts, strata(data.targets), _FOLDS, data.seed)
     held = HeldOut(
-        data, [data.split(kept, out) for kept, out in splits if len(out)], Recipe(smoothing=None)
+        data, [data.split(kept, out) for kept, out in splits if len(out)], Recipe(prototypes=False)
     )
     if not held.folds:
         return []

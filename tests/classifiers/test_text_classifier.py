@@ -142,7 +142,7 @@ def test_pseudo_labels_that_do_clearly_worse_are_dropped(monkeypatch):
 )
 def test_self_training_needs_few_single_labels_and_many_texts(corpus, num_unlabeled, expected):
     data = TrainingData.of(*corpus, None, with_new_words(num_unlabeled))
-    assert pseudo_labels.are_wanted(data, Recipe(smoothing=None)) is expected
+    assert pseudo_labels.are_wanted(data, Recipe(prototypes=False)) is expected
 
 
 def test_an_id_column_is_refused():

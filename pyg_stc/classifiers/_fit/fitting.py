@@ -1,6 +1,7 @@
-"""The steps of every fit, from training data to an ``Ensemble``."""
+"""The six steps of every fit, from training data to an ``Ensemble``."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from pyg_stc.classifiers._fit import pseudo_labels, selection
 from pyg_stc.classifiers._fit.ensemble import GRAPH, LINEAR, Ensemble, Validation
@@ -14,72 +15,109 @@ from pyg_stc.classifiers._training.data import TrainingData
 from pyg_stc.classifiers._training.run import Run
 
 
+@dataclass(frozen=True)
+class Draft:
+    """What the steps so far have settled."""
+
+    held: HeldOut
+    trials: dict[str, Trial]
+    prior: list[float]  # a factor on each trial's scores
+    reason: str
+    models: dict[str, Fitted] = field(default_factory=dict)
+    taught: TrainingData | None = None  # with the pseudo-labels
+
+
 def fit_ensemble(recipe: Recipe, data: TrainingData, run: Run) -> Ensemble:
-    """Choose and weigh the scorers on held-out texts, and then train them on all texts."""
-    recipe, reason = selection.shortlist(data, recipe, run)
+    recipe, reason = selection.list_candidates(data, recipe, run)
+    held = hold_out(data, recipe, run)
+    draft = try_candidates(held, reason, run)
+    draft = train_on_all(draft, run)
+    draft = pseudo_label(draft, run)
+    return calibrate(draft)
+
+
+def hold_out(data: TrainingData, recipe: Recipe, run: Run) -> HeldOut:
     held = HeldOut.of(data, recipe)
     if data.encoder:  # before two threads would ask for the same vectors
         data.encoder.encode(data.texts.followed_by(data.validation_texts))
-    held = replace(held, recipe=(recipe := selection.with_lead_weight(held, run)))
-    is_partial = not data.is_split and len(held.targets) > 0
-    refits = is_partial and len(data.texts) <= recipe.max_texts_for_refit
-    whole = replace(data, is_split=True)
+    return replace(held, recipe=selection.with_lead_weight(held, run))
 
-    def final(trial: Trial) -> Fitted:
-        return trial.scorer.fit(whole, run, trial.models) if refits else trial.models[0]
 
-    # The linear model trains beside the graph model, so it must not draw torch's random numbers.
-    trials, prior, linear = {}, [LinearScorer.logit_scale], recipe.linear
-    with second_thread(bool(recipe.graphs and linear)) as start:
-        tried = start(lambda: {LINEAR: Trial(linear).on(held.folds, run)} if linear else {})
-        finished = start(lambda: {name: final(trial) for name, trial in tried().items()})
+def try_candidates(held: HeldOut, reason: str, run: Run) -> Draft:
+    """The linear model trains beside the graph models, so it draws none of torch's numbers."""
+    recipe, trials, prior = held.recipe, {}, [LinearScorer.logit_scale]
+    with second_thread(bool(recipe.graphs and recipe.linear)) as start:
+        linear = start(partial(_try_linear, held, run))
         if recipe.graphs:
-            trials[GRAPH], prior, reason = selection.choose_graph(held, reason, tried, run)
-        if len(recipe.graphs) > 1 or linear:
-            run.reporter.say(reason)
-        if refits:
-            run.reporter.say(f"Training on all {len(data.texts):,} texts")
-        models = {name: final(trial) for name, trial in trials.items()} | finished()
-        trials |= tried()
-    if GRAPH in models and (remark := models[GRAPH].remark):
-        run.reporter.say(remark)
-        reason += f" {remark}"
-
+            trials[GRAPH], prior, reason = selection.choose_graph(held, reason, linear, run)
+        trials |= linear()
+    if len(recipe.graphs) > 1 or recipe.linear:
+        run.reporter.say(reason)
     if len(held.targets) and len(held.unseen_classes):
-        names = data.labels.classes[held.unseen_classes].tolist()
+        names = held.data.labels.classes[held.unseen_classes].tolist()
         remark = f"The validation scores leave out the classes without labels: {names!r:.200}."
         run.reporter.say(remark)
         reason += f" {remark}"
+    return Draft(held.with_share_ratios(trials, prior), trials, prior, reason)
 
-    held = held.with_share_ratios(trials, prior)
-    if len(trials) > 1 and pseudo_labels.are_wanted(data, recipe):
-        run.reporter.say("Pseudo-labelling the unlabelled texts")
-        teacher = pseudo_labels.Teacher(held, held.calibrate(scores_of(trials), prior))
-        taught = teacher.folds(trials)
-        student = Trial(trials[LINEAR].scorer).on(taught, run)
-        new_trials = trials | {LINEAR: student}
-        first_models = {name: trial.models[0] for name, trial in new_trials.items()}
-        new_prior = teacher.student_prior(taught[0], first_models)
-        before = held.losses(scores_of(trials), prior)
-        after = held.losses(scores_of(new_trials), new_prior)
-        is_worse = selection.is_clearly_lower(before, after, recipe.clear_lead)
-        if not (is_worse and held.can_calibrate):
-            trials, prior = new_trials, new_prior
-            reason += " The linear model also learned from pseudo-labels of the unlabelled texts."
-            whole = teacher.labelled(whole, models) if refits else taught[0]
-            models[LINEAR] = student.scorer.fit(whole, run) if refits else student.models[0]
 
-    def validation(names: list[str], prior: list[float]) -> Validation:
-        scores = scores_of({name: trials[name] for name in names})
-        return Validation.of(held.calibrate(scores, prior), scores, held.targets)
+def _try_linear(held: HeldOut, run: Run) -> dict[str, Trial]:
+    return {LINEAR: Trial(held.recipe.linear).on(held.folds, run)} if held.recipe.linear else {}
 
-    scales = {name: trial.scorer.logit_scale for name, trial in trials.items() if len(trials) > 1}
+
+def train_on_all(draft: Draft, run: Run) -> Draft:
+    held, ((name, first), *others) = draft.held, draft.trials.items()
+    if not held.refits:
+        return replace(draft, models={key: one.models[0] for key, one in draft.trials.items()})
+    run.reporter.say(f"Training on all {len(held.data.texts):,} texts")
+    with second_thread(bool(others)) as start:
+        rest = {key: start(partial(trial.refit, held.whole, run)) for key, trial in others}
+        models = {name: first.refit(held.whole, run)} | {key: wait() for key, wait in rest.items()}
+    return replace(draft, models=models)
+
+
+def pseudo_label(draft: Draft, run: Run) -> Draft:
+    """Teach the linear model the unlabelled texts, unless that clearly makes it worse."""
+    held, trials = draft.held, draft.trials
+    if len(trials) < 2 or not pseudo_labels.are_wanted(held.data, held.recipe):
+        return draft
+    run.reporter.say("Pseudo-labelling the unlabelled texts")
+    teacher = pseudo_labels.Teacher(held, held.calibrate(scores_of(trials), draft.prior))
+    folds = teacher.folds(trials)
+    student = Trial(trials[LINEAR].scorer).on(folds, run)
+    new_trials = trials | {LINEAR: student}
+    prior = teacher.student_prior(folds[0], {k: one.models[0] for k, one in new_trials.items()})
+    losses = held.losses(scores_of(trials), draft.prior), held.losses(scores_of(new_trials), prior)
+    if held.can_calibrate and selection.is_clearly_lower(*losses, held.recipe.clear_lead):
+        return draft
+    taught = teacher.labelled(held.whole, draft.models) if held.refits else folds[0]
+    model = student.scorer.fit(taught, run) if held.refits else student.models[0]
+    remark = "The linear model also learned from pseudo-labels of the unlabelled texts."
+    models = draft.models | {LINEAR: model}
+    return Draft(held, new_trials, prior, f"{draft.reason} {remark}", models, taught)
+
+
+def calibrate(draft: Draft) -> Ensemble:
+    """Weigh the scorers together, and each by itself, on their held-out scores."""
+    held, trials = draft.held, draft.trials
+    alone = {
+        name: _validation(held, {name: trial}, [trial.scorer.logit_scale])
+        for name, trial in trials.items()
+        if len(trials) > 1
+    }
+    # With a handful of labels, the pseudo-labels tell better where a class lies.
+    known = (draft.taught if held.recipe.prototypes else None) or held.data
     return Ensemble(
-        context=data.context(),
-        scorers=models,
-        validation=validation(list(trials), prior),
-        by_scorer={name: validation([name], [scale]) for name, scale in scales.items()},
+        context=held.data.context(),
+        scorers=draft.models,
+        validation=_validation(held, trials, draft.prior),
+        by_scorer=alone,
         history=next(iter(trials.values())).models[0].history,
-        reason=reason,
-        centres=ClassCentres.fit(pseudo_labels.for_centres(data, whole, recipe)),
+        reason=draft.reason,
+        centres=ClassCentres.fit(known.adding(known.descriptions, known.description_targets, 1.0)),
     )
+
+
+def _validation(held: HeldOut, trials: dict[str, Trial], prior: list[float]) -> Validation:
+    scores = scores_of(trials)
+    return Validation.of(held.calibrate(scores, prior), scores, held.targets)

@@ -56,9 +56,18 @@ class HeldOut:
     @property
     def can_calibrate(self) -> bool:
         """Prototypes set their own confidence, which a handful of typical texts would spoil."""
-        settings = self.recipe.smoothing
-        enough = len(self.targets) >= (settings.min_texts_for_calibration if settings else 1)
+        enough = len(self.targets) >= (self.recipe.few_labels if self.recipe.prototypes else 1)
         return self.recipe.calibrate and enough
+
+    @property
+    def refits(self) -> bool:
+        """Whether the models are finally trained on the held-out texts too."""
+        is_partial = not self.data.is_split and len(self.targets) > 0
+        return is_partial and len(self.data.texts) <= self.recipe.max_texts_for_refit
+
+    @property
+    def whole(self) -> TrainingData:
+        return replace(self.data, is_split=True)
 
     def first(self, count: int) -> "HeldOut":
         return replace(self, folds=self.folds[:count])
@@ -85,7 +94,7 @@ class HeldOut:
         settings, offset = self.recipe.calibration, np.zeros(self.data.num_classes)
         if self.share_ratios is not None:
             weight, offset = weight * self.share_ratios[self.targets], np.log(self.share_ratios)
-        if self.recipe.smoothing:  # its scores hold the shares already
+        if self.recipe.prototypes:  # their scores hold the shares already
             settings, offset = replace(settings, class_prior_spread=0.0), 0 * offset
         used = slice(None if self.can_calibrate else 0)
         return Calibration.fit(
@@ -112,6 +121,9 @@ class Trial:
             models.append(self.scorer.fit(fold, run))
             outputs.append(models[-1].scores(fold.validation_texts))
         return Trial(self.scorer, tuple(models), tuple(outputs))
+
+    def refit(self, data: TrainingData, run: Run) -> Fitted:
+        return self.scorer.fit(data, run, self.models)
 
     def reported(self, held: HeldOut, count: int, run: Run) -> "Trial":
         """Like ``on``, for the first ``count`` folds. Several small fits get a line each."""

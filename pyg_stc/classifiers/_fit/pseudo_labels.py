@@ -19,13 +19,7 @@ def are_wanted(data: TrainingData, recipe: Recipe) -> bool:
     """With prototypes, or where labels are few, one a text, and far outnumbered."""
     few = len(data.texts) < recipe.few_labels * data.num_classes
     outnumbered = len(data.unlabeled) >= max(recipe.pseudo_label_ratio * len(data.texts), 1)
-    return bool(recipe.smoothing) or (few and outnumbered and not data.labels.is_multi_label)
-
-
-def for_centres(data: TrainingData, pseudo_labelled: TrainingData, recipe: Recipe) -> TrainingData:
-    """With a handful of labels, the pseudo-labels tell better where a class lies."""
-    data = pseudo_labelled if recipe.smoothing else data
-    return data.adding(data.descriptions, data.description_targets, 1.0)
+    return recipe.prototypes or (few and outnumbered and not data.labels.is_multi_label)
 
 
 @dataclass(frozen=True)
@@ -37,9 +31,9 @@ class Teacher:
         """Add unlabelled texts to ``data``, with the labels that ``models`` predict together."""
         recipe = self.held.recipe
         texts = data.sample_unlabeled(recipe.max_pseudo_labels)
-        if recipe.smoothing:  # the prototypes teach alone
+        if recipe.prototypes:  # the prototypes teach alone
             guessed = models[GRAPH].scores(texts).values.argmax(1)
-            return data.adding(texts, guessed, recipe.smoothing.pseudo_label_weight)
+            return data.adding(texts, guessed, recipe.graphs[0].pseudo_label_weight)
         scores = stack({name: model.scores(texts) for name, model in models.items()})
         guessed = self.calibration.logits(scores).argmax(1)
         weight = recipe.pseudo_label_ratio * len(data.texts) / len(texts)
@@ -54,8 +48,8 @@ class Teacher:
 
     def student_prior(self, taught: TrainingData, models: Mapping[str, Fitted]) -> list[float]:
         """The factors on the graph model and on the linear model that learned from ``taught``."""
-        data, settings = self.held.data, self.held.recipe.smoothing
-        if settings is None:
+        data, settings = self.held.data, self.held.recipe.graphs[0]
+        if not self.held.recipe.prototypes:
             return list(self.held.recipe.pseudo_label_prior)
         seen = class_counts(taught.targets, data.num_classes)
         # Beside classes with labels, a linear model would drown one of which it has seen little.

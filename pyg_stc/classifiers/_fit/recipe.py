@@ -8,20 +8,29 @@ from pyg_stc.classifiers._fit.calibration import CalibrationSettings
 from pyg_stc.classifiers._scorers.base import Prior, Scorer
 from pyg_stc.classifiers._scorers.linear.scorer import LinearScorer
 from pyg_stc.classifiers._scorers.per_text.user import UserScorer
-from pyg_stc.classifiers._scorers.prototypes.scorer import PrototypeScorer
+from pyg_stc.classifiers._scorers.prototypes.smoothing import SmoothingSettings
 from pyg_stc.classifiers._scorers.table import GRAPH_MODELS
 from pyg_stc.classifiers._settings import Count, Share, accepted, check, updated, values
 from pyg_stc.classifiers.graph_model import GraphModel
 from pyg_stc.text.inputs import check_choice, check_count
 
 AUTO = ("hypergat", "simplestc")  # what "auto" tries. The last is preferred for few short texts.
+_REMOVED = {
+    f"smoothing__{name}"
+    for name in """
+    anchor_weight description_weight even_texts full_agreement label_weight linear_prior
+    min_agreement min_texts_for_calibration own_share pseudo_label_weight ridge rounds share_power
+    temperature texts_for_linear
+    """.split()  # noqa: SIM905
+}
 
 
 @dataclass(kw_only=True)
 class Recipe:
     graphs: tuple[Scorer, ...] = ()  # the candidates, of which one is chosen
     linear: LinearScorer | None = field(default_factory=LinearScorer)
-    smoothing: PrototypeScorer | None = field(default_factory=PrototypeScorer)  # for few labels
+    prototypes: bool = True  # whether they may serve, and once the candidates are listed, do
+    smoothing: SmoothingSettings = field(default_factory=SmoothingSettings)  # of their graph
 
     few_labels: Count = 100
     short_words: Count = 60
@@ -58,7 +67,7 @@ def graph_recipe(scorer: type[Scorer], params: Mapping[str, Any]) -> Recipe:
     return Recipe(
         graphs=(scorer(**accepted(scorer, params)),),
         linear=None,
-        smoothing=None,
+        prototypes=False,
         validation_fraction=params["validation_fraction"],
         max_texts_for_refit=0,
         calibrate=params["calibrate"],
@@ -77,7 +86,7 @@ def text_recipe(params: Mapping[str, Any]) -> Recipe:
         raise ValueError("model='linear' and linear=False (--no-linear) leave no model. Drop one.")
     recipe = _with_params(Recipe(), params["recipe_params"] or {})
     if model not in ("auto", "simplestc") or graph_params or params["pool"] is not None:
-        recipe.smoothing = None
+        recipe.prototypes = False
     for name in graph_params.keys() & {"validation_fraction", "calibrate"}:
         setattr(recipe, name, graph_params.pop(name))
     graphs = _candidates(model)
@@ -114,9 +123,10 @@ def _with_params(recipe: Recipe, params: Mapping[str, Any]) -> Recipe:
         part, _, name = str(key).rpartition("__")
         owner: Any = getattr(recipe, part, None) if part else recipe
         if not hasattr(owner, "__dataclass_fields__") or name not in number_names(owner):
+            gone = " It went with the method that it tuned, so leave it out."
             raise ValueError(
-                f"recipe_params has {key!r}, which is no setting. Use one from the manual's page "
-                "'Recipe settings', such as 'num_folds' or 'linear__max_cost'."
+                f"recipe_params has {key!r}, which is no setting.{gone * (key in _REMOVED)} The "
+                "manual's page 'Recipe settings' lists them, such as 'num_folds'."
             )
         changed = updated(owner, {name: Prior(*value) if name == "pseudo_label_prior" else value})
         recipe = updated(recipe, {part: changed}) if part else changed
@@ -124,4 +134,4 @@ def _with_params(recipe: Recipe, params: Mapping[str, Any]) -> Recipe:
 
 
 def number_names(settings: Any) -> set[str]:
-    return values(settings).keys() - {"graphs", "linear", "smoothing", "calibration"}
+    return values(settings).keys() - {"graphs", "linear", "prototypes", "smoothing", "calibration"}

@@ -12,7 +12,8 @@ from pyg_stc.classifiers._fit.folds import HeldOut, Trial, scores_of
 from pyg_stc.classifiers._fit.recipe import AUTO, Recipe
 from pyg_stc.classifiers._scorers.base import Doubles
 from pyg_stc.classifiers._scorers.linear.scorer import LinearScorer
-from pyg_stc.classifiers._settings import updated
+from pyg_stc.classifiers._scorers.prototypes.scorer import PrototypeScorer
+from pyg_stc.classifiers._settings import updated, values
 from pyg_stc.classifiers._training.data import TrainingData
 from pyg_stc.classifiers._training.run import Run
 from pyg_stc.classifiers._training.targets import class_counts, strata
@@ -20,9 +21,9 @@ from pyg_stc.text.texts import Texts
 from pyg_stc.text.tfidf import first_sentence
 
 
-def shortlist(data: TrainingData, recipe: Recipe, run: Run) -> tuple[Recipe, str]:
+def list_candidates(data: TrainingData, recipe: Recipe, run: Run) -> tuple[Recipe, str]:
     """Keep the graph models that are worth trying, the preferred one first, and say why."""
-    graphs, reason, smoothing = list(recipe.graphs), "it was asked for", None
+    graphs, reason, prototypes = list(recipe.graphs), "it was asked for", False
     if run.processes.size > 1:
         graphs = [graph for graph in graphs if graph.can_share_processes]
         if not graphs or data.descriptions:
@@ -31,8 +32,7 @@ def shortlist(data: TrainingData, recipe: Recipe, run: Run) -> tuple[Recipe, str
         given = {"descriptions": data.descriptions, "labels": data.texts}
         counts = " and ".join(f"{len(own):,} {name}" for name, own in given.items() if own)
         reason = f"there are {counts} beside {len(data.unlabeled):,} unlabelled texts"
-        smoothing = recipe.smoothing
-        graphs = [smoothing] if smoothing else []
+        graphs, prototypes = [PrototypeScorer(**values(recipe.smoothing))], True
     if len(graphs) > 1:
         words = np.median(np.diff(data.rules.tokenize(_sample(data, recipe), False).text_ptr))
         labels = np.median(class_counts(data.targets, data.num_classes)[strata(data.targets)])
@@ -52,14 +52,14 @@ def shortlist(data: TrainingData, recipe: Recipe, run: Run) -> tuple[Recipe, str
                 "with model= (--model).",
                 stacklevel=5,
             )
-    recipe = replace(recipe, graphs=tuple(graphs), smoothing=smoothing)
+    recipe = replace(recipe, graphs=tuple(graphs), prototypes=prototypes)
     return recipe, reason if graphs else "Used the linear model alone, as asked."
 
 
 def _suits_prototypes(data: TrainingData, recipe: Recipe) -> bool:
     """Whether the text graph's prototypes suit ``data``. Descriptions can take no other model."""
     is_pretrained = data.encoder is not None or data.vectors is not None
-    if data.descriptions and recipe.smoothing is None:
+    if data.descriptions and not recipe.prototypes:
         raise ValueError(
             "Descriptions are learned on a text graph of their own. Use TextClassifier, leave out "
             "model= (--model), graph_params= and pool=, and pass a pool's texts as unlabeled=."
@@ -69,7 +69,7 @@ def _suits_prototypes(data: TrainingData, recipe: Recipe) -> bool:
             "Learning from class names needs to know what words mean. Supply an encoder, such as "
             "encoder='all-MiniLM-L6-v2' (--encoder), or word vectors with vectors= (--vectors)."
         )
-    if recipe.smoothing is None or not is_pretrained:
+    if not recipe.prototypes or not is_pretrained:
         return False
     fits = len(data.texts) <= min(len(data.unlabeled), recipe.smoothing.max_nodes)
     is_open = len(recipe.graphs) > 1 and not data.labels.is_multi_label
@@ -90,7 +90,7 @@ def with_lead_weight(held: HeldOut, run: Run) -> Recipe:
         trial = Trial(LinearScorer(features=("words",), lead_weight=weight)).on(held.folds, run)
         return float(held.losses(trial.output().values[None], [LinearScorer.logit_scale]).sum())
 
-    if any(is_open) and len(held.targets) and not recipe.smoothing:
+    if any(is_open) and len(held.targets) and not recipe.prototypes:
         found = [first_sentence(text, held.data.rules) for text in _sample(held.data, recipe)]
         if np.mean([*map(bool, found)]) >= recipe.min_share_with_lead:
             chosen = min((0.0, recipe.lead_weight), key=loss)

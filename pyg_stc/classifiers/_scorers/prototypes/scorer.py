@@ -47,7 +47,6 @@ class TextGraph(NamedTuple):
 class PrototypeScorer(SelfTraining, SmoothingSettings, Scorer):
     kind, title = "prototypes", "the text graph"
 
-    own_weight: float = 0.3  # of a new text's own vector, beside its edges' cubed cosines
     description_weight: float = 3.0  # in labelled texts
     pseudo_label_weight: float = 0.03  # for the linear model, where a true label has 1
     linear_prior: float = 2.0

@@ -21,6 +21,7 @@ class SmoothingSettings:
     neighbors: Count = 10
     max_steps: int = 5
     step_share: float = 0.8  # of a text's vector that its neighbours replace in a step
+    own_weight: float = 0.3  # of a new text's own vector, beside its edges' cubed cosines
 
 
 def count_steps(group_size: float, settings: SmoothingSettings) -> int:
