@@ -17,6 +17,7 @@ from pyg_stc.data.ragged import Ints
 from pyg_stc.datasets.splits import fingerprints
 from pyg_stc.text.encoder import EncoderSource, open_encoder
 from pyg_stc.text.inputs import as_texts, check_count, seed_from
+from pyg_stc.text.near_copies import first_near_copies
 from pyg_stc.text.rules import TextRules
 from pyg_stc.text.texts import Texts
 from pyg_stc.text.vector_files import VectorSource, load_vectors
@@ -37,8 +38,8 @@ def suggest(
 ) -> Ints:
     """Return the positions of the ``n`` texts that are most worth labelling, the best first.
 
-    Each is typical of a group of similar texts. Blank texts, copies and labelled texts are skipped.
-    Of more than 20,000 texts, that many are drawn.
+    Each is typical of a group of similar texts. Blank texts, labelled texts and near copies are
+    skipped. Of more than 20,000 texts, that many are drawn.
 
     Args:
         texts: Raw strings.
@@ -60,14 +61,14 @@ def suggest(
         check_is_fitted(classifier)
     strings, done = as_texts(texts, "texts"), as_texts(labelled, "labelled")
     seed, settings = seed_from(random_state), SmoothingSettings()
-    keys = fingerprints(strings + done)
     ensemble = classifier.fitted_.ensemble if classifier else None
-    is_labelled = np.isin(keys, keys[len(strings) :])
+    has_label, strings = np.arange(len(strings + done)) >= len(strings), strings + done
     if classifier is not None:
-        is_labelled |= np.isin(keys, classifier.fitted_.fingerprints)
-    strings = strings + done
+        has_label |= np.isin(fingerprints(strings), classifier.fitted_.fingerprints)
+    first = first_near_copies(strings)
+    is_labelled = np.isin(first, first[has_label])
 
-    rows = np.random.default_rng(seed).permutation(np.unique(keys, return_index=True)[1])
+    rows = np.random.default_rng(seed).permutation(np.unique(first))
     rows = rows[[bool(strings[row].strip()) for row in rows]]
     free = rows[~is_labelled[rows]]
     if len(free) <= n:

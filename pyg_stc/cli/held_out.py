@@ -50,8 +50,8 @@ def hold_out(whole: Examples, share: float, seed: int) -> tuple[Examples, Exampl
     )
     if not held.texts:
         raise ValueError(
-            f"--test-size {share} holds out none of the {count} rows, since copies stay together "
-            "and every class keeps a row. Raise it, or add distinct texts."
+            f"--test-size {share} holds out none of the {count} rows, since near copies stay "
+            "together and every class keeps a row. Raise it, or add distinct texts."
         )
     return kept, held
 

@@ -71,7 +71,7 @@ class Benchmark(TextDataset):
 def with_own_split(rows: Sequence[tuple[str, str]]) -> Corpus:
     """For a corpus with no standard split: a fixed fifth of each class is for testing."""
     corpus = Corpus._of((text, label, "train") for text, label in rows)
-    for row in holdout_split(corpus.texts, np.array(corpus.labels), 0.2, seed=0)[1]:
+    for row in holdout_split(corpus.texts, np.array(corpus.labels), 0.2, seed=0, near=False)[1]:
         corpus.splits[row] = "test"
     return corpus
 

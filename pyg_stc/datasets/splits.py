@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pyg_stc.data.ragged import Ints
 from pyg_stc.datasets.labels import as_labels
 from pyg_stc.text.inputs import as_texts, check_count, seed_from
+from pyg_stc.text.near_copies import first_near_copies
 from pyg_stc.text.tokenizer import normalize
 
 
@@ -38,7 +39,7 @@ def fold_splits(
     texts: Sequence[str], y: NDArray[Any], count: int, seed: int
 ) -> list[tuple[Ints, Ints]]:
     """``count`` splits as from ``holdout_split``, no two of which hold out the same row."""
-    first, classes = _first_copies(texts), np.unique(y, return_inverse=True)[1]
+    first, classes = first_near_copies(texts), np.unique(y, return_inverse=True)[1]
     spare, fold = _spare(first, classes, seed), np.full(len(first), -1)
     fold[spare[np.argsort(classes[spare], kind="stable")]] = np.arange(len(spare)) % count
     return [
@@ -47,13 +48,14 @@ def fold_splits(
 
 
 def holdout_split(
-    texts: Sequence[str], y: NDArray[Any], fraction: float, seed: int
+    texts: Sequence[str], y: NDArray[Any], fraction: float, seed: int, near: bool = True
 ) -> tuple[Ints, Ints]:
     """Rows to keep and rows to hold out, stratified by class.
 
-    Copies of a text stay on one side, and every class keeps at least one row.
+    A text stays on one side with its copies, or its ``near`` copies. Every class keeps a row.
     """
-    first, classes = _first_copies(texts), np.unique(y, return_inverse=True)[1]
+    first = first_near_copies(texts) if near else _first_copies(texts)
+    classes = np.unique(y, return_inverse=True)[1]
     copies, candidates = np.bincount(first, minlength=len(first)), _spare(first, classes, seed)
     held = np.zeros(len(first), dtype=bool)
     owed = 0.0  # rounding carries over, so that small classes add up to their share

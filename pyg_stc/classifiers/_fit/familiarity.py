@@ -13,6 +13,7 @@ from pyg_stc.classifiers._training.data import Context, TrainingData
 from pyg_stc.classifiers._training.targets import indicator
 from pyg_stc.graphs.tfidf import tfidf_matrix
 from pyg_stc.text.encoder import CentredEncoder
+from pyg_stc.text.near_copies import first_near_copies
 from pyg_stc.text.texts import Texts
 from pyg_stc.text.vocabulary import Vocabulary
 
@@ -31,6 +32,7 @@ class ClassCentres:
     def fit(cls, data: TrainingData) -> "ClassCentres":
         rng = np.random.default_rng(data.seed)
         rows = np.sort(rng.permutation(len(data.texts))[:_MAX_TEXTS])
+        rows = rows[np.unique(first_near_copies(data.texts.take(rows)))]
         texts, member = data.texts.take(rows), indicator(data.targets[rows], data.num_classes)
         space = (
             CentredEncoder.fit(data.encoder, texts)

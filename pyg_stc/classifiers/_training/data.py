@@ -26,6 +26,7 @@ from pyg_stc.graphs import WordGraph
 from pyg_stc.graphs.word_graph_builder import Pool
 from pyg_stc.text.encoder import Encoder
 from pyg_stc.text.inputs import as_python, as_texts
+from pyg_stc.text.near_copies import first_near_copies
 from pyg_stc.text.rules import TextRules, Tokenizer
 from pyg_stc.text.texts import Texts
 from pyg_stc.text.vectors import Floats
@@ -154,13 +155,20 @@ class TrainingData(Context):
         return replace(self, texts=texts, targets=targets, sample_weight=sample_weight)
 
     def distinct(self) -> "TrainingData":
-        """Drop blank texts and copies. A text with several labels shares its weight among them."""
+        """Drop blank texts, copies, and unlabelled or validation texts that nearly copy another.
+
+        A text with several labels shares its weight among them.
+        """
         weight = self.sample_weight.copy()
         own = _merge_copies(self.texts, self.targets, weight)
         held = _merge_copies(self.validation_texts, self.validation_targets, weight)
-        further = _merge_copies(self.unlabeled, np.zeros(len(self.unlabeled)), weight)
-        texts, unlabeled = self.texts.take(own), self.unlabeled.take(further)
-        is_new = ~np.isin(fingerprints(unlabeled), fingerprints(texts))
+        texts = self.texts.take(own)
+        filled = self.unlabeled.take(
+            np.flatnonzero([text.strip() != "" for text in self.unlabeled])
+        )
+        first = _first_after(texts, filled)
+        is_new = _first_after(texts, self.validation_texts.take(held)) >= 0
+        held = held[is_new] if is_new.any() else held
         if texts:
             weight[texts.rows] /= weight[texts.rows].mean()
         return replace(
@@ -171,7 +179,7 @@ class TrainingData(Context):
             targets=self.targets[own],
             validation_texts=self.validation_texts.take(held),
             validation_targets=self.validation_targets[held],
-            unlabeled=unlabeled.take(np.flatnonzero(is_new)),
+            unlabeled=filled.take(np.flatnonzero(first == np.arange(len(filled)))),
         )
 
     def holding_out(self, fraction: float) -> "TrainingData":
@@ -210,6 +218,13 @@ class TrainingData(Context):
             else:
                 digest.update(json.dumps(part, default=str).encode())
         return digest.hexdigest()[:16]
+
+
+def _first_after(texts: Texts, others: Texts) -> Ints:
+    """The first near copy of each of ``others``, which is negative if it is one of ``texts``."""
+    if not others:
+        return others.rows
+    return first_near_copies(texts.followed_by(others))[len(texts) :] - len(texts)
 
 
 def _merge_copies(texts: Texts, targets: Targets, weight: Floats) -> Ints:
