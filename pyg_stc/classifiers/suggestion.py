@@ -19,6 +19,7 @@ from pyg_stc.text.encoder import EncoderSource, open_encoder
 from pyg_stc.text.inputs import as_texts, check_count, seed_from
 from pyg_stc.text.near_copies import first_near_copies
 from pyg_stc.text.rules import TextRules
+from pyg_stc.text.shared_text import COUNTED_TEXTS, SharedText
 from pyg_stc.text.texts import Texts
 from pyg_stc.text.vector_files import VectorSource, load_vectors
 
@@ -77,6 +78,8 @@ def suggest(
         return np.sort(free)
     rows = np.append(free[: max(settings.max_nodes, n)], rows[is_labelled[rows]][: len(free)])
     drawn = Texts.of(strings[row] for row in rows)
+    shared = SharedText.find(drawn[:COUNTED_TEXTS])
+    cleaned = Texts.of(map(shared.removed_from, drawn)) if shared.counts else drawn
 
     opened = open_encoder(encoder, resolve_device(device), language, encoder_prompt)
     opened = opened or (ensemble.encoder if ensemble else None)
@@ -88,9 +91,9 @@ def suggest(
         )
     rules = TextRules.for_language(language, None, stop_words=True, stem=False)
     loaded = None if vectors is None else load_vectors(vectors)
-    features, uncentred = Features.fit(drawn, rules, opened, loaded, settings, seed)
+    features, uncentred = Features.fit(cleaned, rules, opened, loaded, settings, seed)
     doubt = _doubt(ensemble, drawn) if ensemble else np.ones(len(drawn))
-    return np.asarray(rows[pick(features(drawn), uncentred, n, is_labelled[rows], doubt, seed)])
+    return np.asarray(rows[pick(features(cleaned), uncentred, n, is_labelled[rows], doubt, seed)])
 
 
 def _doubt(ensemble: Ensemble, texts: Texts) -> Doubles:

@@ -1,6 +1,6 @@
 """The parts of an explanation."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -78,7 +78,18 @@ class Evidence:
             self.others[name] = self.others.get(name, 0.0) + value
         return self
 
-    def words(self, tokens: list[Located]) -> list[Word]:
+    def placed(
+        self, tokens: list[Located], places: list[int]
+    ) -> tuple[list[Word], list[Hyperedge]]:
+        """``places`` tells where each character that was read stands in the whole text."""
+
+        def moved(start: int, end: int) -> Span:
+            return (places[start], places[end - 1] + 1) if end > start else (start, end)
+
+        words = self._words([Located(form, *moved(*span)) for form, *span in tokens])
+        return words, [replace(x, span=x.span and moved(*x.span)) for x in self.hyperedges]
+
+    def _words(self, tokens: list[Located]) -> list[Word]:
         places: dict[str, list[int]] = {}
         for place, token in enumerate(tokens):
             places.setdefault(token.form, []).append(place)

@@ -5,17 +5,17 @@ import unicodedata
 import regex
 
 # Scripts written without spaces give a token per character, and one per pair of characters.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}\u200c\u200d]--[{_UNSPACED}\ufe0f]]"
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}\u200c\u200d]--[{UNSPACED}\ufe0f]]"
 
 TOKEN_PATTERN = (
     r"(?V1)[a-z0-9]++(?![^\x00-\x26\x28-\x7f])"  # the common case, without Unicode tables
     rf"|(?=[\p{{L}}\p{{N}}]){_LETTER}+(?:'{_LETTER}+)*"
-    rf"|[{_UNSPACED}]\p{{M}}*"
+    rf"|[{UNSPACED}]\p{{M}}*"
     r"|[!?\p{Sc}\p{Extended_Pictographic}]"
 )
 
-PAIR_PATTERN = rf"(?:(?!\p{{M}})[{_UNSPACED}]\p{{M}}*+){{2}}"
+PAIR_PATTERN = rf"(?:(?!\p{{M}})[{UNSPACED}]\p{{M}}*+){{2}}"
 
 _ABBREVIATIONS = "|mr|mrs|ms|dr|prof|st|jr|sr|vs|inc|corp|co|ltd|fig|approx|al"
 # Matches the gap between two sentences. A single line break is none, since text is often wrapped.
@@ -27,7 +27,7 @@ SENTENCE_PATTERN = (
 NEUTRAL_SENTENCE_PATTERN = SENTENCE_PATTERN.replace(_ABBREVIATIONS, "")
 
 _TOKEN, _SENTENCE = regex.compile(TOKEN_PATTERN), regex.compile(SENTENCE_PATTERN)
-_WITHOUT_SPACES = regex.compile(rf"[{_UNSPACED}\u3002\uff01\uff1f]")
+_WITHOUT_SPACES = regex.compile(rf"[{UNSPACED}\u3002\uff01\uff1f]")
 
 
 def normalize(text: str) -> str:

@@ -31,11 +31,6 @@ _CHARACTERS_FOR_THREAD = 50_000
 _TEXTS_FOR_USUAL_TOP = 100
 
 
-def _chunks(texts: list[str]) -> Iterator[Texts]:
-    """Plain strings get a store for each chunk, so that only one chunk's tokens are held."""
-    return texts.chunks() if isinstance(texts, Texts) else map(Texts.of, in_chunks(texts))
-
-
 def score_mask(outputs: Mapping[str, Output]) -> NDArray[np.bool_]:
     """``[scorers, texts]``: which scores count. A graph that knows no word leaves it to others."""
     return np.stack(
@@ -104,7 +99,7 @@ class Ensemble:
     def predict(self, texts: list[str], with_familiarity: bool) -> Prediction:
         """Score each text once. Without ``with_familiarity``, every text has the familiarity 1."""
         parts = []
-        for chunk in _chunks(texts):
+        for chunk in self._chunks(texts):
             outputs = self._outputs(chunk)
             scores = stack(outputs)
             probabilities = self.validation.calibration.probabilities(scores)
@@ -137,14 +132,14 @@ class Ensemble:
 
     def embed(self, texts: list[str]) -> Output:
         first = next(iter(self.scorers.values()))
-        return Output.joined(first.read(chunk, embedding=True) for chunk in _chunks(texts))
+        return Output.joined(first.read(chunk, embedding=True) for chunk in self._chunks(texts))
 
     def explain(self, text: str, label: Any, row_numbers: Ints | None) -> Explanation:
         """``row_numbers`` gives the numbers by which to call the training texts."""
         calibration, classes = self.validation.calibration, self.labels.classes.tolist()
         if label is not None and label not in classes:
             raise ValueError(f"label={label!r} is no class. Use one of {classes!r:.200}.")
-        texts = Texts.of([text])
+        (texts,) = self._chunks([text])
         with torch.inference_mode(False), torch.enable_grad():
             outputs = self._outputs(texts)
             scores = stack(outputs)
@@ -156,7 +151,7 @@ class Ensemble:
                 direction[rival] = -1
             scaled = direction * calibration.factor(scores)[0]
             models = list(self.scorers.values())
-            tokens = models[-1].rules.locate(text)
+            tokens = models[-1].rules.locate(texts[0])
             weights = calibration.weights * score_mask(outputs)[:, 0]
             parts = (
                 m.evidence(texts, tokens, w * scaled) for m, w in zip(models, weights, strict=True)
@@ -164,6 +159,8 @@ class Ensemble:
             evidence = reduce(Evidence.add, parts)
         shift = float((calibration.shift * scaled).sum())
         evidence.others["bias"] = evidence.others.get("bias", 0.0) + shift
+        places = self.context.shared_text.places_left(text).tolist()
+        words, hyperedges = evidence.placed(tokens, places)
         return Explanation(
             text=text,
             label=classes[own],
@@ -172,9 +169,9 @@ class Ensemble:
                 zip(classes, calibration.probabilities(scores)[0].tolist(), strict=True)
             ),
             margin=float(logits @ direction),
-            words=evidence.words(tokens),
+            words=words,
             others=evidence.others,
-            hyperedges=evidence.hyperedges,
+            hyperedges=hyperedges,
             neighbors=[
                 replace(
                     near,
@@ -184,6 +181,13 @@ class Ensemble:
                 for near in evidence.neighbors
             ],
         )
+
+    def _chunks(self, texts: list[str]) -> Iterator[Texts]:
+        """Plain strings get a store for each chunk, so that only one chunk's tokens are held."""
+        shared = self.context.shared_text
+        if isinstance(texts, Texts) and not shared.counts:
+            return texts.chunks()
+        return (Texts.of(map(shared.removed_from, chunk)) for chunk in in_chunks(texts))
 
     def _outputs(self, texts: Texts) -> dict[str, Output]:
         (name, first), *others = self.scorers.items()

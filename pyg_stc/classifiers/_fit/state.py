@@ -68,8 +68,12 @@ def fit_state(
             data = replace(data, pool=list(stream_pool(data.pool)))
         graphs = [_described(graph, data) for graph in recipe.graphs]
         run.checkpoints.open(data.fingerprint([to_json(params), run.processes.size, graphs]))
+    clean = data.distinct()
+    # Many labels show by themselves what counts, and the papers' models read every word.
+    if kind == "text" and len(clean.texts) < recipe.few_labels * data.num_classes:
+        clean = clean.without_shared_text()
     with torch.inference_mode(False):
-        ensemble = fit_ensemble(recipe, data.distinct(), run)
+        ensemble = fit_ensemble(recipe, clean, run)
     warn_of_empty(sum(not text.strip() for text in data.texts), len(data.texts), "training texts")
     seen, further = map(fingerprints, (data.texts + data.validation_texts, data.unlabeled))
     return FittedState(kind, to_json(params), ensemble, np.unique(seen), np.unique(further))

@@ -1,6 +1,6 @@
 """Saving a fitted classifier in the newest format, and opening one of any format."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from pyg_stc.classifiers._settings import accepted, check, from_json, to_json, v
 from pyg_stc.classifiers._training.data import Context
 from pyg_stc.classifiers._training.targets import LabelSpace
 from pyg_stc.text.encoder import Encoder
+from pyg_stc.text.shared_text import SharedText
 
 _OTHER_SCORERS = {one.kind: one for one in (LinearScorer, PrototypeScorer, UserScorer)}
 _CODE = {"hyperedges": "hyperedges", "make_module": "model"}  # and the argument that brings it
@@ -33,6 +34,7 @@ def save_state(folder: storage.Folder, fitted: FittedState) -> None:
             "classes": labels.classes.tolist(),
             "label_form": labels.form,
             "encoder": encoder and encoder.state(),
+            "shared_text": ensemble.context.shared_text.state(),
             "scorers": {name: _saved_scorer(one) for name, one in ensemble.scorers.items()},
             "validation": asdict(ensemble.validation),
             "by_scorer": {name: asdict(one) for name, one in ensemble.by_scorer.items()},
@@ -58,6 +60,8 @@ def open_state(folder: storage.Folder, device: str, encoder: Any, **code: Any) -
         storage.require(labels.classes.ndim == 1, "its classes are no list of labels")
         language, tokenizer = content["params"]["language"], code["tokenizer"]
         context = Context(labels=labels, language=language, tokenizer=tokenizer, encoder=encoder)
+        if "shared_text" in saved:
+            context = replace(context, shared_text=SharedText.restore(saved["shared_text"]))
         parts = sorted(saved["scorers"].items())  # the graph comes first
         scorers = {name: _scorer(part, code) for name, part in parts}
         for name, argument in _CODE.items():

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from os import PathLike
 from pathlib import Path
@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from pyg_stc.classifiers._settings import accepted, values
+from pyg_stc.classifiers._settings import accepted, updated, values
 from pyg_stc.classifiers._training.descriptions import read_descriptions
 from pyg_stc.classifiers._training.targets import (
     ClassWeight,
     LabelSpace,
     Targets,
     class_weights,
+    indicator,
     strata,
 )
 from pyg_stc.data.ragged import Ints
@@ -28,6 +29,7 @@ from pyg_stc.text.encoder import Encoder
 from pyg_stc.text.inputs import as_python, as_texts
 from pyg_stc.text.near_copies import first_near_copies
 from pyg_stc.text.rules import TextRules, Tokenizer
+from pyg_stc.text.shared_text import COUNTED_TEXTS, SharedText
 from pyg_stc.text.texts import Texts
 from pyg_stc.text.vectors import Floats
 
@@ -41,6 +43,7 @@ class Context:
     tokenizer: Tokenizer | None = None
     encoder: Encoder | None = None
     seed: int = 0
+    shared_text: SharedText = field(default_factory=SharedText)  # which no scorer reads
 
     @property
     def num_classes(self) -> int:
@@ -181,6 +184,17 @@ class TrainingData(Context):
             validation_targets=self.validation_targets[held],
             unlabeled=filled.take(np.flatnonzero(first == np.arange(len(filled)))),
         )
+
+    def without_shared_text(self) -> "TrainingData":
+        """Find what many of the texts share, and take it out of all but the descriptions."""
+        member = indicator(self.targets, self.num_classes)
+        shared = SharedText.find(self.sample_unlabeled(COUNTED_TEXTS), self.texts, member)
+        if not shared.counts:
+            return self
+        strings, end = self.texts.store.strings, len(self.sample_weight) - len(self.descriptions)
+        every = Texts.of([*map(shared.removed_from, strings[:end]), *strings[end:]])
+        parts = {k: every.take(own.rows) for k, own in values(self).items() if type(own) is Texts}
+        return updated(self, parts | {"shared_text": shared}).distinct()
 
     def holding_out(self, fraction: float) -> "TrainingData":
         """Move that share of the texts to validation, unless validation texts were given."""
