@@ -123,15 +123,20 @@ class Evaluation:
         ]
         return self.facts | {"label_issues": issues}
 
-    def write_page(self, path: Path, facts: dict[str, Any]) -> None:
+    def write_page(self, path: Path, facts: dict[str, Any], overview: Iterable[Any] = ()) -> None:
         from pyg_stc.viz.report import evaluation_page
 
         texts, true = self.rows[:2]
         remarks = self.warnings, familiarity_verdict(facts)
+        facts = facts | {"overview": list(overview)}
         page = evaluation_page(self.classifier, texts, true, self.predicted, facts, *remarks)
-        with replacing(path) as file:
-            file.write(page.encode())
-        note(f"Wrote {path}")
+        save_page(path, page)
+
+
+def save_page(path: Path, page: str) -> None:
+    with replacing(path) as file:
+        file.write(page.encode())
+    note(f"Wrote {path}")
 
 
 def rare_classes(labels: list[Any], classes: Iterable[str], least: int) -> str | None:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from pyg_stc.classifiers.base import Classifier
 
 _FEW_ROWS = 5  # of a class
+_FEWEST_SCORED = 30  # validation texts; a score on fewer can be off by over 18 points
 _NO_LABELS_YET = (
     "With no labels yet, run `pyg-stc suggest`, or pass --classes with --encoder or --vectors."
 )
@@ -58,7 +59,7 @@ def train(
         float | None, Option(help="Hold out this share of the rows, and report the score on them.")
     ] = None,
     report: Annotated[
-        Path | None, Option(help="Write the evaluation of the test rows as this .html page.")
+        Path | None, Option(help="Write the classes and the test scores as this .html page.")
     ] = None,
     classes: Annotated[
         str | None,
@@ -99,10 +100,6 @@ def train(
         )
     if report:
         check_page(report)
-        if not test_size and not test_file:
-            raise ValueError(
-                f"--report {report} needs rows to test on. Add --test-size 0.2, or --test FILE."
-            )
     flags = Columns(text_columns, label_column, label_separator)
     advice = "--test-size needs labels to score." if classes else _NO_LABELS_YET
     table = read_labelled(data, flags, needs_labels=not classes, advice=advice)
@@ -139,16 +136,20 @@ def train(
     elif test_file:
         test = examples(*held_out.read_test_file(test_file, data, columns))
         test_texts += test.texts + test.unlabeled
-        if report and not test.texts:
-            raise ValueError(
-                f"--report {report} needs labels to score, and {test_file} has none. Fill them "
-                "in, or leave out --report."
-            )
         training = held_out.labelled_without(training, test_texts, "training")
         validation = held_out.labelled_without(validation, test_texts, "validation")
         if pool:
             note(f"warning: --pool {pool} is read whole. Take any test texts out of it.")
     further = held_out.unlabelled_without(further, test_texts)
+    if report and not (further or (test and test.texts)):
+        if test_file:
+            raise ValueError(
+                f"--report {report} needs labels to score, and {test_file} has none. Fill them "
+                "in, or leave out --report."
+            )
+        raise ValueError(
+            f"--report {report} needs rows to test on. Add --test-size 0.2, or --test FILE."
+        )
     if test_file and not training.texts and not (classes and further):
         raise ValueError(
             f"--test {test_file} holds every text that {data.path} gives to train on. Give a file "
@@ -197,7 +198,7 @@ def train(
         classifier.save(out)
         checkpoints.remove(folder)
         note(f"Saved the model to {out}")
-        _report(classifier, training, test, report, table.label_column)
+        _report(classifier, training._replace(unlabeled=further), test, report, table.label_column)
 
 
 def _class_weight(flags: list[str] | None, labels: list[Any]) -> str | dict[str, float] | None:
@@ -243,16 +244,24 @@ def _report(
 ) -> None:
     from pyg_stc.classifiers._fit.metrics import describe
     from pyg_stc.classifiers._training.distributed import ALONE
-    from pyg_stc.cli.evaluation import Evaluation, guessing_warning
+    from pyg_stc.cli import overview
+    from pyg_stc.cli.evaluation import Evaluation, guessing_warning, save_page
     from pyg_stc.cli.labelling import Labeller
+    from pyg_stc.explain import html
 
+    classes = overview.of_unlabelled(classifier, training.unlabeled)
+    show(overview.as_text(classes))
     scores = held_out = classifier.validation_scores_
+    if scores and scores["num_texts"] < _FEWEST_SCORED:
+        scores = held_out = None
     if test and test.texts:
         evaluation = Evaluation.of(Labeller(classifier, ALONE), test)
         show(f"Test: {describe(evaluation.facts)}\n")
         held_out = evaluation.facts
         if page:
-            evaluation.write_page(page, evaluation.with_label_issues(training))
-    show(f"Validation: {describe(scores) if scores else 'too few texts to set any aside'}\n")
+            evaluation.write_page(page, evaluation.with_label_issues(training), classes)
+    elif page:
+        save_page(page, html.render("overview.html", "Classes", overview=classes, standalone=True))
+    show(f"Validation: {describe(scores) if scores else 'too few labelled texts for a score'}\n")
     if held_out and (warning := guessing_warning(held_out, label_column)):
         note(f"warning: {warning}")

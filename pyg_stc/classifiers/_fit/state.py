@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from pyg_stc.classifiers._fit.ensemble import Ensemble
 from pyg_stc.classifiers._fit.fitting import fit_ensemble
+from pyg_stc.classifiers._fit.overview import SAMPLED_TEXTS, warn_if_lopsided
 from pyg_stc.classifiers._fit.recipe import Recipe
 from pyg_stc.classifiers._settings import to_json, values
 from pyg_stc.classifiers._training.data import TrainingData
@@ -25,6 +26,7 @@ from pyg_stc.graphs.word_graph_builder import open_pool, stream_pool
 from pyg_stc.text.encoder import open_encoder
 from pyg_stc.text.inputs import seed_from
 from pyg_stc.text.languages import warn_unless_english
+from pyg_stc.text.texts import Texts
 from pyg_stc.text.vector_files import load_vectors
 
 
@@ -74,6 +76,7 @@ def fit_state(
         clean = clean.without_shared_text()
     with torch.inference_mode(False):
         ensemble = fit_ensemble(recipe, clean, run)
+    warn_if_lopsided(ensemble, Texts(data.texts.store, clean.sample_unlabeled(SAMPLED_TEXTS).rows))
     warn_of_empty(sum(not text.strip() for text in data.texts), len(data.texts), "training texts")
     seen, further = map(fingerprints, (data.texts + data.validation_texts, data.unlabeled))
     return FittedState(kind, to_json(params), ensemble, np.unique(seen), np.unique(further))
