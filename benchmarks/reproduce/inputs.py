@@ -107,7 +107,7 @@ class Inputs:
             size = max(round(run.share * len(rows)), min(len(rows), 30))
             rows = np.sort(rng.permutation(rows)[: min(size, _TOY_TEXTS) if self.toy else size])
             kept, held = holdout_split(
-                corpus.texts[rows].tolist(), corpus.labels[rows], 0.1, run.seed
+                corpus.texts[rows].tolist(), corpus.labels[rows], 0.1, run.seed, near=False
             )
             parts = rows[kept], rows[held], np.flatnonzero(corpus.is_test)
         else:
