@@ -30,6 +30,7 @@ from pyg_stc.text.tokenizer import sentence_spans
 from pyg_stc.text.vectors import standardize, vector_words, word_table
 
 _MAX_LAYERS = 1000  # in a saved model
+_TEXTS_FOR_JARGON = 5  # that have a word without a vector; a rarer one would only add noise
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -151,7 +152,12 @@ class HyperGATScorer(HyperGATSettings, GraphScorer):
         if vectors is not None and not vectors.is_meta:
             table, found = vectors.numpy(), vectors.any(1)
             table = standardize(table, found.numpy()) if self.standardize_vectors else table
-            module.embedding.weight.data[found] = torch.from_numpy(table)[found]
+            weight = module.embedding.weight.data
+            weight[found] = torch.from_numpy(table)[found]
+            # From near zero, a word would never catch up with the vectors. It starts as long.
+            counts = torch.from_numpy(builder.vocabulary_.document_frequency)
+            is_jargon = ~found & (counts >= _TEXTS_FOR_JARGON) & self.standardize_vectors
+            weight[is_jargon] = F.normalize(weight[is_jargon])
         return module
 
     def fit(self, data: TrainingData, run: Run, folds: Sequence[Any] = ()) -> Any:
