@@ -22,7 +22,7 @@ def of_unlabelled(classifier: Classifier, texts: list[str]) -> list[ClassOvervie
 
 
 def as_text(classes: list[ClassOverview]) -> str:
-    lines = ["Each class's share of the unlabelled texts, and its most typical ones:"]
+    lines = ["", "Each class's share of the unlabelled texts, and its most typical ones:"]
     for one in classes:
         lines.append(f"{one.share:6.1%}  {_one_line(str(one.label))}")
         lines += [f"          {_one_line(text)}" for text in one.typical]

@@ -250,7 +250,6 @@ def _report(
     from pyg_stc.explain import html
 
     classes = overview.of_unlabelled(classifier, training.unlabeled)
-    show(overview.as_text(classes))
     scores = held_out = classifier.validation_scores_
     if scores and scores["num_texts"] < _FEWEST_SCORED:
         scores = held_out = None
@@ -263,5 +262,6 @@ def _report(
     elif page:
         save_page(page, html.render("overview.html", "Classes", overview=classes, standalone=True))
     show(f"Validation: {describe(scores) if scores else 'too few labelled texts for a score'}\n")
+    show(overview.as_text(classes))
     if held_out and (warning := guessing_warning(held_out, label_column)):
         note(f"warning: {warning}")

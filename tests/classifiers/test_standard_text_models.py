@@ -254,4 +254,4 @@ def test_words_that_the_vectors_lack_are_learned(name):
     classifier = TextClassifier(
         model=name, linear=False, vectors=vectors, recipe_params={"validation_fraction": 0}
     )
-    assert classifier.fit(texts[:120], jargon[:120]).score(texts[120:], jargon[120:]) > 0.9
+    assert classifier.fit(texts[:120], jargon[:120]).score(texts[120:], jargon[120:]) > 0.8

@@ -66,7 +66,7 @@ def test_shortlist_follows_length_and_labels(size, repeats, models):
     texts, labels = make_corpus(size)
     data = TrainingData.of([f"{text} " * repeats for text in texts], labels)
     recipe = text_recipe(TextClassifier().get_params())
-    recipe, _ = selection.shortlist(data, recipe, Run(torch.device("cpu"), Reporter(False)))
+    recipe, _ = selection.list_candidates(data, recipe, Run(torch.device("cpu"), Reporter(False)))
     assert [graph.kind for graph in recipe.graphs] == models
 
 
@@ -90,7 +90,7 @@ def test_folds_keep_copies_together_and_every_class_in_training():
 
 def test_unlabelled_texts_join_the_text_graph_and_carry_labels_along_it():
     labelled = ["soup", "goal"]
-    bridges = [f"{two}{end}" for two in ("soup oven", "goal medal") for end in ".;,"]
+    bridges = [f"{a} {b}" for one, two in (("soup", "oven"), ("goal", "medal")) for a, b in ((one, two), (two, one), (f"{one} {one}", f"{two} {two} {two}"))]
     settings = {"pool": ["soup", "oven", "goal", "medal"], "center": False}
     classifier = SimpleSTCClassifier(**settings).fit(labelled, [0, 1], unlabeled=bridges)
     assert len(classifier.model_.features) == 8
@@ -104,7 +104,7 @@ NEW_WORDS = {"food": "kiwi", "space": "vvyx", "sport": "judo"}
 
 def with_new_words(size):
     """Unlabelled texts, each with a word that no labelled text has."""
-    return [f"{text} {NEW_WORDS[y]}" for text, y in zip(*make_corpus(size, seed=2), strict=True)]
+    return [f"{NEW_WORDS[y]} {text}" for text, y in zip(*make_corpus(size, seed=2), strict=True)]
 
 
 @pytest.mark.parametrize("validation", [None, make_corpus(12, seed=3)])

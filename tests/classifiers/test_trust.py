@@ -27,7 +27,7 @@ def test_texts_of_no_class_are_the_least_familiar(make, tmp_path):
 
 
 def test_nearness_is_the_cosine_with_a_centre_against_left_out_texts():
-    centres = ClassCentres.fit(TrainingData.of(["a", "a", "a b", "b"], [0, 0, 1, 1]))
+    centres = ClassCentres.fit(TrainingData.of(["a", "a a a a", "a b", "b"], [0, 0, 1, 1]))
     a, b = 1 + np.log(5 / 4), 1 + np.log(5 / 3)
     mixed = np.array([a, b]) / np.hypot(a, b)
     assert centres.usual[0] == pytest.approx(np.mean([1, 1, mixed[1], mixed[1]]))

@@ -131,10 +131,9 @@ def test_predict_streams_in_order_and_a_late_fault_leaves_the_old_file(run, mode
 def test_split_column_decides_the_rows(run):
     splits = ["train"] * 45 + ["Dev"] * 3 + ["test"] * 12
     data = write("all.jsonl", text=TEXTS, label=LABELS, split=splits)
-    assert (
-        "(3 texts)"
-        in run("train", data, "--out", "m", "--model", "hypergat", "--preset", "reference").out
-    )
+    result = run("train", data, "--out", "m", "--model", "hypergat", "--preset", "reference")
+    assert "45 training and 3 validation texts" in result.err
+    assert result.out == "Validation: too few labelled texts for a score\n"
     assert load("m").scoring == "gat"
     result = run("evaluate", "m", data)
     assert "(12 texts)" in result.out

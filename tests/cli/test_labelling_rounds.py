@@ -80,3 +80,18 @@ def test_the_evaluation_names_rows_by_their_lines(run):
     assert [(row["line"], row["predicted"]) for row in facts["mistakes"]] == [(3, "space")]
     assert [(row["line"], row["suggested"]) for row in facts["label_issues"]] == [(2, "food")]
     assert "'space' (0)" in result.err
+
+
+def test_train_and_its_page_show_each_class_with_its_share_and_typical_texts(run):
+    rows = [(f"<b>\x9b{text}", label) for text, label in zip(TEXTS, LABELS, strict=True)]
+    write_table(Path("some.csv"), ["text", "label"], rows[:12] + [(t, "") for t, _ in rows[12:]])
+    out = run("train", "some.csv", "--out", "m", "--report", "r.html", *VECTORS).out
+    lines, page = out.splitlines(), Path("r.html").read_text()
+    label_of = {f"<b>\\x9b{text}"[:60]: label for text, label in zip(TEXTS, LABELS, strict=True)}
+    for start in (3, 7, 11):
+        share, label = lines[start].split()
+        assert float(share.rstrip("%")) == pytest.approx(100 / 3, abs=2)
+        assert [label_of[line.strip()[:60]] for line in lines[start + 1 : start + 4]] == [label] * 3
+        assert f"<bdi>{label}</bdi></td><td><bdi>{share}</bdi>" in page
+    assert lines[0] == "Validation: too few labelled texts for a score"
+    assert (page.count("&lt;b&gt;"), "<b>" in page, "\x9b" in page + out) == (9, False, False)

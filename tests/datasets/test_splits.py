@@ -20,8 +20,8 @@ def test_holdout_keeps_copies_together_and_every_class_in_training(seed):
 
 def test_small_classes_add_up_to_the_share():
     labels = np.arange(200) // 4
-    assert len(holdout_split([str(row) for row in range(200)], labels, 0.1, 0)[1]) == 20
-    assert len(holdout_split([str(row) for row in range(200)], labels, 0.0, 0)[1]) == 0
+    assert len(holdout_split([chr(0x4E00 + row) for row in range(200)], labels, 0.1, 0)[1]) == 20
+    assert len(holdout_split([chr(0x4E00 + row) for row in range(200)], labels, 0.0, 0)[1]) == 0
 
 
 @pytest.mark.parametrize(("split", "each"), [("train", 3554), ("test", 1777)])
