@@ -130,7 +130,6 @@ def whole_split_simple(draw: Draw) -> Guesses:
 METHODS: dict[str, Callable[[Draw], Guesses]] = {
     "ours": ours,
     "with-names": lambda draw: ours(draw, names=True),
-    "no-graph": lambda draw: ours(draw, smoothing__min_agreement=2),
     "simple": simple,
     "setfit": set_fit,
     "whole": whole_split,

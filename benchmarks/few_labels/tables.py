@@ -30,6 +30,13 @@ CURVES = {
         ("setfit", "equal", "SetFit", (2, 5)),
     ],
 }
+# What runs with every encoder, and makes the summary.
+ENCODERS = (MINILM, E5, VECTORS)
+COMPARED = [
+    ("ours", "Ours", (0, 2, 10, 50)),
+    ("with-names", "Ours, with the names", (2, 10, 50)),
+    ("simple", "The nearest name, or logistic regression", (0, 2, 10, 50)),
+]
 
 
 def cell(
@@ -57,15 +64,31 @@ def _curve(name: str, title: str, is_skewed: bool, field: str) -> Table:
     return Table(name, title, [*corpora.values()], {**lines})
 
 
+def _by_encoder(encoder: str) -> Table:
+    """Every corpus, with and without the names beside the labels."""
+    lines, name = {}, Path(encoder).name
+    for method, label, counts in COMPARED:
+        for shots in counts:
+            lines[f"{label}: {shots or 'names'}"] = [
+                cell(method, corpus, shots, usual_picks(corpus), encoder=encoder)
+                for corpus in (*SKEWED, *EVEN)
+            ]
+    corpora = [*(f"{title}, skewed" for title in SKEWED.values()), *EVEN.values()]
+    return Table(f"few-labels-{name}", f"Test accuracy, {name}", corpora, {**lines})
+
+
+def usual_picks(corpus: str) -> str:
+    return "random" if corpus in SKEWED else "equal"
+
+
 def _tables() -> list[Table]:
     more = {
-        "Names, without the graph": _line(EVEN, "no-graph", 0, seeds=2),
         "2 suggested labels a class, and the names": _line(
             EVEN, "with-names", 2, "suggested", seeds=2
         ),
     }
     choice = {}
-    for encoder in (MINILM, E5, VECTORS):
+    for encoder in ENCODERS:
         name, given = Path(encoder).name, {"seeds": 2, "encoder": encoder}
         choice[f"{name}: names"] = _line(EVEN, "ours", 0, **given)
         choice[f"{name}: 5 labels a class"] = _line(EVEN, "ours", 5, "suggested", **given)
@@ -89,6 +112,7 @@ def _tables() -> list[Table]:
     ]
     return [
         *curves,
+        *map(_by_encoder, ENCODERS),
         Table("few-labels-more", "Test accuracy", [*EVEN.values()], {**more}),
         Table("few-labels-encoders", "Test accuracy", [*EVEN.values()], {**choice}),
         Table("few-labels-sentiment", "e5-small-v2", ["MR"], {**sentiment}),

@@ -31,7 +31,7 @@ def test_smoothing_equals_its_dense_formula():
     for _ in range(3):
         expected = 0.2 * expected + 0.8 * adjacency @ expected / adjacency.sum(1, keepdim=True)
     graph = NeighborGraph.of(x, SmoothingSettings(neighbors=4))
-    torch.testing.assert_close(graph.smooth(x, 3), F.normalize(expected))
+    torch.testing.assert_close(graph.smooth(x, 4 * 2**4), F.normalize(expected))
 
 
 def test_descriptions_alone_teach_an_inductive_model_that_round_trips(named, tmp_path):
@@ -44,7 +44,6 @@ def test_descriptions_alone_teach_an_inductive_model_that_round_trips(named, tmp
     parts = sum(word.contribution for word in why.words) + sum(why.others.values())
     assert (why.label, parts) == ("food", pytest.approx(why.margin, abs=1e-4))
     assert (named.validation_scores_, named.history_) == (None, [])
-    assert "counts for little" not in loaded.reason_
 
 
 def test_a_new_text_takes_its_neighbours_smoothed_vectors(named):
@@ -71,15 +70,9 @@ def test_it_works_with_an_encoder(tmp_path):
     assert len(set(suggest(TEXTS, 6, classifier=classifier))) == 6
 
 
-def test_a_graph_that_follows_other_groups_is_left_out():
-    tone = ["again", "yesterday"]
-    texts = [f"{' '.join(text.split()[:7])} {tone[row % 2]}" for row, text in enumerate(TEXTS)]
-    settings = {"smoothing__min_agreement": 1.01}
-    classifier = TextClassifier(vectors=VECTORS, recipe_params=settings)
-    classifier.fit([], [], unlabeled=texts, descriptions=tone)
-    assert "counts for little" in classifier.reason_
-    assert not np.split(classifier.fitted_.ensemble.scorers["graph"].weight, 2)[1].any()
-    assert classifier.estimator_.predict(tone).tolist() == tone
+def test_a_setting_that_was_removed_says_so():
+    with pytest.raises(ValueError, match=r"'smoothing__ridge'.*went with the method.*leave it out"):
+        TextClassifier(recipe_params={"smoothing__ridge": 5}).fit(TEXTS, LABELS)
 
 
 @pytest.mark.parametrize(

@@ -2,15 +2,10 @@
 
 import numpy as np
 import pytest
-import torch
-import torch.nn.functional as F
 from scipy.special import softmax
 
 from pyg_stc import HyperGATClassifier, TextClassifier, suggest
 from pyg_stc.classifiers._fit.class_shares import share_ratios
-from pyg_stc.classifiers._scorers.prototypes.confidence import factor_for
-from pyg_stc.classifiers._scorers.prototypes.self_training import Examples, Nodes, SelfTraining
-from pyg_stc.classifiers._scorers.prototypes.smoothing import NeighborGraph, SmoothingSettings
 from pyg_stc.classifiers._training.data import TrainingData
 from tests.corpus import THEMES, make_corpus, theme_vectors
 
@@ -102,10 +97,6 @@ def test_shares_shift_a_model_of_words_alone():
     assert ours[0] / ours[2] > 4 * even[0] / even[2]
 
 
-def test_factor_for_gives_the_confidence_of_its_formula():
-    assert factor_for(np.array([[2.0, 0.0]]), 0.8) == pytest.approx(np.log(4) / 2, rel=1e-2)
-
-
 def test_classes_that_the_texts_do_not_show_get_little_confidence():
     texts = make_corpus(300)[0]
     model = TextClassifier(vectors=VECTORS).fit(texts[:12], [0, 1] * 6, unlabeled=texts[12:])
@@ -116,28 +107,3 @@ def test_classes_that_the_texts_do_not_show_get_little_confidence():
 def test_suggest_finds_the_rare_classes(seed):
     rows = suggest(SKEWED[0], 4, vectors=VECTORS, random_state=seed)
     assert {SKEWED[1][row] for row in rows} == set(THEMES)
-
-
-@pytest.mark.parametrize(("counts", "kept"), [((3, 1), 0), ((12, 8), 0), ((36, 4), 0.8505)])
-def test_label_counts_set_the_shares_only_as_far_as_chance_cannot_explain_them(counts, kept):
-    # For 36 and 4, chi squared is 25.6, and 1 + 2 * sqrt(2) of that may be chance.
-    member = torch.eye(2).repeat_interleave(torch.tensor(counts), 0)
-    examples = Examples(torch.arange(len(member)), member, torch.zeros(len(member), dtype=bool))
-    first, second = examples.sure_log_counts().tolist()
-    assert first - second == pytest.approx(kept * np.log(counts[0] / counts[1]), abs=1e-3)
-
-
-def test_labels_that_follow_topics_win_no_trust_for_the_graph_against_the_names():
-    generator = torch.Generator().manual_seed(0)
-    tone, topic = torch.arange(400) % 2, torch.arange(400) // 2 % 2
-    x = 0.1 * torch.randn(402, 32, generator=generator)
-    x[:400, 0] += 0.2 * tone - 0.1
-    x[:400, 1] += 2.0 * topic - 1
-    x[400:] = torch.tensor([[-0.2, 0, 1], [0.2, 0, 1]]) @ torch.eye(3, 32)  # the two names
-    graph = NeighborGraph.of(x, SmoothingSettings())
-    places = torch.tensor([0, 4, 3, 7, 400, 401])  # each tone's two texts share a topic
-    is_unlabeled = ~torch.isin(torch.arange(402), places)
-    nodes = Nodes(x, graph.smooth(x, 3), F.normalize(x), is_unlabeled, graph)
-    member = torch.tensor([[1.0, 0], [1, 0], [0, 1], [0, 1], [3, 0], [0, 3]])
-    *_, trust = SelfTraining().learn(nodes, Examples(places, member, places >= 400))
-    assert trust < 0.2

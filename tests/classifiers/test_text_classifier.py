@@ -90,7 +90,8 @@ def test_folds_keep_copies_together_and_every_class_in_training():
 
 def test_unlabelled_texts_join_the_text_graph_and_carry_labels_along_it():
     labelled = ["soup", "goal"]
-    bridges = [f"{a} {b}" for one, two in (("soup", "oven"), ("goal", "medal")) for a, b in ((one, two), (two, one), (f"{one} {one}", f"{two} {two} {two}"))]
+    forms = "{} {}", "{1} {0}", "{0} {0} {0} the {1} {1} {1}"
+    bridges = [form.format(*two) for two in (("soup", "oven"), ("goal", "medal")) for form in forms]
     settings = {"pool": ["soup", "oven", "goal", "medal"], "center": False}
     classifier = SimpleSTCClassifier(**settings).fit(labelled, [0, 1], unlabeled=bridges)
     assert len(classifier.model_.features) == 8
@@ -104,7 +105,9 @@ NEW_WORDS = {"food": "kiwi", "space": "vvyx", "sport": "judo"}
 
 def with_new_words(size):
     """Unlabelled texts, each with a word that no labelled text has."""
-    return [f"{NEW_WORDS[y]} {text}" for text, y in zip(*make_corpus(size, seed=2), strict=True)]
+    return [
+        f"{text[:-1]} {NEW_WORDS[y]}" for text, y in zip(*make_corpus(size, seed=2), strict=True)
+    ]
 
 
 @pytest.mark.parametrize("validation", [None, make_corpus(12, seed=3)])

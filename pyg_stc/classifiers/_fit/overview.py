@@ -10,7 +10,7 @@ from pyg_stc.classifiers._training.targets import indicator
 from pyg_stc.text.texts import Texts
 
 SAMPLED_TEXTS = 2000
-_NEARLY_ALL = 0.9
+_NEARLY_ALL = 0.85
 _TEXTS_TO_TELL = 10  # a class; with fewer, one may get none by chance
 
 

@@ -11,7 +11,6 @@ from sklearn.utils.extmath import randomized_svd
 from pyg_stc.classifiers._scorers.prototypes.smoothing import (
     NeighborGraph,
     SmoothingSettings,
-    count_steps,
 )
 from pyg_stc.data.ragged import Ints
 from pyg_stc.text.vectors import Floats
@@ -38,9 +37,8 @@ def pick(
     which finds rare classes.
     """
     groups = min(count + min(int(is_labelled.sum()), 3 * count), len(x))
-    settings, own = SmoothingSettings(), torch.from_numpy(x)
-    steps = count_steps(4 * len(x) / groups, settings)
-    smoothed = NeighborGraph.of(own, settings).smooth(own, steps).numpy()
+    own = torch.from_numpy(x)
+    smoothed = NeighborGraph.of(own, SmoothingSettings()).smooth(own, 4 * len(x) / groups).numpy()
     left, lengths, _ = randomized_svd(smoothed, max(_CHANNELS, groups // 2), random_state=seed)
     num_clusters = max(min(_CLUSTERS_PER_PICK * groups, len(x) // _LEAST_CLUSTER), groups)
     num_far, starts = int(_FAR_SHARE * count), _RESTARTS if groups < _GROUPS_FOR_ONE_START else 1

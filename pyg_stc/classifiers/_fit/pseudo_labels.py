@@ -3,16 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from pyg_stc.classifiers._fit.calibration import Calibration
 from pyg_stc.classifiers._fit.ensemble import GRAPH, stack
 from pyg_stc.classifiers._fit.folds import HeldOut, Trial
 from pyg_stc.classifiers._fit.recipe import Recipe
 from pyg_stc.classifiers._scorers.base import Fitted
-from pyg_stc.classifiers._scorers.prototypes.confidence import factor_for, mean_confidence
 from pyg_stc.classifiers._training.data import TrainingData
 from pyg_stc.classifiers._training.targets import class_counts
+
+_BESIDE_PROTOTYPES = 0.03  # a pseudo-label's weight, which is small since they are so many
+_LINEAR_SHARE = 0.5  # at most, of the mix with the prototypes, until held-out texts can tell
+_TEXTS_FOR_LINEAR = 20  # of each class; a linear model would drown one of which it saw fewer
 
 
 def are_wanted(data: TrainingData, recipe: Recipe) -> bool:
@@ -33,7 +34,7 @@ class Teacher:
         texts = data.sample_unlabeled(recipe.max_pseudo_labels)
         if recipe.prototypes:  # the prototypes teach alone
             guessed = models[GRAPH].scores(texts).values.argmax(1)
-            return data.adding(texts, guessed, recipe.graphs[0].pseudo_label_weight)
+            return data.adding(texts, guessed, _BESIDE_PROTOTYPES)
         scores = stack({name: model.scores(texts) for name, model in models.items()})
         guessed = self.calibration.logits(scores).argmax(1)
         weight = recipe.pseudo_label_ratio * len(data.texts) / len(texts)
@@ -48,19 +49,14 @@ class Teacher:
 
     def student_prior(self, taught: TrainingData, models: Mapping[str, Fitted]) -> list[float]:
         """The factors on the graph model and on the linear model that learned from ``taught``."""
-        data, settings = self.held.data, self.held.recipe.graphs[0]
-        if not self.held.recipe.prototypes:
-            return list(self.held.recipe.pseudo_label_prior)
-        seen = class_counts(taught.targets, data.num_classes)
-        # Beside classes with labels, a linear model would drown one of which it has seen little.
-        described = seen[data.classes_without_labels()] if data.texts else seen[:0]
-        least = described.min(initial=seen.mean())
-        prior = np.array([1, settings.linear_prior * min(least / settings.texts_for_linear, 1)])
-        prior[1] *= 4 ** (1 - getattr(models[GRAPH], "graph_weight", 1))  # words then tell more
-        # The linear model knows only what it was taught, so the mix is no surer than the teacher.
-        texts = data.sample_unlabeled(self.held.recipe.sampled_texts) or data.texts
-        if texts:
-            scores = stack({name: model.scores(texts) for name, model in models.items()})
-            mixed = np.tensordot(prior, scores, 1)
-            prior *= min(factor_for(mixed, mean_confidence(scores[0])), 1)
-        return [*map(float, prior)]
+        data, recipe = self.held.data, self.held.recipe
+        if not recipe.prototypes:
+            return list(recipe.pseudo_label_prior)
+        seen = class_counts(taught.targets, data.num_classes)[data.classes_without_labels()]
+        share = _LINEAR_SHARE * seen.min(initial=_TEXTS_FOR_LINEAR) / _TEXTS_FOR_LINEAR
+        share *= getattr(models[GRAPH], "separation", 1) ** 2  # it would learn their doubts too
+        # It knows only what it was taught, so the mix is about as sure as the teacher.
+        texts = data.sample_unlabeled(recipe.sampled_texts) or data.texts or data.descriptions
+        scores = stack({name: model.scores(texts) for name, model in models.items()})
+        teacher, student = (scores.max(2) - scores.mean(2)).mean(1).clip(min=1e-6)
+        return [float(1 - share), float(share * teacher / student)]

@@ -71,7 +71,6 @@ class Fitted(PicklesOnCpu, ABC):
     scorer: Scorer
     rules: TextRules  # how it finds a text's tokens
     history: list[dict[str, float]] = field(default_factory=list, kw_only=True)  # of each epoch
-    remark: str = field(default="", kw_only=True)  # on its fit, for the end of ``reason_``
 
     @abstractmethod
     def read(self, texts: Texts, embedding: bool = False) -> Output:

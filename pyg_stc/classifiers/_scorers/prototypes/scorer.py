@@ -2,39 +2,37 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from scipy.special import softmax
 from torch import Tensor
 
 from pyg_stc._utils import storage
 from pyg_stc.classifiers._scorers.base import Doubles, Fitted, Output, Prior, Scorer
 from pyg_stc.classifiers._scorers.labelled_nodes import LabelledNodes
 from pyg_stc.classifiers._scorers.prototypes.features import Features
-from pyg_stc.classifiers._scorers.prototypes.self_training import Examples, Nodes, SelfTraining
+from pyg_stc.classifiers._scorers.prototypes.self_training import Nodes, learn
 from pyg_stc.classifiers._scorers.prototypes.smoothing import (
     NeighborGraph,
     SmoothingSettings,
-    count_steps,
 )
-from pyg_stc.classifiers._settings import Count
 from pyg_stc.classifiers._training.data import Context, TrainingData
 from pyg_stc.classifiers._training.run import Run
-from pyg_stc.classifiers._training.targets import indicator
 from pyg_stc.data.ragged import Ints
 from pyg_stc.explain.attribution import per_token
 from pyg_stc.explain.evidence import Evidence
 from pyg_stc.graphs.tfidf import tfidf_matrix
 from pyg_stc.nn import cosine_graph
 from pyg_stc.ops import Incidence, spmm
+from pyg_stc.text.near_copies import first_near_copies
 from pyg_stc.text.rules import Located, TextRules
 from pyg_stc.text.texts import Texts
 
-_LITTLE_USED = (
-    "The text graph does not follow these classes, so it counts for little. Label more texts, or "
-    "try another encoder: for sentiment, intfloat/e5-small-v2."
-)
+# The factor on the logits where all neighbours share a class, and its power of how often they do.
+_SUREST, _DOUBT = 0.5, 1.5
 
 
 class TextGraph(NamedTuple):
@@ -44,14 +42,8 @@ class TextGraph(NamedTuple):
 
 
 @dataclass(kw_only=True, eq=False)
-class PrototypeScorer(SelfTraining, SmoothingSettings, Scorer):
+class PrototypeScorer(SmoothingSettings, Scorer):
     kind, title = "prototypes", "the text graph"
-
-    description_weight: float = 3.0  # in labelled texts
-    pseudo_label_weight: float = 0.03  # for the linear model, where a true label has 1
-    linear_prior: float = 2.0
-    texts_for_linear: Count = 20  # a class; a linear model that has seen fewer counts for less
-    min_texts_for_calibration: int = 100  # fewer, picked as typical, make a model too sure
 
     def reads(self, resource: str) -> bool:
         return resource == "vectors"
@@ -60,33 +52,27 @@ class PrototypeScorer(SelfTraining, SmoothingSettings, Scorer):
         return Prior(1.0, 0.0)
 
     def fit(self, data: TrainingData, run: Run, folds: Sequence[Any] = ()) -> Fitted:
-        graph, nodes = data.texts.store.once(self, lambda: self._graph(data, run))
-        model, log_shares, trust = self.learn(nodes, self._examples(data, nodes))
-        if data.class_weight != "balanced":
-            model[-1] += log_shares
+        graph, edges, nodes = data.texts.store.once(self, lambda: self._graph(data, run))
+        # Near copies share the weight of one label.
+        first, labels = first_near_copies(data.texts), np.zeros_like(nodes.labels)
+        weight = data.weights_of(data.texts) * data.class_weights()[data.targets]
+        places = np.flatnonzero(np.isin(data.labelled.rows, data.texts.rows))
+        labels[places, data.targets] = weight / np.bincount(first)[first]
+        model, log_shares = learn(nodes._replace(labels=labels))
+        logits = (nodes.own + nodes.embedded) @ model[:-1] + model[-1] + log_shares
+        separation = max(edges.separation(torch.from_numpy(logits.argmax(1))), 0.1)
+        factor = _SUREST * separation**_DOUBT
+        # Clear groups that are not the classes must not make it surer than it is right on labels.
+        right = (np.sum(logits[places].argmax(1) == data.targets) + 1) / (len(places) + 1)
+        while factor > 1e-3 and softmax(factor * logits, axis=1).max(1).mean() > right + 1e-6:
+            factor *= 0.8
+        model[-1] += log_shares * (data.class_weight != "balanced")
+        model *= factor
         if isinstance(data.class_weight, Mapping):
-            model[-1] += torch.from_numpy(data.class_weights() + 1e-6).log()
+            model[-1] += np.log(data.class_weights() + 1e-6)
         labelled = LabelledNodes(data.texts.rows, data.targets)
-        parts = graph, labelled, model[:-1].numpy(), model[-1].numpy(), trust
-        remark = _LITTLE_USED if trust < 0.5 else ""
-        return FittedPrototypes(self, graph.features.vocabulary.rules, *parts, remark=remark)
-
-    def _examples(self, data: TrainingData, nodes: Nodes) -> Examples:
-        """The labelled texts are the first nodes, and the descriptions the last."""
-        described, end = data.description_targets, len(nodes.own)
-        labelled = np.flatnonzero(np.isin(data.labelled.rows, data.texts.rows))
-        places = np.append(labelled, np.arange(end - len(described), end))
-        each = self.description_weight / np.bincount(described)[described]
-        member = indicator(np.append(data.targets, described), data.num_classes)
-        member = member * np.append(data.weights_of(data.texts), each)[:, None].astype(np.float32)
-        is_known = nodes.own[places].any(1).numpy() | (places < end - len(described))
-        for target in sorted(set(described.tolist()) - set(member[is_known].argmax(1).tolist())):
-            raise ValueError(
-                f"The word vectors know no word that describes the class "
-                f"{data.labels.classes[target].item()!r}. Describe it in other words, "
-                "or label a text with it."
-            )
-        return Examples(*map(torch.from_numpy, (places, member, places >= end - len(described))))
+        parts = graph, labelled, np.tile(model[:-1], (2, 1)), model[-1], separation
+        return FittedPrototypes(self, graph.features.vocabulary.rules, *parts)
 
     def restore(self, state: dict[str, Any], context: Context, device: torch.device) -> Fitted:
         features = Features.restore(state, context)
@@ -99,20 +85,30 @@ class PrototypeScorer(SelfTraining, SmoothingSettings, Scorer):
         labelled, rules = LabelledNodes.restore(state, context, shape[0]), features.vocabulary.rules
         return FittedPrototypes(self, rules, graph, labelled, state["weight"], state["bias"])
 
-    def _graph(self, data: TrainingData, run: Run) -> tuple[TextGraph, Nodes]:
+    def _graph(self, data: TrainingData, run: Run) -> tuple[TextGraph, NeighborGraph, Nodes]:
         """Return all that needs no label, and so serves every fold."""
         run.reporter.say("Building the text graph")
-        unlabeled = data.sample_unlabeled(self.max_nodes)
+        unlabeled, described = data.sample_unlabeled(self.max_nodes), data.description_targets
         texts = data.labelled.followed_by(unlabeled).followed_by(data.descriptions)
-        features, uncentred = Features.fit(
-            texts, _rules(data), data.encoder, data.vectors, self, data.seed
-        )
-        x = torch.from_numpy(features(texts))
+        inputs = _rules(data), data.encoder, data.vectors
+        features, uncentred = Features.fit(texts, *inputs, self, data.seed)
+        x = torch.from_numpy(own := features(texts))
+        names = np.zeros((len(x), data.num_classes), np.float32)
+        places = np.arange(len(x) - len(described), len(x))
+        names[places, described] = own[places].any(1) / np.bincount(described)[described]
+        for target in np.setdiff1d(data.classes_without_labels(), names.nonzero()[1]):
+            raise ValueError(
+                f"The word vectors know no word that describes the class "
+                f"{data.labels.classes[target].item()!r}. Describe it in other words, "
+                "or label a text with it."
+            )
         edges = NeighborGraph.of(x.to(run.device), self)
-        smoothed = edges.smooth(x, count_steps(len(x) / data.num_classes, self))
-        graph, is_unlabeled = TextGraph(features, x, smoothed), np.isin(texts.rows, unlabeled.rows)
-        embedded, uncentred = self.embed(graph, x)[0], uncentred.astype(np.float32)
-        return graph, Nodes(x, embedded, torch.tensor(uncentred), torch.tensor(is_unlabeled), edges)
+        graph = TextGraph(features, x, edges.smooth(x, len(x) / data.num_classes))
+        embedded, is_unlabeled = (
+            self.embed(graph, x)[0].numpy(),
+            np.isin(texts.rows, unlabeled.rows),
+        )
+        return graph, edges, Nodes(own, embedded, uncentred, is_unlabeled, 0 * names, names)
 
     def embed(self, graph: TextGraph, new: Tensor) -> tuple[Tensor, Tensor]:
         """Mix each new text with its neighbours' smoothed vectors. Also returns its own share."""
@@ -130,7 +126,7 @@ class FittedPrototypes(Fitted):
     labelled: LabelledNodes
     weight: Any  # a column for each class: for a text's own vector, and then for its embedding
     bias: Any
-    graph_weight: float = 1.0  # from 0 to 1: how far the fit relied on the graph
+    separation: float = 1.0  # of the classes in the graph, which only the fit needs
 
     def text_graph(self, rows: Ints) -> tuple[Tensor, Tensor, Tensor]:
         x = self.graph.x
@@ -138,11 +134,15 @@ class FittedPrototypes(Fitted):
         return x, edge_index, cosine**3
 
     def read(self, texts: Texts, embedding: bool = False) -> Output:
-        new = self.graph.features(texts)
-        new[[not text.strip() for text in texts]] = 0
-        vectors = self.scorer.embed(self.graph, torch.from_numpy(new))[0].numpy()
+        key = self.graph.x, texts.rows.tobytes()  # the folds of a fit share their graph
+        new, vectors = texts.store.once(key, partial(self._vectors, texts))
         values = vectors if embedding else np.hstack([new, vectors]) @ self.weight + self.bias
         return Output(values, np.asarray(~new.any(1)))
+
+    def _vectors(self, texts: Texts) -> tuple[Any, Any]:
+        new = self.graph.features(texts)
+        new[[not text.strip() for text in texts]] = 0
+        return new, self.scorer.embed(self.graph, torch.from_numpy(new))[0].numpy()
 
     def evidence(self, text: Texts, tokens: list[Located], direction: Doubles) -> Evidence:
         """A text's own vector is a sum over its words. Its edges count as constants."""

@@ -24,19 +24,13 @@ class SmoothingSettings:
     own_weight: float = 0.3  # of a new text's own vector, beside its edges' cubed cosines
 
 
-def count_steps(group_size: float, settings: SmoothingSettings) -> int:
-    """A step about doubles a text's reach, which should stay within a group of that size."""
-    doublings = math.log2(max(group_size / settings.neighbors, 1))
-    return min(max(round(doublings) - 1, 0), settings.max_steps)
-
-
 @dataclass(frozen=True)
 class NeighborGraph:
     """Joins each text with its nearest others. The weights into a text add up to 1."""
 
     edges: Incidence
     weight: Tensor
-    step_share: float
+    settings: SmoothingSettings
 
     @classmethod
     def of(cls, x: Tensor, settings: SmoothingSettings) -> "NeighborGraph":
@@ -44,21 +38,24 @@ class NeighborGraph:
         edge_index, weight = to_undirected(edge_index, cosine**3, len(x), reduce="max")
         total = scatter(weight, edge_index[1], dim_size=len(x)).clamp(min=1e-12)
         edges = Incidence(edge_index, (len(x), len(x)))
-        return cls(edges, weight / total[edge_index[1]], settings.step_share)
+        return cls(edges, weight / total[edge_index[1]], settings)
 
     def neighbor_mean(self, x: Tensor) -> Tensor:
         return spmm(x.to(self.weight.device), self.weight, self.edges).to(x.device)
 
-    def smooth(self, x: Tensor, steps: int) -> Tensor:
-        """Move each row towards its neighbours' mean, ``steps`` times. Rows get length 1."""
-        out = F.normalize(x)
-        for _ in range(steps):
-            out = out.lerp(self.neighbor_mean(out), self.step_share)
+    def smooth(self, x: Tensor, group_size: float) -> Tensor:
+        """Move each row towards its neighbours' mean a few times, and give it length 1.
+
+        A step about doubles a text's reach, which should stay within a group of that size.
+        """
+        out, doublings = F.normalize(x), math.log2(max(group_size / self.settings.neighbors, 1))
+        for _ in range(min(round(doublings) - 1, self.settings.max_steps)):
+            out = out.lerp(self.neighbor_mean(out), self.settings.step_share)
         return F.normalize(out)
 
-    def spread(self, start: Tensor, steps: int = 5) -> Tensor:
-        """Like ``smooth``, but each step goes back to ``start``, as in personalised PageRank."""
-        out = start
-        for _ in range(steps):
-            out = start.lerp(self.neighbor_mean(out), self.step_share)
-        return out
+    def separation(self, classes: Tensor) -> float:
+        """How often neighbours share a class, where 0 is as often as by chance and 1 is always."""
+        member = F.one_hot(classes).float()
+        same = (self.neighbor_mean(member) * member).sum(1).mean()
+        chance = member.mean(0).square().sum()
+        return float((same - chance) / (1 - chance).clamp(min=1e-6))
