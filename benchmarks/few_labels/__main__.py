@@ -15,6 +15,7 @@ from benchmarks.baselines.encoder import BenchmarkEncoder
 from benchmarks.few_labels import corpora
 from benchmarks.few_labels.figure import draw_curves
 from benchmarks.few_labels.methods import METHODS, Draw
+from benchmarks.few_labels.summary import summary
 from benchmarks.few_labels.tables import E5, MINILM, SEEDS, TABLES, VECTORS
 from benchmarks.reproduce.classifier_runs import calibration_error
 from benchmarks.reproduce.runs import Results, Row, Run
@@ -82,9 +83,10 @@ def main(arguments: list[str] | None = None) -> None:
                 results.add(run, row := measure(run, options.data, options.tune))
                 print(f"{run}: {row['accuracy']:.1%}", flush=True)
     results.reload()
-    print("\n\n".join(table.markdown(results) for table in TABLES))
+    tables = [*TABLES, summary(results)]
+    print("\n\n".join(table.markdown(results) for table in tables))
     for page in options.page:
-        page.write_text(fill_page(page.read_text("utf-8"), TABLES, results), "utf-8")
+        page.write_text(fill_page(page.read_text("utf-8"), tables, results), "utf-8")
     if options.figure:
         draw_curves(results, options.figure)
 

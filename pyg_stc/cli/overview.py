@@ -1,24 +1,42 @@
 """Showing what a new model makes of the unlabelled texts."""
 
 import random
+from typing import Any, NamedTuple
 
-from pyg_stc.classifiers._fit.overview import SAMPLED_TEXTS, ClassOverview, overview
+import numpy as np
+
+from pyg_stc.classifiers._fit.lopsided import SAMPLED_TEXTS
+from pyg_stc.classifiers._training.targets import indicator
 from pyg_stc.classifiers.base import Classifier
 from pyg_stc.io.writing import printable
 from pyg_stc.text.near_copies import first_near_copies
-from pyg_stc.text.texts import Texts
 
 _TYPICAL_TEXTS, _MOST_CLASSES = 3, 20  # more classes get one text each
 _WIDTH = 90
 
 
+class ClassOverview(NamedTuple):
+    label: Any
+    share: float  # of the texts
+    typical: list[str]  # its most familiar texts
+
+
 def of_unlabelled(classifier: Classifier, texts: list[str]) -> list[ClassOverview]:
-    """Near copies count once, as they did in the fit."""
+    """The largest class comes first. Near copies count once, as they did in the fit."""
     filled = [text for text in texts if text.strip()]
     drawn = random.Random(0).sample(filled, min(len(filled), SAMPLED_TEXTS))
-    distinct = Texts.of(drawn[row] for row in sorted(set(first_near_copies(drawn))))
-    count = _TYPICAL_TEXTS if len(classifier.classes_) <= _MOST_CLASSES else 1
-    return overview(classifier.fitted_.ensemble, distinct, count) if distinct else []
+    if not (texts := [drawn[row] for row in np.unique(first_near_copies(drawn))]):
+        return []
+    ensemble, classes = classifier.fitted_.ensemble, classifier.classes_.tolist()
+    probabilities, _, familiarity = ensemble.predict(texts, with_familiarity=True)
+    member = indicator(ensemble.validation.calibration.decide(probabilities), len(classes))
+    order = np.argsort(-familiarity, kind="stable")
+    count = _TYPICAL_TEXTS if len(classes) <= _MOST_CLASSES else 1
+    found = [
+        ClassOverview(label, float(own.mean()), [texts[row] for row in order[own[order]][:count]])
+        for label, own in zip(classes, member.T, strict=True)
+    ]
+    return sorted(found, key=lambda one: -one.share)
 
 
 def as_text(classes: list[ClassOverview]) -> str:

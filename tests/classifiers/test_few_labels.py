@@ -71,7 +71,7 @@ def test_it_works_with_an_encoder(tmp_path):
 
 
 def test_a_setting_that_was_removed_says_so():
-    with pytest.raises(ValueError, match=r"'smoothing__ridge'.*went with the method.*leave it out"):
+    with pytest.raises(ValueError, match=r"'smoothing__ridge'.*were removed.*leave them out"):
         TextClassifier(recipe_params={"smoothing__ridge": 5}).fit(TEXTS, LABELS)
 
 

@@ -15,14 +15,6 @@ from pyg_stc.classifiers.graph_model import GraphModel
 from pyg_stc.text.inputs import check_choice, check_count
 
 AUTO = ("hypergat", "simplestc")  # what "auto" tries. The last is preferred for few short texts.
-_REMOVED = {
-    f"smoothing__{name}"
-    for name in """
-    anchor_weight description_weight even_texts full_agreement label_weight linear_prior
-    min_agreement min_texts_for_calibration own_share pseudo_label_weight ridge rounds share_power
-    temperature texts_for_linear
-    """.split()  # noqa: SIM905
-}
 
 
 @dataclass(kw_only=True)
@@ -123,9 +115,11 @@ def _with_params(recipe: Recipe, params: Mapping[str, Any]) -> Recipe:
         part, _, name = str(key).rpartition("__")
         owner: Any = getattr(recipe, part, None) if part else recipe
         if not hasattr(owner, "__dataclass_fields__") or name not in number_names(owner):
-            gone = " It went with the method that it tuned, so leave it out."
+            gone = " Those of the self-training were removed, so leave them out." * (
+                part == "smoothing"
+            )
             raise ValueError(
-                f"recipe_params has {key!r}, which is no setting.{gone * (key in _REMOVED)} The "
+                f"recipe_params has {key!r}, which is no setting.{gone} The "
                 "manual's page 'Recipe settings' lists them, such as 'num_folds'."
             )
         changed = updated(owner, {name: Prior(*value) if name == "pseudo_label_prior" else value})

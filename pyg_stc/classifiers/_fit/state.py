@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pyg_stc.classifiers._fit.ensemble import Ensemble
 from pyg_stc.classifiers._fit.fitting import fit_ensemble
-from pyg_stc.classifiers._fit.overview import SAMPLED_TEXTS, warn_if_lopsided
+from pyg_stc.classifiers._fit.lopsided import SAMPLED_TEXTS, warn_if_lopsided
 from pyg_stc.classifiers._fit.recipe import Recipe
 from pyg_stc.classifiers._settings import to_json, values
 from pyg_stc.classifiers._training.data import TrainingData

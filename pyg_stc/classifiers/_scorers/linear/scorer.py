@@ -32,9 +32,7 @@ class LinearScorer(Scorer):
     logit_scale = 3.0  # an SVM's margins are about a third of logits
 
     features: Sequence[str] = ngrams.KINDS
-    lead_weight: float | None = (
-        None  # added to the logarithmic count of what a first sentence holds
-    )
+    lead_weight: float | None = None  # added to the log count of what a first sentence holds
     max_weights: Count = 2**24  # features times classes; bounds memory and the saved size
     min_features: Count = 10_000  # that are kept, however many classes there are
     cost_per_class: float = 0.2  # the SVM's C: the rarer a class is, the more an error must cost

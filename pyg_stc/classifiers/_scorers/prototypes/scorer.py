@@ -55,9 +55,8 @@ class PrototypeScorer(SmoothingSettings, Scorer):
         graph, edges, nodes = data.texts.store.once(self, lambda: self._graph(data, run))
         # Near copies share the weight of one label.
         first, labels = first_near_copies(data.texts), np.zeros_like(nodes.labels)
-        weight = data.weights_of(data.texts) * data.class_weights()[data.targets]
         places = np.flatnonzero(np.isin(data.labelled.rows, data.texts.rows))
-        labels[places, data.targets] = weight / np.bincount(first)[first]
+        labels[places, data.targets] = data.weights_of(data.texts) / np.bincount(first)[first]
         model, log_shares = learn(nodes._replace(labels=labels))
         logits = (nodes.own + nodes.embedded) @ model[:-1] + model[-1] + log_shares
         separation = max(edges.separation(torch.from_numpy(logits.argmax(1))), 0.1)

@@ -52,7 +52,7 @@ def learn(nodes: Nodes) -> tuple[Floats, Floats]:
 def _from_names(x: Floats, nodes: Nodes) -> Floats:
     """Nearness to each name, in standard deviations."""
     is_named = nodes.names.any(0)
-    model = np.zeros((x.shape[1], len(is_named)), np.float32)
+    model = np.zeros((x.shape[1], nodes.names.shape[1]), np.float32)
     if is_named.any():
         model[:-1] = nodes.own.T @ nodes.names
         model[-1] = -x.mean(0) @ model
