@@ -105,6 +105,8 @@ class Evaluation:
     def with_label_issues(self, training: Examples | None) -> dict[str, Any]:
         if training is None:
             return self.facts | {"label_issues": None}
+        if len({*map(str, training.labels)}) < 2:  # as after a fit from class names
+            return self.facts | {"label_issues": []}
         note(f"Checking the labels of {len(training.texts):,} training rows")
         model = self.classifier.fitted_
         found = find_label_issues(

@@ -95,3 +95,10 @@ def test_train_and_its_page_show_each_class_with_its_share_and_typical_texts(run
         assert f"<bdi>{label}</bdi></td><td><bdi>{share}</bdi>" in page
     assert lines[0] == "Validation: too few labelled texts for a score"
     assert (page.count("&lt;b&gt;"), "<b>" in page, "\x9b" in page + out) == (9, False, False)
+
+
+def test_a_fit_from_names_alone_writes_its_page_with_the_test_scores(run):
+    names = ["--classes", "soup,rocket,tennis", *VECTORS]
+    run("train", "all.csv", "--out", "m", "--test", "test.csv", "--report", "r.html", *names)
+    page = Path("r.html").read_text()
+    assert page.index("accuracy") < page.index("Most typical texts") < page.index("Precision")

@@ -115,9 +115,7 @@ def _with_params(recipe: Recipe, params: Mapping[str, Any]) -> Recipe:
         part, _, name = str(key).rpartition("__")
         owner: Any = getattr(recipe, part, None) if part else recipe
         if not hasattr(owner, "__dataclass_fields__") or name not in number_names(owner):
-            gone = " Those of the self-training were removed, so leave them out." * (
-                part == "smoothing"
-            )
+            gone = " The method's own were removed, so leave them out." * (part == "smoothing")
             raise ValueError(
                 f"recipe_params has {key!r}, which is no setting.{gone} The "
                 "manual's page 'Recipe settings' lists them, such as 'num_folds'."
