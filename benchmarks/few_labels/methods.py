@@ -1,8 +1,9 @@
 """Ways to pick the texts to label, and to learn from them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,11 +48,11 @@ class Draw:
     def labelled(self, rows: Any) -> Examples:
         return Examples([self.pool.texts[row] for row in rows], self.pool.labels[rows])
 
-    def fit(self, rows: Any, names: bool = False, **recipe: Any) -> Any:
+    def fit(self, rows: Any, names: bool = False) -> Any:
         if not names and len(set(self.pool.labels[rows])) == 1:  # a user would have to label more
             return DummyClassifier().fit(*self.labelled(rows))
         return TextClassifier(
-            **self.inputs, recipe_params=self.recipe | recipe, random_state=self.seed, verbose=False
+            **self.inputs, recipe_params=self.recipe, random_state=self.seed, verbose=False
         ).fit(
             *self.labelled(rows),
             unlabeled=np.delete(np.array(self.pool.texts, object), rows),
@@ -89,8 +90,20 @@ def _guesses(model: Any, inputs: Any) -> Guesses:
     return Guesses(model.classes_[chances.argmax(1)], chances.max(1))
 
 
-def ours(draw: Draw, names: bool = False, **recipe: Any) -> Guesses:
-    return _guesses(draw.fit(draw.rows, names, **recipe), draw.test.texts)
+def ours(draw: Draw, names: bool = False) -> Guesses:
+    return _guesses(draw.fit(draw.rows, names), draw.test.texts)
+
+
+def signed(draw: Draw) -> Guesses:
+    """A quarter of the unlabelled texts, and all test texts, have a greeting and a signature."""
+
+    def sign(row: int, text: str) -> str:
+        name = ("Ann", "Bob", "Li")[row % 3]
+        return f"Hi team,\n\n{text}\n\nThanks,\n{name}\nSent from my iPhone"
+
+    pool = [text if row % 4 else sign(row, text) for row, text in enumerate(draw.pool.texts)]
+    draw = replace(draw, pool=draw.pool._replace(texts=pool))
+    return _guesses(draw.fit(draw.rows), [*starmap(sign, enumerate(draw.test.texts))])
 
 
 def simple(draw: Draw) -> Guesses:
@@ -130,6 +143,7 @@ def whole_split_simple(draw: Draw) -> Guesses:
 METHODS: dict[str, Callable[[Draw], Guesses]] = {
     "ours": ours,
     "with-names": lambda draw: ours(draw, names=True),
+    "signed": signed,
     "simple": simple,
     "setfit": set_fit,
     "whole": whole_split,

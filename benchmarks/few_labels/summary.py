@@ -8,9 +8,10 @@ import numpy as np
 from benchmarks.few_labels.corpora import EVEN, SKEWED
 from benchmarks.few_labels.tables import COMPARED, ENCODERS, cell, usual_picks
 from benchmarks.reproduce.runs import Results
-from benchmarks.reproduce.tables import Cell, Table
+from benchmarks.reproduce.tables import MISSING, Cell, Table
 
 _FIELDS = ("accuracy", "macro_f1", "calibration_error")
+_OURS = ("ours", "with-names")
 Point = tuple[str, str, str, int]  # method, encoder, corpus and labels a class
 
 
@@ -30,19 +31,27 @@ def means(results: Results) -> dict[Point, list[float]]:
 def summary(results: Results) -> Table:
     found, lines = means(results), {}
     for encoder in ENCODERS:
-        ours = {key: x for key, x in found.items() if key[0] != "simple" and key[1] == encoder}
-        simple = [found.get(("simple", *key[1:])) for key in ours]
-        names = [found.get(("ours", *key[1:3], 0)) for key in ours if key[0] == "with-names"]
-        if not (names and all(simple) and all(names)):
-            continue
-        accuracy, macro_f1, error = np.array([*ours.values()]).T
-        leads = 100 * (accuracy - np.array(simple)[:, 0])
-        with_names = accuracy[[key[0] == "with-names" for key in ours]]
-        gains = 100 * (with_names - np.array(names)[:, 0])
-        lines[Path(encoder).name] = [
-            *(f"{100 * one.mean():.1f}" for one in (accuracy, macro_f1)),
-            f"{error.mean():.3f}",
-            *(f"{one.mean():+.1f}, at worst {one.min():+.1f}" for one in (leads, gains)),
-        ]
-    columns = ["Accuracy", "Macro-F1", "Calibration error", "Lead", "Gain from labels"]
+        own = {key: values for key, values in found.items() if key[1] == encoder}
+        if ours := [values for key, values in own.items() if key[0] in _OURS]:
+            accuracy, macro_f1, error = np.mean(ours, 0)
+            lines[Path(encoder).name] = [
+                *(f"{100 * accuracy:.1f}", f"{100 * macro_f1:.1f}", f"{error:.3f}"),
+                _leads(own, _OURS, "simple"),
+                _leads(own, ("with-names",), "ours", 0),
+                _leads(own, ("signed",), "ours"),
+            ]
+    columns = ["Accuracy", "Macro-F1", "Calibration error", "Lead", "Labels", "Signature"]
     return Table("few-labels-summary", "Mean", columns, {**lines})
+
+
+def _leads(
+    found: dict[Point, list[float]], methods: tuple[str, ...], other: str, shots: int | None = None
+) -> str:
+    """In points of accuracy over ``other``, at so many labels or else at the same number."""
+    leads = [
+        100 * (values[0] - found[rival][0])
+        for (method, encoder, corpus, own), values in found.items()
+        if method in methods
+        and (rival := (other, encoder, corpus, own if shots is None else shots)) in found
+    ]
+    return f"{np.mean(leads):+.1f} ({min(leads):+.1f})" if leads else MISSING

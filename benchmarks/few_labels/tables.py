@@ -35,6 +35,7 @@ ENCODERS = (MINILM, E5, VECTORS)
 COMPARED = [
     ("ours", "Ours", (0, 2, 10, 50)),
     ("with-names", "Ours, with the names", (2, 10, 50)),
+    ("signed", "Ours, on signed texts", (0,)),
     ("simple", "The nearest name, or logistic regression", (0, 2, 10, 50)),
 ]
 

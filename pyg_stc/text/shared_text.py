@@ -60,7 +60,8 @@ class SharedText:
         stays = sharing <= np.sort(sharing)[:_WORDS_LEFT].max(initial=0)
         if stays.all():
             return np.arange(len(text))
-        return np.flatnonzero(np.repeat(stays, np.diff([0, *starts[1:], len(text)])))
+        places = np.flatnonzero(np.repeat(stays, np.diff([0, *starts[1:], len(text)])))
+        return places[: len("".join(map(text.__getitem__, places)).rstrip())]
 
     def state(self) -> Ints:
         return np.array([*self.counts.items()], np.int64).reshape(-1, 2)

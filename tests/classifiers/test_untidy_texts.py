@@ -89,7 +89,7 @@ def test_what_a_quarter_of_the_texts_share_is_left_out(form, words, gap):
 def test_a_text_that_is_all_shared_keeps_its_least_shared_part():
     cores = random_texts(10, 5)
     texts = [f"Dear support team, {cores[row % 10]}. {row}" for row in range(200)]
-    assert SharedText.find(texts).removed_from(texts[3]) == f"{cores[3]}. "
+    assert SharedText.find(texts).removed_from(texts[3]) == f"{cores[3]}."
 
 
 def test_a_passage_stays_where_labels_tie_it_to_a_class():
