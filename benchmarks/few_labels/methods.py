@@ -15,6 +15,7 @@ from benchmarks.baselines import encoder as encoders
 from benchmarks.baselines.tuning import Examples
 from benchmarks.few_labels.corpora import class_name
 from pyg_stc import TextClassifier, suggest
+from pyg_stc.text import tokenize
 
 _CALIBRATED_FROM = 100  # labels. With fewer, folds give only validation scores, and are skipped.
 
@@ -44,6 +45,14 @@ class Draw:
     @cached_property
     def rows(self) -> Any:
         return PICKS[self.picks](self, self.shots) if self.shots else np.array([], int)
+
+    def encode(self, texts: list[str]) -> Any:
+        """The encoder's vectors, or else the means of the words' vectors, at length 1."""
+        if "encoder" in self.inputs:
+            return self.inputs["encoder"].text_vectors(texts)
+        vectors = self.inputs["vectors"]
+        rows = ([vectors.key_to_index[w] for w in tokenize(text) if w in vectors] for text in texts)
+        return normalize(np.array([vectors.vectors[own].sum(0) for own in rows]))
 
     def labelled(self, rows: Any) -> Examples:
         return Examples([self.pool.texts[row] for row in rows], self.pool.labels[rows])
@@ -108,7 +117,7 @@ def signed(draw: Draw) -> Guesses:
 
 def simple(draw: Draw) -> Guesses:
     """The nearest class name by its cosine, or logistic regression on centred vectors."""
-    encode = draw.inputs["encoder"].text_vectors
+    encode = draw.encode
     new = encode(draw.test.texts)
     if not draw.shots:
         return Guesses(np.array([*draw.names])[(new @ encode([*draw.names.values()]).T).argmax(1)])
@@ -134,7 +143,7 @@ def whole_split(draw: Draw) -> Guesses:
 
 
 def whole_split_simple(draw: Draw) -> Guesses:
-    encode = draw.inputs["encoder"].text_vectors
+    encode = draw.encode
     mean, (texts, labels) = encode(draw.pool.texts).mean(0), draw.pool
     model = LogisticRegressionCV(max_iter=500).fit(normalize(encode(texts) - mean), labels)
     return _guesses(model, normalize(encode(draw.test.texts) - mean))
