@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from pyg_stc.classifiers.base import Classifier
 
 _FEW_ROWS = 5  # of a class
-_FEWEST_SCORED = 30  # validation texts; a score on fewer can be off by over 18 points
 _NO_LABELS_YET = (
     "With no labels yet, run `pyg-stc suggest`, or pass --classes with --encoder or --vectors."
 )
@@ -244,6 +243,7 @@ def _report(
 ) -> None:
     from pyg_stc.classifiers._fit.metrics import describe
     from pyg_stc.classifiers._training.distributed import ALONE
+    from pyg_stc.classifiers._training.progress import FEWEST_SCORED
     from pyg_stc.cli import overview
     from pyg_stc.cli.evaluation import Evaluation, guessing_warning, save_page
     from pyg_stc.cli.labelling import Labeller
@@ -251,7 +251,7 @@ def _report(
 
     classes = overview.of_unlabelled(classifier, training.unlabeled)
     scores = held_out = classifier.validation_scores_
-    if scores and scores["num_texts"] < _FEWEST_SCORED:
+    if scores and scores["num_texts"] < FEWEST_SCORED:
         scores = held_out = None
     if test and test.texts:
         evaluation = Evaluation.of(Labeller(classifier, ALONE), test)

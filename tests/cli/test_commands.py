@@ -133,6 +133,7 @@ def test_split_column_decides_the_rows(run):
     data = write("all.jsonl", text=TEXTS, label=LABELS, split=splits)
     result = run("train", data, "--out", "m", "--model", "hypergat", "--preset", "reference")
     assert "45 training and 3 validation texts" in result.err
+    assert "validation accuracy" not in result.err
     assert result.out == "Validation: too few labelled texts for a score\n"
     assert load("m").scoring == "gat"
     result = run("evaluate", "m", data)

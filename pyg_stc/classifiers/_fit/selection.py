@@ -15,6 +15,7 @@ from pyg_stc.classifiers._scorers.linear.scorer import LinearScorer
 from pyg_stc.classifiers._scorers.prototypes.scorer import PrototypeScorer
 from pyg_stc.classifiers._settings import updated, values
 from pyg_stc.classifiers._training.data import TrainingData
+from pyg_stc.classifiers._training.progress import FEWEST_SCORED
 from pyg_stc.classifiers._training.run import Run
 from pyg_stc.classifiers._training.targets import class_counts, strata
 from pyg_stc.text.texts import Texts
@@ -137,8 +138,8 @@ def choose(losses: dict[str, Doubles], reason: str, margin: float) -> tuple[str,
     chosen, opening = preferred, f"Chose {preferred}, as {reason}."
     if is_clearly_lower(losses[best], losses[preferred], margin):
         chosen, opening = best, f"Chose {best}, as it did clearly better, though {reason}."
-    if not (count := len(losses[preferred])):
-        return chosen, f"{opening} There were too few texts to check that."
+    if (count := len(losses[preferred])) < FEWEST_SCORED:
+        return chosen, f"{opening} There were too few labelled texts for a score."
     found = " and ".join(f"{loss.mean():.3f} with {name}" for name, loss in losses.items())
     return chosen, f"{opening} On {count:,} held-out texts, the Brier score was {found}."
 

@@ -16,6 +16,7 @@ from pyg_stc.classifiers._scorers.base import Fitted, Scorer
 from pyg_stc.classifiers._settings import Count
 from pyg_stc.classifiers._training.data import TrainingData
 from pyg_stc.classifiers._training.loop import Trainer, TrainingSettings
+from pyg_stc.classifiers._training.progress import FEWEST_SCORED
 from pyg_stc.classifiers._training.run import Run
 from pyg_stc.classifiers._training.sampler import BatchSampler
 from pyg_stc.data.ragged import Ints
@@ -84,6 +85,7 @@ class NeuralScorer(TrainingSettings, Scorer):
             data.seed,
             math.ceil(steps_per_validation / len(sampler.in_order())),
             max(round(np.mean([fold.best_share for fold in folds] or 1.0) * epochs), 1),
+            shows_score=len(data.validation_texts) >= FEWEST_SCORED,
         )
         trainer.train()
         best = trainer.best_epoch

@@ -61,6 +61,7 @@ class Trainer:
     seed: int = 0
     validation_interval: int = 1  # epochs
     last_epoch: int | None = None  # stops there, with the schedule of all epochs
+    shows_score: bool = True
 
     def __post_init__(self) -> None:
         self.epochs, self.best_epoch = int(self.settings.epochs), 0
@@ -100,7 +101,7 @@ class Trainer:
                     scores = self.run.processes.broadcast(self.validate())
                 _check_finite(scores["loss"], "on the validation texts")
                 record |= {f"validation_{name}": score for name, score in scores.items()}
-                status += f", validation accuracy {scores['accuracy']:.1%}"
+                status += f", validation accuracy {scores['accuracy']:.1%}" * self.shows_score
         except FloatingPointError as error:
             raise FloatingPointError(f"Training stopped in epoch {epoch}. {error}") from error
         self.history.append(record)

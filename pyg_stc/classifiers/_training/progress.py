@@ -6,6 +6,8 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
+FEWEST_SCORED = 30  # validation texts for a printed score; on fewer it can be off by 18 points
+
 
 class Reporter:
     """A bar on a terminal, and plain lines elsewhere. ``verbose=None`` is a bar or nothing."""
