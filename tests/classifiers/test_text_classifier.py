@@ -32,9 +32,14 @@ def fitted():
 def test_few_labels_are_cross_validated_and_then_all_trained_on(fitted):
     assert isinstance(fitted.estimator_, SimpleSTCClassifier)
     assert fitted.reason_.startswith("Chose SimpleSTC, as the texts are short and the labels few")
-    assert "with SimpleSTC and" in fitted.reason_
     assert fitted.validation_scores_["num_texts"] == 57  # each class keeps one text in every fold
     assert len(fitted.estimator_.model_.features) == 60
+
+
+def test_the_reason_gives_scores_only_of_enough_texts():
+    for count, shown in ((30, True), (29, False)):
+        _, reason = selection.choose({"A": np.full(count, 0.25), "B": np.ones(count)}, "so", 2.0)
+        assert ("0.250 with A and 1.000 with B" in reason) is shown
 
 
 def test_probabilities_mix_the_two_paths(fitted):

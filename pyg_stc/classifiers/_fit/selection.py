@@ -139,7 +139,7 @@ def choose(losses: dict[str, Doubles], reason: str, margin: float) -> tuple[str,
     if is_clearly_lower(losses[best], losses[preferred], margin):
         chosen, opening = best, f"Chose {best}, as it did clearly better, though {reason}."
     if (count := len(losses[preferred])) < FEWEST_SCORED:
-        return chosen, f"{opening} There were too few labelled texts for a score."
+        return chosen, f"{opening} Too few texts were held out to check that well."
     found = " and ".join(f"{loss.mean():.3f} with {name}" for name, loss in losses.items())
     return chosen, f"{opening} On {count:,} held-out texts, the Brier score was {found}."
 
