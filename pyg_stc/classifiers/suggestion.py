@@ -78,8 +78,7 @@ def suggest(
         return np.sort(free)
     rows = np.append(free[: max(settings.max_nodes, n)], rows[is_labelled[rows]][: len(free)])
     drawn = Texts.of(strings[row] for row in rows)
-    shared = SharedText.find(drawn[:COUNTED_TEXTS])
-    cleaned = Texts.of(map(shared.removed_from, drawn)) if shared.counts else drawn
+    cleaned = SharedText.find(drawn[:COUNTED_TEXTS]).removed_from(drawn)
 
     opened = open_encoder(encoder, resolve_device(device), language, encoder_prompt)
     opened = opened or (ensemble.encoder if ensemble else None)

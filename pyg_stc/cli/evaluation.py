@@ -18,6 +18,7 @@ from pyg_stc.cli.tables import Examples
 from pyg_stc.io.labels import label_key
 from pyg_stc.io.rows import as_string
 from pyg_stc.io.writing import printable, unescaped
+from pyg_stc.text.inputs import first_few
 
 _LISTED = 25  # mistakes, and doubtful labels
 _LEAST_DOUBT = 0.5  # with few rows, much below it is only the model's noise
@@ -146,8 +147,7 @@ def rare_classes(labels: list[Any], classes: Iterable[str], least: int) -> str |
     counts = Counter(dict.fromkeys(classes, 0))
     counts.update(one for row in labels for one in (row if isinstance(row, list) else [row]))
     rare = [f"{name!r:.40} ({n})" for name, n in counts.most_common()[::-1] if n < least]
-    listed = ", ".join(rare[:8]) + f" and {len(rare) - 8:,} more" * (len(rare) > 8)
-    return f"The classes {listed} have fewer than {least}" if rare else None
+    return f"The classes {first_few(rare)} have fewer than {least}" if rare else None
 
 
 def guessing_warning(scores: dict[str, Any], label_column: str | None) -> str | None:

@@ -1,15 +1,14 @@
 """Showing what a new model makes of the unlabelled texts."""
 
-import random
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyg_stc.classifiers._fit.lopsided import SAMPLED_TEXTS
+from pyg_stc.classifiers._fit.lopsided import sample_to_show
 from pyg_stc.classifiers._training.targets import indicator
 from pyg_stc.classifiers.base import Classifier
 from pyg_stc.io.writing import printable
-from pyg_stc.text.near_copies import first_near_copies
+from pyg_stc.text.texts import Texts
 
 _TYPICAL_TEXTS, _MOST_CLASSES = 3, 20  # more classes get one text each
 _WIDTH = 90
@@ -22,10 +21,8 @@ class ClassOverview(NamedTuple):
 
 
 def of_unlabelled(classifier: Classifier, texts: list[str]) -> list[ClassOverview]:
-    """The largest class comes first. Near copies count once, as they did in the fit."""
-    filled = [text for text in texts if text.strip()]
-    drawn = random.Random(0).sample(filled, min(len(filled), SAMPLED_TEXTS))
-    if not (texts := [drawn[row] for row in np.unique(first_near_copies(drawn))]):
+    """The largest class comes first."""
+    if not (texts := sample_to_show(Texts.of(texts))):
         return []
     ensemble, classes = classifier.fitted_.ensemble, classifier.classes_.tolist()
     probabilities, _, familiarity = ensemble.predict(texts, with_familiarity=True)

@@ -75,6 +75,11 @@ def in_chunks(texts: Iterable[T], length: Callable[[Any], int] = len) -> Iterato
     yield chunk
 
 
+def first_few(items: list[str], count: int = 8) -> str:
+    """A list for a message."""
+    return ", ".join(items[:count]) + f" and {len(items) - count:,} more" * (len(items) > count)
+
+
 def callable_name(function: Callable[..., Any]) -> str:
     """What a saved model records in place of a user's function."""
     return str(getattr(function, "__qualname__", type(function).__qualname__))

@@ -9,6 +9,7 @@ from sklearn.preprocessing import normalize
 
 from pyg_stc.data.ragged import Ints
 from pyg_stc.text.rules import TextRules, Tokens
+from pyg_stc.text.texts import Texts
 
 _LEAST_COSINE = 0.7  # of two texts' word pairs, which allows for one changed word in about eight
 _SAMPLES = 12  # of a text's pairs
@@ -24,6 +25,12 @@ def first_near_copies(texts: Sequence[str]) -> Ints:
     """
     if len(texts) < 2:
         return np.arange(len(texts))
+    if isinstance(texts, Texts):  # several steps of a fit ask for the same ones
+        return texts.store.once(("near copies", texts.rows.tobytes()), lambda: _first(texts))
+    return _first(texts)
+
+
+def _first(texts: Sequence[str]) -> Ints:
     x = _word_pairs(TextRules().tokenize(texts, sentences=False))
     frequency = np.bincount(x.indices, minlength=x.shape[1])
     weight = np.log((len(texts) + 1) / frequency.clip(min=1), dtype=np.float32)

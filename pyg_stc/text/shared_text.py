@@ -14,6 +14,7 @@ from scipy.stats import hypergeom
 
 from pyg_stc._utils import storage
 from pyg_stc.data.ragged import Ints
+from pyg_stc.text.texts import Texts
 from pyg_stc.text.tokenizer import UNSPACED, normalize
 
 COUNTED_TEXTS = 3000  # unlabelled ones; more would find the same passages
@@ -45,8 +46,10 @@ class SharedText:
                 del shared[key]
         return cls(shared)
 
-    def removed_from(self, text: str) -> str:
-        return "".join(map(text.__getitem__, self.places_left(text))) if self.counts else text
+    def removed_from(self, texts: list[str]) -> Texts:
+        if not self.counts:
+            return texts if isinstance(texts, Texts) else Texts.of(texts)
+        return Texts.of("".join(map(text.__getitem__, self.places_left(text))) for text in texts)
 
     def places_left(self, text: str) -> Ints:
         """The places of the characters that stay. A word goes with what follows it."""

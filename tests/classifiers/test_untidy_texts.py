@@ -83,20 +83,20 @@ def test_what_a_quarter_of_the_texts_share_is_left_out(form, words, gap):
     plain = random_texts(400, words=words, gap=gap)
     texts = [text if row % 4 else form.format(text, row=row) for row, text in enumerate(plain)]
     shared = SharedText.find(texts[:300])
-    assert [shared.removed_from(text).strip(" \n.。") for text in texts] == plain
+    assert [text.strip(" \n.。") for text in shared.removed_from(texts)] == plain
 
 
 def test_a_text_that_is_all_shared_keeps_its_least_shared_part():
     cores = random_texts(10, 5)
     texts = [f"Dear support team, {cores[row % 10]}. {row}" for row in range(200)]
-    assert SharedText.find(texts).removed_from(texts[3]) == f"{cores[3]}."
+    assert SharedText.find(texts).removed_from(texts)[3] == f"{cores[3]}."
 
 
 def test_a_passage_stays_where_labels_tie_it_to_a_class():
     texts = [text + ". Sent by billing" * (row % 2) for row, text in enumerate(random_texts(40))]
     for labels, stays in ((np.arange(40) % 2, True), (np.arange(40) // 20, False)):
         shared = SharedText.find([], texts, np.eye(2, dtype=bool)[labels])
-        assert ("billing" in shared.removed_from(texts[1])) is stays
+        assert ("billing" in shared.removed_from(texts)[1]) is stays
 
 
 def test_a_footer_decides_no_class_in_a_saved_model_or_its_explanation(tmp_path):
@@ -115,3 +115,13 @@ def test_a_class_that_takes_all_and_one_that_gets_none_are_named():
     texts = [text for text, label in zip(*make_corpus(180), strict=True) if label == "food"]
     with pytest.warns(UserWarning, match="'food' takes 100%, and none goes to 'space', 'sport'"):
         TextClassifier(model="linear").fit(*make_corpus(60, seed=1), unlabeled=texts)
+
+
+def test_names_lose_a_footer_however_many_the_labels():
+    texts, labels = make_corpus(240)
+    texts = [text + FOOTER * (row % 4 == 0) for row, text in enumerate(texts)]
+    model = TextClassifier(vectors=VECTORS, recipe_params={"few_labels": 5})
+    model.fit(texts[:60], labels[:60], unlabeled=texts[60:], descriptions=DESCRIPTIONS)
+    assert "tennis" not in {
+        word.word for word in model.explain(f"Cheese, soup, a fresh salad.{FOOTER}").words
+    }

@@ -184,10 +184,8 @@ class Ensemble:
 
     def _chunks(self, texts: list[str]) -> Iterator[Texts]:
         """Plain strings get a store for each chunk, so that only one chunk's tokens are held."""
-        shared = self.context.shared_text
-        if isinstance(texts, Texts) and not shared.counts:
-            return texts.chunks()
-        return (Texts.of(map(shared.removed_from, chunk)) for chunk in in_chunks(texts))
+        chunks = texts.chunks() if isinstance(texts, Texts) else in_chunks(texts)
+        return map(self.context.shared_text.removed_from, chunks)
 
     def _outputs(self, texts: Texts) -> dict[str, Output]:
         (name, first), *others = self.scorers.items()

@@ -23,6 +23,7 @@ class Recipe:
     linear: LinearScorer | None = field(default_factory=LinearScorer)
     prototypes: bool = True  # whether they may serve, and once the candidates are listed, do
     smoothing: SmoothingSettings = field(default_factory=SmoothingSettings)  # of their graph
+    drops_shared_text: bool = True  # the papers' models read every word
 
     few_labels: Count = 100
     short_words: Count = 60
@@ -60,6 +61,7 @@ def graph_recipe(scorer: type[Scorer], params: Mapping[str, Any]) -> Recipe:
         graphs=(scorer(**accepted(scorer, params)),),
         linear=None,
         prototypes=False,
+        drops_shared_text=False,
         validation_fraction=params["validation_fraction"],
         max_texts_for_refit=0,
         calibrate=params["calibrate"],
@@ -126,4 +128,5 @@ def _with_params(recipe: Recipe, params: Mapping[str, Any]) -> Recipe:
 
 
 def number_names(settings: Any) -> set[str]:
-    return values(settings).keys() - {"graphs", "linear", "prototypes", "smoothing", "calibration"}
+    parts = {"graphs", "linear", "prototypes", "smoothing", "drops_shared_text", "calibration"}
+    return values(settings).keys() - parts

@@ -57,6 +57,12 @@ def list_candidates(data: TrainingData, recipe: Recipe, run: Run) -> tuple[Recip
     return recipe, reason if graphs else "Used the linear model alone, as asked."
 
 
+def is_misled_by_shared_text(data: TrainingData, recipe: Recipe) -> bool:
+    """Many labels show by themselves what counts, unless the graph's groups decide."""
+    few = len(data.texts) < recipe.few_labels * data.num_classes
+    return recipe.drops_shared_text and (few or _suits_prototypes(data, recipe))
+
+
 def _suits_prototypes(data: TrainingData, recipe: Recipe) -> bool:
     """Whether the text graph's prototypes suit ``data``. Descriptions can take no other model."""
     is_pretrained = data.encoder is not None or data.vectors is not None

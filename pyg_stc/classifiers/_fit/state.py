@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from pyg_stc.classifiers._fit.ensemble import Ensemble
 from pyg_stc.classifiers._fit.fitting import fit_ensemble
-from pyg_stc.classifiers._fit.lopsided import SAMPLED_TEXTS, warn_if_lopsided
+from pyg_stc.classifiers._fit.lopsided import warn_if_lopsided
 from pyg_stc.classifiers._fit.recipe import Recipe
+from pyg_stc.classifiers._fit.selection import is_misled_by_shared_text
 from pyg_stc.classifiers._settings import to_json, values
 from pyg_stc.classifiers._training.data import TrainingData
 from pyg_stc.classifiers._training.run import Run
@@ -26,7 +27,6 @@ from pyg_stc.graphs.word_graph_builder import open_pool, stream_pool
 from pyg_stc.text.encoder import open_encoder
 from pyg_stc.text.inputs import seed_from
 from pyg_stc.text.languages import warn_unless_english
-from pyg_stc.text.texts import Texts
 from pyg_stc.text.vector_files import load_vectors
 
 
@@ -71,12 +71,11 @@ def fit_state(
         graphs = [_described(graph, data) for graph in recipe.graphs]
         run.checkpoints.open(data.fingerprint([to_json(params), run.processes.size, graphs]))
     clean = data.distinct()
-    # Many labels show by themselves what counts, and the papers' models read every word.
-    if kind == "text" and len(clean.texts) < recipe.few_labels * data.num_classes:
+    if is_misled_by_shared_text(clean, recipe):
         clean = clean.without_shared_text()
     with torch.inference_mode(False):
         ensemble = fit_ensemble(recipe, clean, run)
-    warn_if_lopsided(ensemble, Texts(data.texts.store, clean.sample_unlabeled(SAMPLED_TEXTS).rows))
+    warn_if_lopsided(ensemble, data.unlabeled)
     warn_of_empty(sum(not text.strip() for text in data.texts), len(data.texts), "training texts")
     seen, further = map(fingerprints, (data.texts + data.validation_texts, data.unlabeled))
     return FittedState(kind, to_json(params), ensemble, np.unique(seen), np.unique(further))

@@ -192,7 +192,7 @@ class TrainingData(Context):
         if not shared.counts:
             return self
         strings, end = self.texts.store.strings, len(self.sample_weight) - len(self.descriptions)
-        every = Texts.of([*map(shared.removed_from, strings[:end]), *strings[end:]])
+        every = Texts.of(shared.removed_from(strings[:end]) + strings[end:])
         parts = {k: every.take(own.rows) for k, own in values(self).items() if type(own) is Texts}
         return updated(self, parts | {"shared_text": shared}).distinct()
 
