@@ -1,6 +1,6 @@
 """What all classifiers share: scikit-learn's methods, over a ``FittedState``."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -26,10 +26,13 @@ from pyg_stc.classifiers._training.run import Run
 from pyg_stc.classifiers._training.targets import ClassWeight
 from pyg_stc.explain.explanation import Explanation
 from pyg_stc.text.encoder import EncoderSource
-from pyg_stc.text.inputs import as_python, as_texts
+from pyg_stc.text.inputs import as_python
+from pyg_stc.text.linked_texts import TableReader, as_table
 from pyg_stc.text.rules import Tokenizer
 from pyg_stc.text.vector_files import VectorSource
 from pyg_stc.text.vectors import Floats
+
+Rows = Iterable[Any]  # texts, or a table
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -53,12 +56,12 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ign
 
     def fit(
         self,
-        X: Iterable[str],
+        X: Rows,
         y: Any,
         *,
         sample_weight: Any = None,
-        validation: tuple[Iterable[str], Any] | None = None,
-        unlabeled: Iterable[str] | None = None,
+        validation: tuple[Rows, Any] | None = None,
+        unlabeled: Rows | None = None,
         descriptions: Mapping[Any, str | Iterable[str]] | Iterable[str] | None = None,
         checkpoints: storage.Folder | None = None,
         resume: bool = False,
@@ -68,7 +71,7 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ign
         """Train on texts and their labels. A fit that fails leaves the classifier as it was.
 
         Args:
-            X: Raw strings.
+            X: Raw strings, or a table of them with their links.
             y: One label per text, a string or a whole number. For several labels a text, a list of
                 labels per text, or a matrix of zeros and ones with a column per label.
             sample_weight: How much each text counts, relative to the others. 0 leaves it out.
@@ -86,7 +89,11 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ign
         if resume and checkpoints is None:
             raise ValueError("resume=True has nothing to go on from. Pass checkpoints=folder too.")
         params, recipe = self.get_params(deep=False), self._recipe()
-        data = TrainingData.of(X, y, validation, unlabeled, sample_weight, descriptions)
+        read = TableReader.of(params).read
+        further = [] if unlabeled is None else read(unlabeled, "unlabeled", strict=False)
+        if isinstance(validation, Sequence) and len(validation) == 2:
+            validation = read(validation[0], "validation texts"), validation[1]
+        data = TrainingData.of(read(X), y, validation, further, sample_weight, descriptions)
         with joined(distributed) as processes:
             reporter, folder = Reporter(False if processes.rank else self.verbose), None
             if checkpoints is not None:
@@ -97,63 +104,61 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ign
             folder.remove()
         return self
 
-    def predict(self, X: Iterable[str]) -> Any:
+    def predict(self, X: Rows) -> Any:
         """Return each text's likeliest label, or its labels in the form that ``fit`` was given.
 
         Args:
-            X: Raw strings.
+            X: Raw strings, or a table of them with their links.
         """
         ensemble = self._ensemble
-        probabilities = _values(ensemble.probabilities(as_texts(X)))
+        probabilities = _values(ensemble.probabilities(self._reader.read(X)))
         return ensemble.labels.decode(ensemble.validation.calibration.decide(probabilities))
 
-    def predict_proba(self, X: Iterable[str]) -> NDArray[np.float64]:
+    def predict_proba(self, X: Rows) -> NDArray[np.float64]:
         """Return a probability for each text and class. With several labels, they are independent.
 
         Args:
-            X: Raw strings.
+            X: Raw strings, or a table of them with their links.
         """
-        return _values(self._ensemble.probabilities(as_texts(X)))
+        return _values(self._ensemble.probabilities(self._reader.read(X)))
 
-    def familiarity(self, X: Iterable[str]) -> NDArray[np.float64]:
+    def familiarity(self, X: Rows) -> NDArray[np.float64]:
         """Return how much each text is like the training texts, from 0 to 1.
 
         It is roughly the share of texts from the known classes that are less familiar, so a text
         below 0.05 probably fits no class.
 
         Args:
-            X: Raw strings.
+            X: Raw strings, or a table of them with their links.
         """
-        return self._ensemble.familiarity(as_texts(X))
+        return self._ensemble.familiarity(self._reader.read(X, strict=False))
 
-    def predict_with_familiarity(
-        self, X: Iterable[str]
-    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def predict_with_familiarity(self, X: Rows) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Return ``predict_proba(X)`` and ``familiarity(X)``, reading each text only once.
 
         Args:
-            X: Raw strings.
+            X: Raw strings, or a table of them with their links.
         """
-        found = self._ensemble.predict(as_texts(X), with_familiarity=True)
+        found = self._ensemble.predict(self._reader.read(X), with_familiarity=True)
         return _values(Output(found.probabilities, found.is_empty)), found.familiarity
 
-    def transform(self, X: Iterable[str]) -> Floats:
+    def transform(self, X: Rows) -> Floats:
         """Return each text's embedding: the vector from which the graph model reads its class.
 
         Args:
-            X: Raw strings.
+            X: Raw strings, or a table of them with their links.
         """
-        return _values(self._ensemble.embed(as_texts(X)))
+        return _values(self._ensemble.embed(self._reader.read(X, strict=False)))
 
-    def fit_transform(self, X: Iterable[str], y: Any = None, **fit_params: Any) -> Floats:
+    def fit_transform(self, X: Rows, y: Any = None, **fit_params: Any) -> Floats:
         """``fit``, and then ``transform`` the same texts.
 
         Args:
-            X: Raw strings.
+            X: Raw strings, or a table of them with their links.
             y: Their labels.
             **fit_params: Further arguments of ``fit``.
         """
-        texts = as_texts(X)
+        texts = TableReader.of(self.get_params(deep=False)).read(X)
         return _values(self.fit(texts, y, **fit_params).fitted_.ensemble.embed(texts))
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
@@ -165,24 +170,27 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ign
         width = self._ensemble.embed([""]).values.shape[1]
         return np.array([f"{type(self).__name__.lower()}{n}" for n in range(width)], dtype=object)
 
-    def explain(self, text: str, label: Any = None) -> Explanation:
+    def explain(self, text: Any, label: Any = None) -> Explanation:
         """Return the prediction for one text, and the evidence for it.
 
         Args:
-            text: A raw string.
+            text: A raw string or, with links, a table of one row or a dict of its cells.
             label: Explain this class, and not the likeliest.
         """
         ensemble = self._ensemble
         text, label = (v.as_py() if hasattr(v, "as_py") else v for v in (text, label))  # Arrow's
-        if not isinstance(text, str):
-            raise ValueError(f"text is {text!r:.60}. Pass one string; explain texts one by one.")
-        return ensemble.explain(as_texts([text], "text")[0], label, self.fitted_.row_numbers)
+        rows = self._reader.read(
+            [text] if isinstance(text, str) else as_table(text), "text", strict=False
+        )
+        if len(rows) != 1:
+            raise ValueError(f"text has {len(rows):,} rows. Pass one; explain rows one by one.")
+        return ensemble.explain(rows[0], label, self.fitted_.row_numbers)
 
-    def score(self, X: Iterable[str], y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Rows, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy. With several labels, a text counts if all of them are right.
 
         Args:
-            X: Raw strings.
+            X: Raw strings, or a table of them with their links.
             y: Their true labels, in the form that ``fit`` was given.
             sample_weight: How much each text counts; all the same by default.
         """
@@ -241,6 +249,11 @@ class Classifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ign
     def _ensemble(self) -> Ensemble:
         check_is_fitted(self)
         return self.fitted_.ensemble
+
+    @property
+    def _reader(self) -> TableReader:
+        check_is_fitted(self)
+        return self.fitted_.reader
 
     def _recipe(self) -> Recipe:
         raise NotImplementedError

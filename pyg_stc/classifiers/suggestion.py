@@ -16,7 +16,8 @@ from pyg_stc.classifiers.base import Classifier
 from pyg_stc.data.ragged import Ints
 from pyg_stc.datasets.splits import fingerprints
 from pyg_stc.text.encoder import EncoderSource, open_encoder
-from pyg_stc.text.inputs import as_texts, check_count, seed_from
+from pyg_stc.text.inputs import check_count, seed_from
+from pyg_stc.text.linked_texts import TableReader
 from pyg_stc.text.near_copies import first_near_copies
 from pyg_stc.text.rules import TextRules
 from pyg_stc.text.shared_text import COUNTED_TEXTS, SharedText
@@ -43,7 +44,7 @@ def suggest(
     skipped. Of more than 20,000 texts, that many are drawn.
 
     Args:
-        texts: Raw strings.
+        texts: Raw strings, or a table if the classifier reads one.
         n: How many to pick. Start with two to five for each class that you expect.
         encoder: The name or folder of a sentence-transformers model; the classifier's by default.
         vectors: Word vectors, as ``TextClassifier`` takes them.
@@ -60,7 +61,8 @@ def suggest(
         if not isinstance(classifier, Classifier):
             raise ValueError(f"classifier is {classifier!r:.60}. Pass a fitted one of pyg_stc.")
         check_is_fitted(classifier)
-    strings, done = as_texts(texts, "texts"), as_texts(labelled, "labelled")
+    read = (classifier.fitted_.reader if classifier else TableReader.of({})).read
+    strings, done = read(texts, "texts", strict=False), read(labelled, "labelled", strict=False)
     seed, settings = seed_from(random_state), SmoothingSettings()
     ensemble = classifier.fitted_.ensemble if classifier else None
     has_label, strings = np.arange(len(strings + done)) >= len(strings), strings + done

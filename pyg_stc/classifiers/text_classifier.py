@@ -1,10 +1,11 @@
 """The default classifier: a graph model chosen from the data, beside a linear model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pyg_stc.classifiers._fit.ensemble import GRAPH
+from pyg_stc._utils.links import LinkSpec
+from pyg_stc.classifiers._fit.ensemble import GRAPH, LINEAR
 from pyg_stc.classifiers._fit.recipe import Recipe, text_recipe
 from pyg_stc.classifiers._settings import accepted, to_json, values
 from pyg_stc.classifiers.base import Classifier
@@ -37,6 +38,11 @@ class TextClassifier(Classifier):
             both models.
         encoder_prompt: What the encoder expects before each text, such as ``"query: "`` for e5.
         pool: Unlabelled text for SimpleSTC's word graph: texts, a file, or a saved word graph.
+        links: The columns of a table that link its rows, such as ``["authors", ("id", "cites")]``.
+            Rows that share a value form a hyperedge. The columns of a tuple share their values.
+        link_separator: What stands between the values of a link cell that has several.
+        text_column: The table's column of texts, or several to join. With ``links``, it is by
+            default one with an obvious name such as ``text``.
         language: Chooses stop words and stemmer: a name, a code such as ``"de"``, or ``"none"``.
         tokenizer: Maps a string to a list of strings, in place of the built-in tokenizer.
         class_weight: ``None``, ``"balanced"``, or a dict from label to weight.
@@ -51,6 +57,9 @@ class TextClassifier(Classifier):
             ``model="linear"``.
         reason_: What was chosen and why, in words.
         weights_: The factors of the ``"graph"`` and the ``"linear"`` scores in the logits.
+        link_weights_: The factor of each link's messages, which is 0 for one that did not help.
+        link_scores_: The accuracy ``"with_links"`` and ``"without_links"`` on ``"all"`` held-out
+            rows, and on those with ``"known"`` and ``"unknown"`` values. ``None`` if none helped.
         history_: The graph model's loss and validation scores for each epoch, on the first fold.
         validation_scores_: Scores on the held-out texts, or ``None`` if there were none.
     """
@@ -62,6 +71,9 @@ class TextClassifier(Classifier):
     graph_params: Mapping[str, Any] | None = None
     recipe_params: Mapping[str, Any] | None = None
     pool: Pool | WordGraph | None = None
+    links: LinkSpec | None = None
+    link_separator: str | None = None
+    text_column: str | Sequence[str] | None = None
 
     @property
     def reason_(self) -> str:
@@ -70,7 +82,18 @@ class TextClassifier(Classifier):
     @property
     def weights_(self) -> dict[str, float]:
         weights = self._ensemble.validation.calibration.weights.tolist()
-        return {GRAPH: 0.0, "linear": 0.0} | dict(zip(self._ensemble.scorers, weights, strict=True))
+        own = dict(zip(self._ensemble.scorers, weights, strict=True))
+        return {name: own.get(name, 0.0) for name in (GRAPH, LINEAR)}
+
+    @property
+    def link_weights_(self) -> dict[str, float]:
+        if links := self._ensemble.links:
+            return dict(zip(links.scorer.names, links.scorer.trust, strict=True))
+        return dict.fromkeys(self.fitted_.reader.links.names, 0.0)
+
+    @property
+    def link_scores_(self) -> dict[str, dict[str, float]] | None:
+        return self._ensemble.link_scores
 
     @property
     def estimator_(self) -> Classifier | None:
@@ -79,7 +102,7 @@ class TextClassifier(Classifier):
         scorer = self._graph.scorer
         kind = scorer.kind if scorer.kind in GRAPH_CLASSIFIERS else self._kind
         make = GRAPH_CLASSIFIERS.get(kind, TextClassifier)
-        own = values(scorer) | {"linear": False}
+        own = values(scorer) | {"linear": False, "links": None}
         estimator = make(**accepted(make, self.get_params(deep=False) | own))
         params, ensemble = accepted(make, self.fitted_.params | to_json(own)), self._ensemble
         estimator.fitted_ = replace(

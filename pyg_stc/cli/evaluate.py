@@ -1,11 +1,13 @@
 """``pyg-stc evaluate``."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
+from pyg_stc._utils.links import NO_LINKS
 from pyg_stc.cli import options
 from pyg_stc.cli.output import is_leader, note, show
 from pyg_stc.cli.reader_flags import second_file, with_reader_flags
@@ -29,6 +31,8 @@ def evaluate(
     text_columns: options.TextColumns = None,
     label_column: options.LabelColumn = None,
     label_separator: options.LabelSeparator = None,
+    link_columns: options.LinkColumns = None,
+    link_separator: options.LinkSeparator = None,
     encoder: options.EncoderCopy = None,
     device: options.Device = "auto",
 ) -> None:
@@ -39,14 +43,16 @@ def evaluate(
     from pyg_stc.cli.evaluation import Evaluation, as_text
     from pyg_stc.cli.labelling import Labeller
 
-    flags = Columns(text_columns, label_column, label_separator)
+    flags = Columns.of_flags(
+        text_columns, label_column, label_separator, link_columns, link_separator
+    )
     with Labeller.open(model, data.path, device, encoder) as labeller:
-        fitted = labeller.classifier.fitted_
-        table = read_labelled(data, flags, fitted.columns)
+        remembered = Columns.of_model(labeller.classifier)
+        table, _ = read_labelled(data, flags, remembered)
         found, training = examples_to_use(table, "test", data.path), None
         if train:
             with second_file(train, data) as source:
-                other = read_labelled(source, Columns(), fitted.columns)
+                other, _ = read_labelled(source, Columns(), replace(remembered, links=NO_LINKS))
                 training = examples_to_use(other, "train", train)
         elif out and (marked := examples(table, rows_of(table, "train", data.path))).texts:
             training = marked

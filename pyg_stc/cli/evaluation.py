@@ -1,5 +1,6 @@
 """Scoring a model on labelled rows, as ``evaluate`` and ``train --test-size`` report it."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -19,10 +20,12 @@ from pyg_stc.io.labels import label_key
 from pyg_stc.io.rows import as_string
 from pyg_stc.io.writing import printable, unescaped
 from pyg_stc.text.inputs import first_few
+from pyg_stc.text.texts import Texts
 
 _LISTED = 25  # mistakes, and doubtful labels
 _LEAST_DOUBT = 0.5  # with few rows, much below it is only the model's noise
 _FEW_TEST_ROWS = 10  # of a class; one row then moves its recall by ten points
+_LINK_ROWS = {"all": "all", "known": "with a known value", "unknown": "with no known value"}
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Evaluation:
     confidence: list[float]
     familiarity: list[float] | None  # models of format 1 have none
     min_familiarity: float | None
+    links: dict[str, Any] | None  # the accuracy with and without them
 
     @classmethod
     def of(
@@ -44,10 +48,22 @@ class Evaluation:
         answers = [answer for _, answer in labeller.label((text, None) for text in rows.texts)]
         classes = classifier.classes_.tolist()
         true, predicted = _comparable(rows.labels, [one.label for one in answers], classes)
+        _warn_of_unknown(true, classes)
         confidence = [one.confidence for one in answers]
         familiarity = [one.familiarity for one in answers] if wanted else None
+        links = None
+        if scorer := classifier.fitted_.ensemble.links:
+            plain = replace(labeller, with_familiarity=False).label(
+                (str(t), None) for t in rows.texts
+            )
+            with warnings.catch_warnings(action="ignore"):  # said above already
+                alone = _comparable(rows.labels, [one.label for _, one in plain], classes)[1]
+            with_them, without = (advice.are_right(true, own) for own in (predicted, alone))
+            links = metrics.score_links(
+                with_them, without, ~scorer.scores(Texts.of(rows.texts)).is_empty
+            )
         rows = rows._replace(labels=true)
-        return cls(classifier, rows, predicted, confidence, familiarity, min_familiarity)
+        return cls(classifier, rows, predicted, confidence, familiarity, min_familiarity, links)
 
     @cached_property
     def facts(self) -> dict[str, Any]:
@@ -82,6 +98,7 @@ class Evaluation:
             "num_strays": int(is_stray.sum()),
             "familiarity_thresholds": list(tried.values()) or None,
             "min_familiarity": None if least is None else tried[least],
+            "links": self.links,
         }
 
     @property
@@ -131,7 +148,7 @@ class Evaluation:
 
         texts, true = self.rows[:2]
         remarks = self.warnings, familiarity_verdict(facts)
-        facts = facts | {"overview": list(overview)}
+        facts = facts | {"overview": list(overview), "link_rows": _LINK_ROWS}
         page = evaluation_page(self.classifier, texts, true, self.predicted, facts, *remarks)
         save_page(path, page)
 
@@ -193,6 +210,16 @@ def _familiarity_lines(facts: dict[str, Any]) -> list[str]:
     return lines
 
 
+def link_table(scores: dict[str, Any] | None) -> str:
+    if not scores:
+        return ""
+    lines = ["With links  Text alone     Rows"]
+    for name, own in scores.items():
+        shares = f"{own['with_links']:10.1%} {own['without_links']:11.1%}"
+        lines.append(f"{shares} {own['num_texts']:8,}  {_LINK_ROWS[name]}")
+    return "".join(f"{line}\n" for line in lines)
+
+
 def as_text(facts: dict[str, Any]) -> str:
     def name(label: Any) -> str:
         return printable(" ".join(str(label).split()))
@@ -211,6 +238,7 @@ def as_text(facts: dict[str, Any]) -> str:
     lines += ["", "Confidence  Coverage  Accuracy"]
     for row in facts["thresholds"]:
         lines.append(f"{row['threshold']:10.2f} {row['coverage']:9.1%} {row['accuracy']:9.1%}")
+    lines += ["", *link_table(facts["links"]).splitlines()] if facts["links"] else []
     lines += _familiarity_lines(facts)
     lines += ["", "Training rows whose labels may be wrong"] if facts["label_issues"] else []
     for row in (facts["label_issues"] or [])[:10]:
@@ -232,9 +260,16 @@ def _comparable(true: list[Any], predicted: list[Any], classes: list[Any]) -> li
 
     several = isinstance(true[0], list) or isinstance(predicted[0], list)
     both = [[*map(spelled, rows)] for rows in (true, predicted)]
-    if unknown := [sorted(set(row) - known) for row in both[0] if not known.issuperset(row)]:
+    return both if several else [[row[0] for row in rows] for rows in both]
+
+
+def _warn_of_unknown(true: list[Any], classes: list[Any]) -> None:
+    known, rows = (
+        {*map(as_string, classes)},
+        (row if isinstance(row, list) else [row] for row in true),
+    )
+    if unknown := [sorted(set(row) - known) for row in rows if not known.issuperset(row)]:
         note(
             f"warning: {len(unknown):,} rows have a label that the model never saw, such as "
             f"{unknown[0][0]!r:.40}. They count as errors."
         )
-    return both if several else [[row[0] for row in rows] for rows in both]

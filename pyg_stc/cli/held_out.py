@@ -1,7 +1,6 @@
 """Test rows: reading them, drawing them, and keeping them out of training."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from itertools import compress
 from pathlib import Path
 
@@ -13,16 +12,15 @@ from pyg_stc.cli.reader_flags import second_file
 from pyg_stc.cli.tables import Columns, Examples, open_rows, rows_to_use
 from pyg_stc.io import TextTable
 from pyg_stc.io.sources import Source
-from pyg_stc.io.texts import to_table
 
 
 def read_test_file(path: Path, data: Source, like: Columns) -> tuple[TextTable, list[int]]:
     """The table that ``--test`` names, and the rows of it that ``evaluate`` would take."""
     with (
         second_file(path, data) as source,
-        open_rows(source, Columns(), asdict(like)) as (rows, columns),
+        open_rows(source, Columns(), like) as (rows, columns),
     ):
-        table = to_table(rows, columns.text or [], columns.label, columns.separator)
+        table = columns.read(rows)
     if not table.texts:
         raise ValueError(f"--test {path} has no rows. Draw some with `pyg-stc suggest --random`.")
     return table, rows_to_use(table, "test", path)

@@ -45,3 +45,13 @@ EncoderPrompt = Annotated[
     str | None, Option(help="What the encoder expects before each text, such as 'query: '.")
 ]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Seeds all that is drawn at random.")]
+LinkColumns = Annotated[
+    list[str] | None,
+    Option(
+        "--link-column",
+        help="A column whose shared values link rows, or several as id+cites. Repeat it for more.",
+    ),
+]
+LinkSeparator = Annotated[
+    str | None, Option(help="What stands between the values of a link cell that has several.")
+]

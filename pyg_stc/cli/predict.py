@@ -32,6 +32,8 @@ def predict(
     text_columns: options.TextColumns = None,
     label_column: options.LabelColumn = None,
     label_separator: options.LabelSeparator = None,
+    link_columns: options.LinkColumns = None,
+    link_separator: options.LinkSeparator = None,
     encoder: options.EncoderCopy = None,
     device: options.Device = "auto",
 ) -> None:
@@ -43,12 +45,14 @@ def predict(
 
     from pyg_stc.cli.labelling import Labeller
 
-    flags = Columns(text_columns, label_column, label_separator)
+    flags = Columns.of_flags(
+        text_columns, label_column, label_separator, link_columns, link_separator
+    )
     with (
         Labeller.open(model, data.path, device, encoder) as labeller,
-        open_rows(data, flags, labeller.classifier.fitted_.columns) as (rows, columns),
+        open_rows(data, flags, Columns.of_model(labeller.classifier)) as (rows, columns),
     ):
-        reader = TextColumns(rows, columns.text or [])
+        reader = TextColumns(rows, columns.text or [], columns.links)
         keeps_lists = out is not None and file_format(out) in JSON_LINES
 
         def labelled() -> Iterator[list[Any]]:

@@ -43,6 +43,8 @@ def suggest(
     vectors: options.Vectors = None,
     text_columns: options.TextColumns = None,
     label_column: options.LabelColumn = None,
+    link_columns: options.LinkColumns = None,
+    link_separator: options.LinkSeparator = None,
     language: options.Language = "english",
     seed: options.Seed = 0,
     device: options.Device = "auto",
@@ -71,9 +73,10 @@ def suggest(
     classifier = None
     if model:  # --encoder is then a copy of the model's, as for predict
         classifier, encoder = classifiers.load(model, device=device, encoder=encoder), None
-    remembered = classifier.fitted_.columns if classifier else None
-    with open_rows(data, Columns(text_columns, label_column), remembered) as (rows, columns):
-        table = to_table(rows, columns.text or [], columns.label, None)
+    remembered = Columns.of_model(classifier) if classifier else None
+    flags = Columns.of_flags(text_columns, label_column, None, link_columns, link_separator)
+    with open_rows(data, flags, remembered) as (rows, columns):
+        table = to_table(rows, columns.text or [], columns.label, None, columns.links)
     earlier: list[_Part] = []
     if labelled and labelled == test_file:
         raise ValueError(f"{labelled} is both --labelled and --test. Give it in one role.")

@@ -1,20 +1,23 @@
 """Choosing the columns and rows that a command works on."""
 
-import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pyg_stc.cli.output import note
-from pyg_stc.io import TextTable, hints
+from pyg_stc._utils.links import NO_LINKS, Links
+from pyg_stc.cli.unused_columns import note_unused_columns
+from pyg_stc.io import TextTable
 from pyg_stc.io.columns import LABEL_NAMES, find_column, fold
 from pyg_stc.io.decoding import STANDARD_INPUT, name_of
 from pyg_stc.io.rows import Rows
 from pyg_stc.io.sources import Source
 from pyg_stc.io.splits import SPLITS
 from pyg_stc.io.texts import require_column, to_table
+
+if TYPE_CHECKING:
+    from pyg_stc.classifiers.base import Classifier
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,31 @@ class Columns:
     text: list[str] | None = None
     label: str | None = None
     separator: str | None = None
+    links: Links = NO_LINKS
+
+    @classmethod
+    def of_flags(
+        cls,
+        text: list[str] | None,
+        label: str | None,
+        separator: str | None,
+        links: list[str] | None,
+        link_separator: str | None,
+    ) -> "Columns":
+        parts = [[name.strip() for name in flag.split("+")] for flag in links or []]
+        return cls(text, label, separator, Links.of(parts, link_separator))
+
+    @classmethod
+    def of_model(cls, classifier: "Classifier") -> "Columns":
+        saved, reader = classifier.fitted_.columns or {}, classifier.fitted_.reader
+        return replace(cls(reader.text_columns, links=reader.links), **saved)
+
+    def read(self, rows: Rows) -> TextTable:
+        return to_table(rows, self.text or [], self.label, self.separator, self.links)
+
+    def state(self) -> dict[str, Any]:
+        """For a model to remember. Its links are among its own arguments."""
+        return {"text": self.text, "label": self.label, "separator": self.separator}
 
 
 class Examples(NamedTuple):
@@ -37,11 +65,11 @@ class Examples(NamedTuple):
 def open_rows(
     source: Source,
     flags: Columns,
-    remembered: Mapping[str, Any] | None = None,
+    remembered: Columns | None = None,
     needs_labels: bool = False,
 ) -> Iterator[tuple[Rows, Columns]]:
     """Flags come first, then the columns that a model remembers, then obvious names."""
-    old = Columns(**remembered or {})
+    old = remembered or Columns()
     names = flags.text or old.text or [], flags.label or old.label
     dataset = _dataset_rows(source.path)
     with nullcontext(dataset) if dataset else source.open(*names, needs_labels) as rows:
@@ -53,19 +81,45 @@ def open_rows(
             flags = replace(flags, text=old.text)
         if not flags.label and present(old.label):
             flags = replace(flags, label=old.label)
-        yield rows, replace(flags, separator=old.separator) if flags.separator is None else flags
+        separator = old.separator if flags.separator is None else flags.separator
+        yield rows, replace(flags, separator=separator, links=_links(rows, flags.links, remembered))
+
+
+def _links(rows: Rows, flags: Links, remembered: Columns | None) -> Links:
+    """The links as this file spells their columns. Flags stand for a model's links, one by one."""
+    old = remembered.links if remembered else NO_LINKS
+    if remembered and flags and len(flags) != len(old):
+        raise ValueError(
+            f"--link-column names {list(flags.names)}, but the model was trained with the links "
+            f"{list(old.names)}. Give as many, in that order, or leave the flag out."
+        )
+    if flags.separator and not (flags or old):
+        raise ValueError("--link-separator has no link to split. Name one with --link-column.")
+
+    def spelled(link: tuple[str, ...]) -> tuple[str, ...]:
+        whole = find_column(rows.columns, ["+".join(link)], rows.name)  # a name may hold a plus
+        places = (
+            [require_column(rows, [name], "link") for name in link] if whole is None else [whole]
+        )
+        return tuple(rows.columns[place] for place in places)
+
+    given = flags or old
+    is_known = flags and old and sorted(flags.names) == sorted(old.names)
+    return Links.of(
+        [*map(spelled, (old if is_known else given).columns)], flags.separator or old.separator
+    )
 
 
 def read_labelled(
     source: Source,
     flags: Columns,
-    remembered: Mapping[str, Any] | None = None,
+    remembered: Columns | None = None,
     needs_labels: bool = True,
     advice: str = "",
-) -> TextTable:
-    """``advice`` is for a table that has no labels."""
+) -> tuple[TextTable, Columns]:
+    """Also returns the columns that were read. ``advice`` is for a table that has no labels."""
     with open_rows(source, flags, remembered, needs_labels) as (rows, columns):
-        table = to_table(rows, columns.text or [], columns.label, columns.separator)
+        table = columns.read(rows)
     if not table.texts:
         raise ValueError(f"{rows.name} has no rows. Give a file with labelled texts.")
     if table.labels is None and not needs_labels:
@@ -74,8 +128,9 @@ def read_labelled(
         unused = [name for name in LABEL_NAMES if name not in map(fold, table.text_columns)]
         require_column(rows._replace(records=enumerate(table.rows)), unused, "label", advice)
     if remembered is None:
-        _note_unused_texts(table)
-    return replace(table if columns.separator else _with_single_labels(table), rows=[])
+        note_unused_columns(table, columns.links)
+    table = replace(table if columns.separator else _with_single_labels(table), rows=[])
+    return table, replace(columns, text=table.text_columns, label=table.label_column)
 
 
 def _with_single_labels(table: TextTable) -> TextTable:
@@ -85,14 +140,6 @@ def _with_single_labels(table: TextTable) -> TextTable:
     ):
         return replace(table, labels=[row and row[0] for row in table.labels or []])
     return table
-
-
-def _note_unused_texts(table: TextTable) -> None:
-    texts = [table.columns[place] for place in hints.text_like(table.rows[: hints.SAMPLE_ROWS])]
-    if unused := [name for name in texts if name not in (*table.text_columns, table.label_column)]:
-        wanted = [name for name in table.columns if name in (*unused, *table.text_columns)]
-        flags = " ".join(f"--text-column {shlex.quote(name)}" for name in wanted)
-        note(f"Left out {', '.join(map(repr, unused))}, which also holds text. To use it: {flags}")
 
 
 def _dataset_rows(path: Path) -> Rows | None:

@@ -1,6 +1,6 @@
 """``pyg-stc train``."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -50,6 +50,8 @@ def train(
     text_columns: options.TextColumns = None,
     label_column: options.LabelColumn = None,
     label_separator: options.LabelSeparator = None,
+    link_columns: options.LinkColumns = None,
+    link_separator: options.LinkSeparator = None,
     test_file: Annotated[
         Path | None,
         Option("--test", help="Test rows, as from suggest --random: left out, and then scored."),
@@ -89,6 +91,8 @@ def train(
     for flag, value in (("--preset", preset), ("--batch-size", batch_size)):
         if value and model in ("auto", "linear"):
             raise ValueError(f"{flag} {value} belongs to one graph model. Name it with --model.")
+    if preset and link_columns:
+        raise ValueError(f"--preset {preset} trains on the text alone. Drop that or --link-column.")
     if pool and model not in ("auto", "simplestc"):
         raise ValueError(f"--pool {pool} is read only by SimpleSTC. Use --model simplestc.")
     if test_size is not None and not 0 < test_size < 1:
@@ -99,9 +103,11 @@ def train(
         )
     if report:
         check_page(report)
-    flags = Columns(text_columns, label_column, label_separator)
+    flags = Columns.of_flags(
+        text_columns, label_column, label_separator, link_columns, link_separator
+    )
     advice = "--test-size needs labels to score." if classes else _NO_LABELS_YET
-    table = read_labelled(data, flags, needs_labels=not classes, advice=advice)
+    table, columns = read_labelled(data, flags, needs_labels=not classes, advice=advice)
     test_texts = [table.texts[row] for row in rows_of(table, "test", data.path)]
     if test_size and test_texts:
         raise ValueError(
@@ -115,9 +121,8 @@ def train(
         note(f"{len(further):,} rows have no label, and are used as unlabelled text.")
     if unlabeled:
         with second_file(unlabeled, data) as source:
-            further += read_pool(source, text_columns)
+            further += read_pool(source, text_columns, columns.links)
     descriptions = read_classes(classes, data.encoding, training.labels) if classes else None
-    columns = Columns(table.text_columns, table.label_column, label_separator)
 
     import numpy as np
 
@@ -166,6 +171,9 @@ def train(
         "class_weight": _class_weight(class_weight, [*training.labels, *(descriptions or ())]),
     }
     settings = {name: value for name, value in settings.items() if value is not None}
+    if links := columns.links:
+        named = [link if link[1:] else link[0] for link in links.columns]
+        settings |= {"links": named, "link_separator": links.separator, "text_column": columns.text}
     folder = out.resolve().with_name(f"{out.resolve().name}.checkpoints")
     if resume and not folder.exists():
         note(f"There is no checkpoint in {folder}, so training starts from the beginning.")
@@ -193,7 +201,7 @@ def train(
         note(f"{len(test.unlabeled):,} rows of {test_file} have no label yet, and are not scored.")
     if is_leader():
         lines = np.array(training.lines, np.int64)
-        classifier.fitted_ = replace(classifier.fitted_, columns=asdict(columns), row_numbers=lines)
+        classifier.fitted_ = replace(classifier.fitted_, columns=columns.state(), row_numbers=lines)
         classifier.save(out)
         checkpoints.remove(folder)
         note(f"Saved the model to {out}")
@@ -245,7 +253,7 @@ def _report(
     from pyg_stc.classifiers._training.distributed import ALONE
     from pyg_stc.classifiers._training.progress import FEWEST_SCORED
     from pyg_stc.cli import overview
-    from pyg_stc.cli.evaluation import Evaluation, guessing_warning, save_page
+    from pyg_stc.cli.evaluation import Evaluation, guessing_warning, link_table, save_page
     from pyg_stc.cli.labelling import Labeller
     from pyg_stc.explain import html
 
@@ -256,12 +264,14 @@ def _report(
     if test and test.texts:
         evaluation = Evaluation.of(Labeller(classifier, ALONE), test)
         show(f"Test: {describe(evaluation.facts)}\n")
+        show(link_table(evaluation.facts["links"]))
         held_out = evaluation.facts
         if page:
             evaluation.write_page(page, evaluation.with_label_issues(training), classes)
     elif page:
         save_page(page, html.render("overview.html", "Classes", overview=classes, standalone=True))
     show(f"Validation: {describe(scores) if scores else 'too few labelled texts for a score'}\n")
+    show(link_table(classifier.fitted_.ensemble.link_scores if scores else None))
     show(overview.as_text(classes))
     if held_out and (warning := guessing_warning(held_out, label_column)):
         note(f"warning: {warning}")

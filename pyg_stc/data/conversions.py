@@ -8,6 +8,8 @@ import torch
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.data.hypergraph_data import HyperGraphData
 
+from pyg_stc._utils.links import Links
+from pyg_stc._utils.tables import read_columns
 from pyg_stc.data.attributes import STRUCTURE, items_of, level_of
 
 
@@ -88,3 +90,24 @@ def to_hetero(graph: Data, kinds: Sequence[str]) -> HeteroData:
         up.edge_index = torch.stack([node[entries], (member.cumsum(0) - 1)[hyperedge[entries]]])
         down.edge_index = up.edge_index.flip(0)
     return out
+
+
+def from_links(table: Any, links: Links) -> dict[str, Any]:
+    """The arguments of the ``Hypergraph`` of a table's rows. Its hyperedges come kind by kind."""
+    if not links:
+        raise ValueError("links is empty. Name a column whose values link the rows.")
+    rows = list(links.of_columns(read_columns(table, links.needed, "The table")))
+    numbers: dict[tuple[int, str], int] = {}
+    entries = [
+        (node, numbers.setdefault((kind, value), len(numbers)))
+        for kind in range(len(links))
+        for node, row in enumerate(rows)
+        for value in row[kind]
+    ]
+    return {
+        "hyperedge_index": torch.tensor(entries, dtype=torch.long).reshape(-1, 2).t().contiguous(),
+        "num_nodes": len(rows),
+        "hyperedge_type": torch.tensor([kind for kind, _ in numbers], dtype=torch.long),
+        "hyperedge_kinds": links.names,
+        "hyperedge_value": [value for _, value in numbers],
+    }

@@ -12,8 +12,9 @@ from torch import Tensor
 from torch_geometric.data import Batch, Data, HeteroData
 from torch_geometric.data.hypergraph_data import HyperGraphData
 
+from pyg_stc._utils.links import Links, LinkSpec
 from pyg_stc.data.attributes import STRUCTURE, Level, items_of, keys_at, level_of
-from pyg_stc.data.conversions import from_pyg_names, to_hetero, to_hypergraph_data
+from pyg_stc.data.conversions import from_links, from_pyg_names, to_hetero, to_hypergraph_data
 from pyg_stc.data.hif.reading import read_hif
 from pyg_stc.data.hif.writing import write_hif
 from pyg_stc.data.store import HypergraphStore
@@ -97,6 +98,29 @@ class Hypergraph(Data):  # type: ignore[misc]
         entries = [(node, edge) for edge, nodes in enumerate(members) for node in nodes]
         index = torch.tensor(entries, dtype=torch.long).reshape(-1, 2).t().contiguous()
         return cls(x, index, num_hyperedges=len(members), **kwargs)
+
+    @classmethod
+    def from_links(
+        cls,
+        table: Any,
+        links: LinkSpec,
+        x: Tensor | None = None,
+        *,
+        separator: str | None = None,
+        **kwargs: Any,
+    ) -> "Hypergraph":
+        """A node for each row of a table, and a hyperedge for each value in its link columns.
+
+        Each link is a kind of hyperedge, and the list ``hyperedge_value`` has their values.
+
+        Args:
+            table: A pandas, Polars or Arrow table, a dict of columns, or a list of dicts.
+            links: Column names, such as ``["authors", ("id", "cites")]``. The columns of a tuple
+                share their values. A cell holds one value, a list of them, or nothing.
+            x: The node features.
+            separator: What stands between the values of a cell that has several.
+        """
+        return cls(x, **from_links(table, Links.of(links, separator)), **kwargs)
 
     @classmethod
     def from_scipy(cls, matrix: Any, x: Tensor | None = None, **kwargs: Any) -> "Hypergraph":

@@ -62,18 +62,53 @@ class Neighbor:
     similarity: float
 
 
+@dataclass(frozen=True)
+class Link:
+    """A value that the row shares with training rows.
+
+    Attributes:
+        column: The link's column, or its columns joined by ``+``.
+        value: The value, as the explained row has it.
+        label: The commonest label of those rows. With several labels a text, the explained one.
+        count: How many of them have that label.
+        num_labelled: How many of them have any label.
+        num_unlabeled: How many have none, and count by what the model guesses for them.
+        contribution: What the value adds to the margin.
+    """
+
+    column: str
+    value: str
+    label: Any
+    count: int
+    num_labelled: int
+    num_unlabeled: int
+    contribution: float
+
+    @property
+    def summary(self) -> str:
+        """Such as ``"14 of 15 rows are billing"``."""
+        further = f"{self.num_unlabeled:,} unlabelled row{'s' * (self.num_unlabeled != 1)}"
+        if not self.num_labelled:
+            return f"{further}, by the model's guess"
+        rows = "row is" if self.num_labelled == 1 else "rows are"
+        known = f"{self.count:,} of {self.num_labelled:,} {rows} {self.label}"
+        return known + f", beside {further}" * bool(self.num_unlabeled)
+
+
 @dataclass
 class Evidence:
-    """What one scorer adds to a margin. Its neighbours have class ids as their labels."""
+    """What one scorer adds to a margin. Its neighbours and links have class ids as their labels."""
 
     tokens: NDArray[np.float64]  # a contribution for each token
     others: dict[str, float]
     attention: NDArray[np.float64] | None = None
     hyperedges: list[Hyperedge] = field(default_factory=list)
     neighbors: list[Neighbor] = field(default_factory=list)
+    links: list[Link] = field(default_factory=list)
 
     def add(self, other: "Evidence") -> "Evidence":
         self.tokens += other.tokens
+        self.links += other.links
         for name, value in other.others.items():
             self.others[name] = self.others.get(name, 0.0) + value
         return self

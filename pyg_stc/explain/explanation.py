@@ -1,6 +1,6 @@
 """Why a text got its label."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from os import PathLike
 from pathlib import Path
@@ -11,7 +11,7 @@ from rich.text import Text
 
 from pyg_stc._utils.atomic import replacing
 from pyg_stc.explain import html
-from pyg_stc.explain.evidence import Hyperedge, Neighbor, Word
+from pyg_stc.explain.evidence import Hyperedge, Link, Neighbor, Word
 from pyg_stc.io.writing import printable
 
 _ON_PAGE, _IN_TERMINAL = 8, 5  # items of each list
@@ -34,10 +34,11 @@ class Explanation:
         margin: The log-odds of ``label`` against ``rival``, or else against its absence.
         words: The distinct words, from the strongest for ``label`` to the strongest against it.
         others: What no word accounts for: ``"bias"``, and where they apply ``"encoder"``,
-            ``"neighbors"`` in the text graph, ``"punctuation"``, and a user's model's
+            ``"links"``, ``"neighbors"`` in the text graph, ``"punctuation"``, and a user's model's
             ``"remainder"``.
         hyperedges: HyperGAT's hyperedges, the most attended first.
         neighbors: SimpleSTC's nearest training texts, the nearest first.
+        links: The row's known link values, the strongest first. They add up to ``others["links"]``.
     """
 
     text: str
@@ -49,6 +50,7 @@ class Explanation:
     others: dict[str, float]
     hyperedges: list[Hyperedge]
     neighbors: list[Neighbor]
+    links: list[Link] = field(default_factory=list)
 
     @property
     def probability(self) -> float:
@@ -123,6 +125,9 @@ class Explanation:
         for title, items in lists.items():
             if items:
                 out.append(printable(f"\n{title}: {', '.join(items[:_IN_TERMINAL])}"))
+        for link in self.links[:_IN_TERMINAL]:
+            line = f"{link.column} {link.value!r:.60}: {link.summary} ({link.contribution:+.2f})"
+            out.append(printable(f"\nLink {line}"))
         return out
 
     def __repr__(self) -> str:

@@ -7,12 +7,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from pyg_stc._utils.links import NO_LINKS, LinkedText, Links
 from pyg_stc.io import limits
 from pyg_stc.io.columns import LABEL_NAMES, TEXT_NAMES, find_column, fold
 from pyg_stc.io.hints import likely_flags
 from pyg_stc.io.labels import read_labels
 from pyg_stc.io.rows import Record, Rows, string_at
 from pyg_stc.io.sources import Source
+from pyg_stc.io.writing import unescaped
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,9 +92,11 @@ def require_column(rows: Rows, names: Sequence[str], role: str, advice: str = ""
     sentences = [f"{rows.name} has no {wanted}. Its columns are {listed}."]
     if is_alone and role == "label":
         sentences.append("Add a column of labels.")
+    elif role == "link":
+        sentences.append("Add it, with empty cells if need be, or name another with --link-column.")
     else:
         sentences.append(f"Name one with --{role}-column.")
-    if rows.has_header:
+    if rows.has_header and role != "link":
         sentences.append("If the first row is data, pass --no-header.")
     if is_alone and rows.may_be_delimited:
         sentences.append("If the rows have several cells, name their --delimiter.")
@@ -105,12 +109,13 @@ def require_column(rows: Rows, names: Sequence[str], role: str, advice: str = ""
 
 
 class TextColumns:
-    """The columns that hold a row's text."""
+    """The columns that hold a row's text, and those whose link values the text carries."""
 
-    def __init__(self, rows: Rows, names: Sequence[str]) -> None:
+    def __init__(self, rows: Rows, names: Sequence[str], links: Links = NO_LINKS) -> None:
         choices = [(name,) for name in names] if names else [TEXT_NAMES]
-        self._rows = rows
+        self._rows, self._links = rows, links
         self.places = [require_column(rows, one, "text") for one in choices]
+        self.link_places = {name: require_column(rows, [name], "link") for name in links.needed}
 
     def text(self, record: Record) -> str:
         parts = [string_at(self._rows, record, place) for place in self.places]
@@ -118,21 +123,35 @@ class TextColumns:
         if len(text) > limits.TEXT_CHARACTERS:
             where, unit = f"Line {record[0]} of {self._rows.name}", "characters for one text"
             raise limits.too_long(where, limits.TEXT_CHARACTERS, unit, "Cut it into parts")
-        return unicodedata.normalize("NFC", text)
+        text = unicodedata.normalize("NFC", text)
+        if not self._links:
+            return text
+        cells = {name: self._link_cell(record, place) for name, place in self.link_places.items()}
+        return LinkedText.of(text, self._links.of_row(cells))
+
+    def _link_cell(self, record: Record, place: int) -> Any:
+        cell = record[1][place]
+        return unescaped(string_at(self._rows, record, place)) if isinstance(cell, str) else cell
 
 
 def to_table(
-    rows: Rows, text_columns: Sequence[str], label_column: str | None, separator: str | None = None
+    rows: Rows,
+    text_columns: Sequence[str],
+    label_column: str | None,
+    separator: str | None = None,
+    links: Links = NO_LINKS,
 ) -> TextTable:
-    columns, reader = rows.columns, TextColumns(rows, text_columns)
+    columns, reader = rows.columns, TextColumns(rows, text_columns, links)
     label: int | None
     if label_column:
         label = require_column(rows, [label_column], "label")
     else:
-        taken = {fold(columns[place]) for place in reader.places}
+        taken = {fold(columns[place]) for place in (*reader.places, *reader.link_places.values())}
         label = find_column(columns, [n for n in LABEL_NAMES if n not in taken], rows.name)
     if label in reader.places:
         raise ValueError(f"The column {label_column!r} is both text and label. Choose one role.")
+    if label in reader.link_places.values():
+        raise ValueError(f"The column {label_column!r} is both link and label. Choose one role.")
     if separator == "":
         raise ValueError("The label separator is empty. Give one such as ';', or leave it out.")
     split = find_column(columns, ["split"], rows.name)

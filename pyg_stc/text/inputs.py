@@ -10,6 +10,7 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils import check_random_state
 
+from pyg_stc._utils.tables import as_list
 from pyg_stc.io import limits
 
 T = TypeVar("T")
@@ -25,9 +26,8 @@ def as_python(values: Any) -> Any:
     if len(shape) == 2:
         table = values.toarray() if issparse(values) else np.asarray(values, dtype=object)
         return (table[:, 0] if shape[1] == 1 else table).tolist()
-    for method in ("to_pylist", "to_list", "tolist"):
-        if hasattr(values, method):
-            return getattr(values, method)()
+    if (listed := as_list(values)) is not None:
+        return listed
     return list(values) if isinstance(values, Iterator) else values
 
 
@@ -41,7 +41,8 @@ def as_texts(texts: Iterable[str], name: str = "X") -> list[str]:
     shape = getattr(texts, "shape", ())
     if len(shape) > 1 and (tuple(shape[1:]) != (1,) or issparse(texts)):
         raise ValueError(
-            f"{name} is a table of shape {tuple(shape)}. Pass its one column of raw texts."
+            f"{name} is a table of shape {tuple(shape)}. Pass its one column of raw texts, or "
+            "name its columns with TextClassifier(text_column=..., links=...)."
         )
     texts = as_python(texts)
     if isinstance(texts, Mapping) or not isinstance(texts, Iterable):

@@ -14,7 +14,7 @@ from scipy.stats import hypergeom
 
 from pyg_stc._utils import storage
 from pyg_stc.data.ragged import Ints
-from pyg_stc.text.texts import Texts
+from pyg_stc.text.texts import Texts, links_of
 from pyg_stc.text.tokenizer import UNSPACED, normalize
 
 COUNTED_TEXTS = 3000  # unlabelled ones; more would find the same passages
@@ -49,7 +49,8 @@ class SharedText:
     def removed_from(self, texts: list[str]) -> Texts:
         if not self.counts:
             return texts if isinstance(texts, Texts) else Texts.of(texts)
-        return Texts.of("".join(map(text.__getitem__, self.places_left(text))) for text in texts)
+        left = ("".join(map(text.__getitem__, self.places_left(text))) for text in texts)
+        return Texts.of(left, links_of(texts))
 
     def places_left(self, text: str) -> Ints:
         """The places of the characters that stay. A word goes with what follows it."""

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from pyg_stc._utils.links import LinkedText, RowLinks
 from pyg_stc.data.ragged import Ints
 from pyg_stc.text.inputs import in_chunks
 
@@ -15,8 +16,8 @@ T = TypeVar("T")
 class TextStore:
     """All the strings of one fit or prediction, and what has been computed from them."""
 
-    def __init__(self, strings: Iterable[str]) -> None:
-        self.strings = list(strings)
+    def __init__(self, strings: list[str], links: list[RowLinks]) -> None:
+        self.strings, self.links = strings, links
         self._results: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
 
@@ -41,9 +42,15 @@ class Texts(list[str]):
         self.store, self.rows = store, rows
 
     @classmethod
-    def of(cls, strings: Iterable[str]) -> "Texts":
-        store = TextStore(strings)
-        return cls(store, np.arange(len(store.strings)))
+    def of(cls, strings: Iterable[str], links: list[RowLinks] | None = None) -> "Texts":
+        """By default, the links are those that the strings carry."""
+        given = strings if isinstance(strings, list) else list(strings)
+        store = TextStore([*map(str, given)], links_of(given) if links is None else links)
+        return cls(store, np.arange(len(given)))
+
+    @property
+    def links(self) -> list[RowLinks]:
+        return [*map(self.store.links.__getitem__, self.rows.tolist())]
 
     def take(self, places: Ints | slice) -> "Texts":
         return Texts(self.store, self.rows[places])
@@ -57,3 +64,9 @@ class Texts(list[str]):
         start = 0
         for chunk in in_chunks(self):
             yield self.take(slice(start, start := start + len(chunk)))
+
+
+def links_of(texts: list[str]) -> list[RowLinks]:
+    if isinstance(texts, Texts):
+        return texts.links
+    return [text.links if isinstance(text, LinkedText) else () for text in texts]

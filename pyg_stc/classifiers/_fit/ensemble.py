@@ -16,6 +16,7 @@ from pyg_stc.classifiers._fit.familiarity import ClassCentres
 from pyg_stc.classifiers._fit.metrics import score_labels
 from pyg_stc.classifiers._fit.threads import second_thread
 from pyg_stc.classifiers._scorers.base import Doubles, Fitted, Output
+from pyg_stc.classifiers._scorers.links.scorer import FittedLinks
 from pyg_stc.classifiers._training.data import Context
 from pyg_stc.classifiers._training.targets import LabelSpace, Targets
 from pyg_stc.data.ragged import Ints
@@ -26,22 +27,28 @@ from pyg_stc.text.inputs import in_chunks
 from pyg_stc.text.texts import Texts
 from pyg_stc.text.vectors import Floats
 
-GRAPH, LINEAR = "graph", "linear"  # the names of an ensemble's scorers
+GRAPH, LINEAR, LINKS = "graph", "linear", "links"  # the names of an ensemble's scorers
 _CHARACTERS_FOR_THREAD = 50_000
 _TEXTS_FOR_USUAL_TOP = 100
 
 
-def score_mask(outputs: Mapping[str, Output]) -> NDArray[np.bool_]:
-    """``[scorers, texts]``: which scores count. A graph that knows no word leaves it to others."""
-    return np.stack(
-        [~out.is_empty | (name != GRAPH or len(outputs) == 1) for name, out in outputs.items()]
-    )
+def score_weights(outputs: Mapping[str, Output], text_weight: float = 1.0) -> Floats:
+    """``[scorers, texts]``: how far each score counts.
+
+    A graph that knows no word leaves a text to the linear model. Where the links know a row, the
+    other scorers count by ``text_weight``.
+    """
+    counts = [~out.is_empty | (k != GRAPH or LINEAR not in outputs) for k, out in outputs.items()]
+    weights = np.array(counts, np.float32)
+    if LINKS in outputs:
+        weights[:-1, ~outputs[LINKS].is_empty] *= text_weight
+    return weights
 
 
-def stack(outputs: Mapping[str, Output]) -> Floats:
+def stack(outputs: Mapping[str, Output], text_weight: float = 1.0) -> Floats:
     """Return the ``[scorers, texts, classes]`` scores that a ``Calibration`` takes."""
     scores: Floats = np.stack([out.values for out in outputs.values()])
-    return scores * score_mask(outputs)[..., None]
+    return scores * score_weights(outputs, text_weight)[..., None]
 
 
 class Prediction(NamedTuple):
@@ -71,12 +78,13 @@ class Validation:
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     context: Context
-    scorers: dict[str, Fitted]  # the graph comes first, if there is one
+    scorers: dict[str, Fitted]  # the graph comes first, and the links last
     validation: Validation
     by_scorer: dict[str, Validation]  # of each without the other, if there are two
     history: list[dict[str, float]]  # the graph's, on the first fold
     reason: str
     centres: ClassCentres | None  # models of format 1 have none
+    link_scores: dict[str, Any] | None = None  # of the held-out rows, with and without their links
 
     @property
     def labels(self) -> LabelSpace:
@@ -86,12 +94,20 @@ class Ensemble:
     def encoder(self) -> Encoder | None:
         return self.context.encoder
 
+    @property
+    def links(self) -> FittedLinks | None:
+        model = self.scorers.get(LINKS)
+        return model if isinstance(model, FittedLinks) else None
+
+    @property
+    def _text_weight(self) -> float:
+        return self.links.scorer.text_weight if self.links else 1.0
+
     def only(self, name: str) -> "Ensemble":
         """Return the ensemble of one of the scorers."""
         model, validation = self.scorers[name], self.by_scorer.get(name, self.validation)
-        return replace(
-            self, scorers={name: model}, validation=validation, by_scorer={}, history=model.history
-        )
+        alone = replace(self, scorers={name: model}, by_scorer={}, link_scores=None)
+        return replace(alone, validation=validation, history=model.history)
 
     def probabilities(self, texts: list[str]) -> Output:
         return Output(*self.predict(texts, with_familiarity=False)[:2])
@@ -101,10 +117,12 @@ class Ensemble:
         parts = []
         for chunk in self._chunks(texts):
             outputs = self._outputs(chunk)
-            scores = stack(outputs)
+            scores = stack(outputs, self._text_weight)
             probabilities = self.validation.calibration.probabilities(scores)
             is_empty = np.all([out.is_empty for out in outputs.values()], axis=0)
-            familiar = self._familiarity(chunk, scores) if with_familiarity else np.ones(len(chunk))
+            familiar = (
+                self._familiarity(chunk, outputs) if with_familiarity else np.ones(len(chunk))
+            )
             parts.append((probabilities, is_empty, familiar))
         return Prediction(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -118,7 +136,7 @@ class Ensemble:
     def familiarity(self, texts: list[str]) -> Doubles:
         return self.predict(texts, with_familiarity=True).familiarity
 
-    def _familiarity(self, texts: Texts, scores: Floats) -> Doubles:
+    def _familiarity(self, texts: Texts, outputs: dict[str, Output]) -> Doubles:
         """Join a text's top score and its nearness to a class, as a normal distribution's share."""
         if self.centres is None:
             raise ValueError(
@@ -126,7 +144,8 @@ class Ensemble:
             )
         z = self.centres.nearness(texts)
         if usual := self.validation.usual_top:
-            top = self.validation.calibration.mix(scores).max(1)
+            of_text = np.array([name != LINKS for name in outputs])[:, None, None]
+            top = self.validation.calibration.mix(stack(outputs) * of_text).max(1)
             z = (z + (top - usual[0]) / usual[1]) / 3**0.5  # if they correlate by a half
         return np.asarray(ndtr(z) * [bool(text.strip()) for text in texts])
 
@@ -142,7 +161,7 @@ class Ensemble:
         (texts,) = self._chunks([text])
         with torch.inference_mode(False), torch.enable_grad():
             outputs = self._outputs(texts)
-            scores = stack(outputs)
+            scores = stack(outputs, self._text_weight)
             logits = calibration.logits(scores)[0]
             own = int(logits.argmax()) if label is None else classes.index(label)
             direction, rival = np.eye(1, len(classes), own)[0], None
@@ -151,8 +170,8 @@ class Ensemble:
                 direction[rival] = -1
             scaled = direction * calibration.factor(scores)[0]
             models = list(self.scorers.values())
-            tokens = models[-1].rules.locate(texts[0])
-            weights = calibration.weights * score_mask(outputs)[:, 0]
+            tokens = self.scorers.get(LINEAR, models[0]).rules.locate(texts[0])
+            weights = calibration.weights * score_weights(outputs, self._text_weight)[:, 0]
             parts = (
                 m.evidence(texts, tokens, w * scaled) for m, w in zip(models, weights, strict=True)
             )
@@ -162,7 +181,7 @@ class Ensemble:
         places = self.context.shared_text.places_left(text).tolist()
         words, hyperedges = evidence.placed(tokens, places)
         return Explanation(
-            text=text,
+            text=str(text),
             label=classes[own],
             rival=None if rival is None else classes[rival],
             probabilities=dict(
@@ -180,6 +199,10 @@ class Ensemble:
                 )
                 for near in evidence.neighbors
             ],
+            links=[
+                replace(link, label=classes[link.label])
+                for link in sorted(evidence.links, key=lambda link: -abs(link.contribution))
+            ],
         )
 
     def _chunks(self, texts: list[str]) -> Iterator[Texts]:
@@ -188,11 +211,12 @@ class Ensemble:
         return map(self.context.shared_text.removed_from, chunks)
 
     def _outputs(self, texts: Texts) -> dict[str, Output]:
-        (name, first), *others = self.scorers.items()
+        (name, first), *others = (part for part in self.scorers.items() if part[0] != LINKS)
         is_large = sum(map(len, texts)) > _CHARACTERS_FOR_THREAD
         if self.encoder:  # before two threads would ask for the same vectors
             self.encoder.encode(texts)
         is_main = current_thread() is main_thread()  # a server's threads use the cores already
         with second_thread(is_large and is_main and bool(others)) as start:
             rest = start(lambda: {name: model.read(texts) for name, model in others})
-            return {name: first.read(texts), **rest()}
+            outputs = {name: first.read(texts), **rest()}
+        return outputs | ({LINKS: self.links.read(texts)} if self.links else {})

@@ -1,4 +1,4 @@
-"""The six steps of every fit, from training data to an ``Ensemble``."""
+"""The steps of every fit, from training data to an ``Ensemble``."""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -7,6 +7,7 @@ from pyg_stc.classifiers._fit import pseudo_labels, selection
 from pyg_stc.classifiers._fit.ensemble import GRAPH, LINEAR, Ensemble, Validation
 from pyg_stc.classifiers._fit.familiarity import ClassCentres
 from pyg_stc.classifiers._fit.folds import HeldOut, Trial, scores_of
+from pyg_stc.classifiers._fit.link_trust import with_links
 from pyg_stc.classifiers._fit.recipe import Recipe
 from pyg_stc.classifiers._fit.threads import second_thread
 from pyg_stc.classifiers._scorers.base import Fitted
@@ -33,7 +34,7 @@ def fit_ensemble(recipe: Recipe, data: TrainingData, run: Run) -> Ensemble:
     draft = try_candidates(held, reason, run)
     draft = train_on_all(draft, run)
     draft = pseudo_label(draft, run)
-    return calibrate(draft)
+    return with_links(calibrate(draft), draft.held, draft.trials, run)
 
 
 def hold_out(data: TrainingData, recipe: Recipe, run: Run) -> HeldOut:

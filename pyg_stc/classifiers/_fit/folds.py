@@ -49,6 +49,15 @@ class HeldOut:
         return np.concatenate([fold.validation_targets for fold in self.folds])
 
     @property
+    def weights(self) -> Doubles:
+        """Held-out texts count as their classes do among new texts."""
+        weight: Any = text_weights(self.data.class_weights(), self.targets)
+        weight *= np.concatenate([f.weights_of(f.validation_texts) for f in self.folds])
+        return np.asarray(
+            weight if self.share_ratios is None else weight * self.share_ratios[self.targets]
+        )
+
+    @property
     def unseen_classes(self) -> Ints:
         """Those that have neither labels nor held-out texts."""
         return np.setdiff1d(self.data.classes_without_labels(), self.targets)
@@ -87,18 +96,15 @@ class HeldOut:
         return replace(self, share_ratios=share_ratios(held, self.targets, further))
 
     def calibrate(self, scores: Floats, prior: Sequence[float]) -> Calibration:
-        """Held-out texts count as their classes do among new texts."""
-        weight: Any = text_weights(self.data.class_weights(), self.targets)
-        weight *= np.concatenate([f.weights_of(f.validation_texts) for f in self.folds])
         counts = class_counts(self.data.targets, self.data.num_classes).clip(min=1)
         settings, offset = self.recipe.calibration, np.zeros(self.data.num_classes)
         if self.share_ratios is not None:
-            weight, offset = weight * self.share_ratios[self.targets], np.log(self.share_ratios)
+            offset = np.log(self.share_ratios)
         if self.recipe.prototypes:  # their scores hold the shares already
             settings, offset = replace(settings, class_prior_spread=0.0), 0 * offset
         used = slice(None if self.can_calibrate else 0)
         return Calibration.fit(
-            scores[:, used], self.targets[used], prior, weight[used], counts, settings, offset
+            scores[:, used], self.targets[used], prior, self.weights[used], counts, settings, offset
         )
 
     def losses(self, scores: Floats, prior: Sequence[float]) -> Doubles:

@@ -77,3 +77,20 @@ def describe(scores: dict[str, float]) -> str:
         f"accuracy {scores['accuracy']:.1%}, {micro}macro-F1 {scores['macro_f1']:.1%}, "
         f"majority class {scores['majority_share']:.1%} ({scores['num_texts']:,} texts)"
     )
+
+
+def score_links(with_links: Any, without_links: Any, is_known: Any) -> dict[str, dict[str, float]]:
+    """The accuracy on all rows, and on those with and without a known link value, if there are any.
+
+    The first two arguments tell whether each row is labelled rightly.
+    """
+    parts = {"all": np.ones_like(is_known), "known": is_known, "unknown": ~is_known}
+    return {
+        name: {
+            "num_texts": int(rows.sum()),
+            "with_links": float(with_links[rows].mean()),
+            "without_links": float(without_links[rows].mean()),
+        }
+        for name, rows in parts.items()
+        if rows.any()
+    }

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from pyg_stc._utils.links import Links
 from pyg_stc.classifiers._fit.calibration import CalibrationSettings
 from pyg_stc.classifiers._scorers.base import Prior, Scorer
 from pyg_stc.classifiers._scorers.linear.scorer import LinearScorer
+from pyg_stc.classifiers._scorers.links.scorer import LinkScorer
 from pyg_stc.classifiers._scorers.per_text.user import UserScorer
 from pyg_stc.classifiers._scorers.prototypes.smoothing import SmoothingSettings
 from pyg_stc.classifiers._scorers.table import GRAPH_MODELS
@@ -21,6 +23,7 @@ AUTO = ("hypergat", "simplestc")  # what "auto" tries. The last is preferred for
 class Recipe:
     graphs: tuple[Scorer, ...] = ()  # the candidates, of which one is chosen
     linear: LinearScorer | None = field(default_factory=LinearScorer)
+    links: LinkScorer | None = None
     prototypes: bool = True  # whether they may serve, and once the candidates are listed, do
     smoothing: SmoothingSettings = field(default_factory=SmoothingSettings)  # of their graph
     drops_shared_text: bool = True  # the papers' models read every word
@@ -88,12 +91,14 @@ def text_recipe(params: Mapping[str, Any]) -> Recipe:
         graphs = [updated(graph.beside_linear(), {"lead_weight": None}) for graph in graphs]
     suited = [graph for graph in graphs if graph_params.keys() <= values(graph).keys()]
     if graph_params and not suited:
-        names = " or ".join(graph.title for graph in graphs) or "a model with no graph"
+        titles = " or ".join(graph.title for graph in graphs) or "a model with no graph"
         raise ValueError(
-            f"graph_params has {list(graph_params)}, which are not all settings of {names}. Check "
+            f"graph_params has {list(graph_params)}, which are not all settings of {titles}. Check "
             "their spelling and model=. Pass TextClassifier's own arguments to it directly."
         )
     recipe.graphs = tuple(updated(graph, graph_params) for graph in suited)
+    if names := Links.of(params["links"], params["link_separator"]).names:
+        recipe.links = LinkScorer(names=names, trust=[0.0] * len(names))
     recipe.linear = recipe.linear if params["linear"] else None
     return recipe.checked()
 
@@ -128,5 +133,5 @@ def _with_params(recipe: Recipe, params: Mapping[str, Any]) -> Recipe:
 
 
 def number_names(settings: Any) -> set[str]:
-    parts = {"graphs", "linear", "prototypes", "smoothing", "drops_shared_text", "calibration"}
-    return values(settings).keys() - parts
+    parts = {"graphs", "linear", "links", "smoothing", "calibration"}
+    return values(settings).keys() - parts - {"prototypes", "drops_shared_text"}

@@ -27,6 +27,7 @@ from pyg_stc.graphs.word_graph_builder import open_pool, stream_pool
 from pyg_stc.text.encoder import open_encoder
 from pyg_stc.text.inputs import seed_from
 from pyg_stc.text.languages import warn_unless_english
+from pyg_stc.text.linked_texts import TableReader, warn_of_separator
 from pyg_stc.text.vector_files import load_vectors
 
 
@@ -41,6 +42,10 @@ class FittedState:
     unlabeled_fingerprints: NDArray[np.int64]  # of the unlabelled texts
     columns: dict[str, Any] | None = None  # of the file that the command line trained on
     row_numbers: Ints | None = None  # each training text's line in that file
+
+    @property
+    def reader(self) -> TableReader:
+        return TableReader.of(self.params)
 
     def count_seen(self, texts: Sequence[str]) -> int:
         """Count the ``texts`` that were among the training and validation texts."""
@@ -65,6 +70,7 @@ def fit_state(
         **{name: params[name] for name in ("class_weight", "language", "tokenizer")},
     )
     warn_unless_english(data.texts or data.unlabeled, language)
+    warn_of_separator(data.texts.links, TableReader.of(params).links)
     if run.checkpoints:
         if not isinstance(data.pool, str | PathLike | WordGraph | None):  # to hash its texts
             data = replace(data, pool=list(stream_pool(data.pool)))

@@ -14,6 +14,7 @@ from pyg_stc.classifiers._fit.state import FittedState
 from pyg_stc.classifiers._formats.migrations import migrated
 from pyg_stc.classifiers._scorers.base import Fitted, Scorer
 from pyg_stc.classifiers._scorers.linear.scorer import LinearScorer
+from pyg_stc.classifiers._scorers.links.scorer import LinkScorer
 from pyg_stc.classifiers._scorers.per_text.user import UserScorer
 from pyg_stc.classifiers._scorers.prototypes.scorer import PrototypeScorer
 from pyg_stc.classifiers._scorers.table import GRAPH_MODELS
@@ -23,7 +24,7 @@ from pyg_stc.classifiers._training.targets import LabelSpace
 from pyg_stc.text.encoder import Encoder
 from pyg_stc.text.shared_text import SharedText
 
-_OTHER_SCORERS = {one.kind: one for one in (LinearScorer, PrototypeScorer, UserScorer)}
+_OTHER_SCORERS = {one.kind: one for one in (LinearScorer, LinkScorer, PrototypeScorer, UserScorer)}
 _CODE = {"hyperedges": "hyperedges", "make_module": "model"}  # and the argument that brings it
 
 
@@ -41,6 +42,7 @@ def save_state(folder: storage.Folder, fitted: FittedState) -> None:
             "history": ensemble.history,
             "reason": ensemble.reason,
             "centres": ensemble.centres and ensemble.centres.state(),
+            "link_scores": ensemble.link_scores,
         }
     }
     storage.save(folder, "model", content)
@@ -62,7 +64,7 @@ def open_state(folder: storage.Folder, device: str, encoder: Any, **code: Any) -
         context = Context(labels=labels, language=language, tokenizer=tokenizer, encoder=encoder)
         if "shared_text" in saved:
             context = replace(context, shared_text=SharedText.restore(saved["shared_text"]))
-        parts = sorted(saved["scorers"].items())  # the graph comes first
+        parts = sorted(saved["scorers"].items())  # the graph comes first, and the links last
         scorers = {name: _scorer(part, code) for name, part in parts}
         for name, argument in _CODE.items():
             if code.get(name) and not any(name in values(one) for one in scorers.values()):
@@ -75,6 +77,7 @@ def open_state(folder: storage.Folder, device: str, encoder: Any, **code: Any) -
             history=saved["history"],
             reason=saved["reason"],
             centres=saved["centres"] and ClassCentres.restore(saved["centres"], context),
+            link_scores=saved.get("link_scores"),
         )
         return FittedState(**accepted(FittedState, content | {"ensemble": ensemble}))
 

@@ -68,6 +68,7 @@ class TrainingData(Context):
     vectors: Any = None  # gensim's KeyedVectors
     pool: Pool | WordGraph | None = None
     num_pseudo_labels: int = 0  # the last texts, whose labels a model gave
+    unlabeled_logits: Any = None  # what the unlabelled texts say of their classes, for the links
 
     @classmethod
     def of(
@@ -160,7 +161,7 @@ class TrainingData(Context):
     def distinct(self) -> "TrainingData":
         """Drop blank texts, copies, and unlabelled or validation texts that nearly copy another.
 
-        A text with several labels shares its weight among them.
+        A text with several labels or links shares its weight among them.
         """
         weight = self.sample_weight.copy()
         own = _merge_copies(self.texts, self.targets, weight)
@@ -191,8 +192,10 @@ class TrainingData(Context):
         shared = SharedText.find(self.sample_unlabeled(COUNTED_TEXTS), self.texts, member)
         if not shared.counts:
             return self
-        strings, end = self.texts.store.strings, len(self.sample_weight) - len(self.descriptions)
-        every = Texts.of(shared.removed_from(strings[:end]) + strings[end:])
+        store, end = self.texts.store, len(self.sample_weight) - len(self.descriptions)
+        every = Texts.of(
+            shared.removed_from(store.strings[:end]) + store.strings[end:], store.links
+        )
         parts = {k: every.take(own.rows) for k, own in values(self).items() if type(own) is Texts}
         return updated(self, parts | {"shared_text": shared}).distinct()
 
@@ -219,6 +222,8 @@ class TrainingData(Context):
         parts = [settings, self.seed, self.texts, self.validation_texts, self.unlabeled]
         parts += [self.targets, self.validation_targets, self.sample_weight, self.descriptions]
         parts += _pool_contents(self.pool)
+        if any(self.texts.store.links):
+            parts.append(self.texts.store.links)
         if self.vectors is not None:
             parts += [self.vectors.index_to_key, self.vectors.vectors]
         if self.encoder is not None:
@@ -242,12 +247,14 @@ def _first_after(texts: Texts, others: Texts) -> Ints:
 
 
 def _merge_copies(texts: Texts, targets: Targets, weight: Floats) -> Ints:
-    """Return the first place of each text and label, and give it the text's mean ``weight``."""
+    """Return the first place of each text, label and links, and give it the text's mean weight."""
     _, text, copies = np.unique(fingerprints(texts), return_inverse=True, return_counts=True)
-    label = np.unique(targets, axis=0, return_inverse=True)[1].ravel()
-    _, first, pair = np.unique(text * len(texts) + label, return_index=True, return_inverse=True)
-    weight[texts.rows[first]] = np.bincount(pair, weight[texts.rows] / copies[text])
-    return np.array([place for place in np.sort(first) if texts[place].strip()], np.int64)
+    label, links = np.unique(targets, axis=0, return_inverse=True)[1].ravel(), texts.links
+    places: dict[Any, int] = {}
+    rows = enumerate(zip(text.tolist(), label.tolist(), links, strict=True))
+    first, group = np.unique([places.setdefault(row, at) for at, row in rows], return_inverse=True)
+    weight[texts.rows[[*places.values()]]] = np.bincount(group, weight[texts.rows] / copies[text])
+    return np.array([at for at in first if texts[at].strip() or any(links[at])], np.int64)
 
 
 def _checked_weights(given: Any, num_texts: int) -> Floats:

@@ -1,0 +1,66 @@
+"""Pointing out the columns of a training file that hold more text, or could link its rows."""
+
+import re
+import shlex
+from collections import Counter
+from itertools import chain, permutations
+
+from pyg_stc._utils.links import Links, likely_separator, link_values
+from pyg_stc.cli.output import note
+from pyg_stc.io import TextTable, hints
+from pyg_stc.io.columns import LABEL_NAMES, fold
+
+_SAMPLE_ROWS = 5000
+_LEAST_SHARE = 0.1  # of the rows, that must share a value with another
+_MEASURE = re.compile(r"\d+[-/.:]\d+[-/.:]\d.*|\d+:\d\d.*|-?\d*[.,]\d+")  # dates, times, amounts
+# What labelling adds is no help with a new row.
+_OF_LABELLING = re.compile(rf"split$|annotat|prediction|confidence|({'|'.join(LABEL_NAMES[:3])})\b")
+
+
+def note_unused_columns(table: TextTable, links: Links) -> None:
+    """Say which further columns hold text, and which look like links."""
+    used = {*table.text_columns, table.label_column, *links.needed}
+    sample = table.rows[:_SAMPLE_ROWS]
+    cells = {name: [row[at] for row in sample] for at, name in enumerate(table.columns)}
+    prose = [table.columns[at] for at in hints.text_like(sample[: hints.SAMPLE_ROWS])]
+    separator = links.separator or likely_separator(
+        cells[name] for name in cells if name not in used
+    )
+    free = [name for name in cells if name not in used and not _OF_LABELLING.search(fold(name))]
+    found = _like_links(
+        {name: [{*link_values(c, separator)} for c in cells[name]] for name in free}
+    )
+    if found := [link for link in found if link not in prose or likely_separator([cells[link]])]:
+        flags = [f"--link-column {shlex.quote(name)}" for name in (*links.names, *found)]
+        if separator and likely_separator(cells.get(name, []) for name in found):
+            flags.append(f"--link-separator {shlex.quote(separator)}")
+        names = ", ".join(map(repr, found))
+        note(f"Left out {names}, whose values link rows. To learn from them: {' '.join(flags)}")
+    if unused := [name for name in prose if name not in (*used, *found)]:
+        wanted = [name for name in table.columns if name in (*unused, *table.text_columns)]
+        flags = [f"--text-column {shlex.quote(name)}" for name in wanted]
+        names = ", ".join(map(repr, unused))
+        note(f"Left out {names}, which also holds text. To use it: {' '.join(flags)}")
+
+
+def _like_links(columns: dict[str, list[set[str]]]) -> list[str]:
+    """Columns whose values repeat, joined with any column of IDs that they refer to."""
+    counts = {name: Counter(chain(*rows)) for name, rows in columns.items()}
+
+    def is_common(name: str, values: set[str]) -> bool:
+        rows = columns[name]
+        return sum(not row.isdisjoint(values) for row in rows) >= max(_LEAST_SHARE * len(rows), 2)
+
+    repeated = {name: {v for v, n in own.items() if n > 1} for name, own in counts.items()}
+    names = [
+        name
+        for name, own in counts.items()
+        if len(own) > 1 and 2 * sum(bool(_MEASURE.fullmatch(value)) for value in own) < len(own)
+    ]
+    found = {name: name for name in names if is_common(name, repeated[name])}
+    for ids, name in permutations(names, 2):
+        # Any small numbers are among a column of row numbers, so one such value shows nothing.
+        is_plain = all(map(str.isdigit, counts[name])) and max(map(len, columns[name])) == 1
+        if not repeated[ids] and not is_plain and is_common(name, {*counts[ids]}):
+            found[name] = f"{ids}+{name}"
+    return list(found.values())
