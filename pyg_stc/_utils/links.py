@@ -17,7 +17,7 @@ RowLinks = tuple[tuple[str, ...], ...]  # a row's distinct values, for each link
 # How programs write an empty cell.
 _BLANKS = {"", "nan", "NaN", "NaT", "None", "null", "NULL", "<NA>", "N/A", "n/a", "#N/A"}
 _TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
-_WHOLE = re.compile(r"(-?\d+)\.0+|(\d{4}-\d\d-\d\d) 00:00:00")  # a whole number, or a whole day
+_WHOLE = re.compile(r"(-?\d+)\.0*|(\d{4}-\d\d-\d\d) 00:00:00")  # a whole number, or a whole day
 _NUMBERS = re.compile(r"[-\d.\s]*")
 
 

@@ -108,11 +108,12 @@ def with_links(
         (own.decide(own.probabilities(x)) == held.targets).reshape(len(text), -1).all(1)
         for own, x in ((linked, scores), (single, text[None]))
     )
-    whole = scorer.fit(_with_logits(held.whole, ensemble.scorers, calibration, held), run)
+    # Messages pass as they did in the folds, for which the weights were found.
+    whole = models[0].scorer.fit(_with_logits(held.whole, ensemble.scorers, calibration, held), run)
     metrics = Validation.of(linked, scores, held.targets).metrics
     return replace(
         ensemble,
-        scorers=ensemble.scorers | {LINKS: whole.trusted()},
+        scorers=ensemble.scorers | {LINKS: whole.weighted(scorer)},
         validation=replace(ensemble.validation, calibration=linked, metrics=metrics),
         by_scorer=ensemble.by_scorer or dict.fromkeys(trials, ensemble.validation),
         link_scores=score_links(with_them, without, ~outputs[LINKS].is_empty),

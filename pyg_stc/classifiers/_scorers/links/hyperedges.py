@@ -5,6 +5,7 @@ Class counts have a column for each class, and then one with the number of rows.
 
 import hashlib
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,8 @@ from pyg_stc._utils import storage
 from pyg_stc.classifiers._scorers.base import Doubles
 from pyg_stc.classifiers._training.data import Context
 from pyg_stc.data.ragged import Ints, pointers, row_ids, select
-from pyg_stc.ops import Incidence, spmm
+from pyg_stc.nn.weighted_sum import WeightedSum
+from pyg_stc.ops import Incidence
 from pyg_stc.text.texts import Texts
 from pyg_stc.text.vectors import Floats
 
@@ -25,6 +27,7 @@ GUESS_WEIGHT = 0.5  # of an unlabelled row, beside a labelled one
 _DEGREE_POWER = 0.75  # 0 would add up a row's hyperedges as if independent, and 1 average them
 _LOG_PULL, _LOG_PULL_SPREAD = 1.0, 2.0  # the prior of the pull, for links with few labels
 _MAX_CELLS = 2**20  # entries times classes, on which the pull is fitted
+_layer = cache(WeightedSum)  # it has no weights, so one serves all
 
 
 class Entries(NamedTuple):
@@ -63,7 +66,8 @@ class Messages(NamedTuple):
 def passed(x: NDArray[Any], sources: Ints, targets: Ints, num_targets: int) -> Floats:
     """Each target's sum of its sources' rows of ``x``."""
     entries = Incidence(torch.from_numpy(np.stack([sources, targets])), (len(x), num_targets))
-    return spmm(torch.from_numpy(np.ascontiguousarray(x, np.float32)), None, entries).numpy()
+    values = torch.from_numpy(np.ascontiguousarray(x, np.float32))
+    return _layer().sum_neighbors(values, entries, None, num_targets).numpy()
 
 
 def counted(member: NDArray[Any]) -> Floats:

@@ -79,10 +79,10 @@ class FittedLinks(Fitted):
     scorer: LinkScorer
     links: dict[int, Hyperedges]  # by their places in the scorer's names
 
-    def trusted(self) -> "FittedLinks":
-        """Without the links that count for nothing."""
+    def weighted(self, scorer: LinkScorer) -> "FittedLinks":
+        """With the weights of ``scorer``, and without the links that count for nothing."""
         return replace(
-            self, links={k: one for k, one in self.links.items() if self.scorer.trust[k]}
+            self, scorer=scorer, links={k: one for k, one in self.links.items() if scorer.trust[k]}
         )
 
     def messages(self, texts: Texts) -> Iterator[tuple[int, Messages]]:
