@@ -255,3 +255,18 @@ def test_words_that_the_vectors_lack_are_learned(name):
         model=name, linear=False, vectors=vectors, recipe_params={"validation_fraction": 0}
     )
     assert classifier.fit(texts[:120], jargon[:120]).score(texts[120:], jargon[120:]) > 0.8
+
+
+def test_texting_leaves_rare_words_without_a_vector_near_zero():
+    texts = [
+        f"{text} {'kubectl' if row % 2 else f'rare{chr(97 + row % 26) * 2}'}"
+        for row, text in enumerate(TEXTS[:60])
+    ]
+    model = TextClassifier(
+        model="texting", linear=False, vectors=theme_vectors(), graph_params={"init_std": 0}
+    )
+    model.fit(texts, ["odd" if row % 2 else "even" for row in range(60)])
+    lengths = dict(
+        zip(model.builder_.words_, model.model_.embedding.weight.norm(dim=1).tolist(), strict=True)
+    )
+    assert lengths["rareaa"] == 0 < lengths["kubectl"]

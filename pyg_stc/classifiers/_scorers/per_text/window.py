@@ -19,6 +19,8 @@ from pyg_stc.graphs import WindowGraphBuilder
 from pyg_stc.nn.optimizer import adam
 from pyg_stc.text.vectors import standardize, vector_words, word_table
 
+_TEXTS_FOR_JARGON = 10  # that have a word without a vector; by rarer ones it would memorise texts
+
 
 @dataclass(eq=False)
 class FittedWindow(FittedGraph):
@@ -39,7 +41,7 @@ class WindowScorer(GraphScorer):
     min_count: Count | Literal["auto"] = 1
     auto_min_count: Count = 3  # what "auto" means in a large corpus
     extra_words: bool = True  # also know the words that only the vectors have
-    freeze_vectors: bool = False  # the words that they lack are learned in any case
+    freeze_vectors: bool = False  # frequent words that they lack are learned in any case
     vector_length: float = 1.0  # of each vector, once they are centred
     embedding_dim: Count = 300  # without vectors
     init_std: float = 0.01  # of the embeddings that no vector fills
@@ -87,8 +89,11 @@ class WindowScorer(GraphScorer):
         embedding = fitted.model.embedding
         with _first_rows(embedding, num_rows):
             if data.vectors is not None and self.freeze_vectors:
-                has_vector = word_table(data.vectors, builder.vocabulary_)[1][:num_rows]
-                _freeze_rows(embedding.weight, torch.from_numpy(has_vector).to(run.device))
+                is_frozen = word_table(data.vectors, builder.vocabulary_)[1]
+                is_frozen |= builder.vocabulary_.document_frequency < _TEXTS_FOR_JARGON
+                _freeze_rows(
+                    embedding.weight, torch.from_numpy(is_frozen[:num_rows]).to(run.device)
+                )
             fitted = self.trained(fitted, data, run, folds)
         embedding.weight.data = half_table.rounded(embedding.weight.data)
         return fitted
