@@ -28,6 +28,7 @@ nav:
   - Classifying:
       - classifying.md
       - no-labels.md
+      - links.md
       - explanations.md
       - command-line.md
       - files.md

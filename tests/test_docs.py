@@ -34,7 +34,8 @@ def _files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(pyg_stc.datasets, "load_mr", lambda split="train": make_corpus(130))
     for seed, name in enumerate(("tickets.csv", "new.csv", "checked.csv")):
-        write_table(Path(name), ["text", "label"], zip(*make_corpus(60, seed), strict=True))
+        rows = zip(*make_corpus(60, seed), (f"c{row % 12}" for row in range(60)), strict=True)
+        write_table(Path(name), ["text", "label", "customer"], rows)
     write_table(Path("unlabelled.csv"), ["text"], zip(make_corpus(150, seed=3)[0], strict=True))
     Path("pool.txt.gz").write_bytes(gzip.compress("\n".join(make_corpus(99)[0]).encode()))
 

@@ -23,6 +23,7 @@ RESULTS = {
     "cora_hyperedges.py": (r"held-out authors: ([\d.]+)%", 82),
     "from_no_labels.py": (r"With 10 labels too: ([\d.]+)%", 75),
     "classify_csv.py": (r"held-out texts: ([\d.]+)%", 68),
+    "linked_texts.py": (r"With links: ([\d.]+)%(?s:.*)Link name\+calls", 85),
     "hypergat_from_layers.py": (r"Test accuracy: ([\d.]+)%", 72),
     "simplestc_from_layers.py": (r"best of these: ([\d.]+)%", 56),
     "node_classification.py": (r"SAGEConv: ([\d.]+)%", 80),

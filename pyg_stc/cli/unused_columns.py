@@ -8,13 +8,16 @@ from itertools import chain, permutations
 from pyg_stc._utils.links import Links, likely_separator, link_values
 from pyg_stc.cli.output import note
 from pyg_stc.io import TextTable, hints
-from pyg_stc.io.columns import LABEL_NAMES, fold
+from pyg_stc.io.columns import fold
 
-_SAMPLE_ROWS = 5000
+_SAMPLE_ROWS = 2000
 _LEAST_SHARE = 0.1  # of the rows, that must share a value with another
-_MEASURE = re.compile(r"\d+[-/.:]\d+[-/.:]\d.*|\d+:\d\d.*|-?\d*[.,]\d+")  # dates, times, amounts
+# Dates, times and amounts repeat too, and so do the marks in columns of further labels.
+_NO_LINK = re.compile(r"\d+[-/.:]\d+[-/.:]\d.*|\d+:\d\d.*|-?\d*[.,]\d+|true|false")
 # What labelling adds is no help with a new row.
-_OF_LABELLING = re.compile(rf"split$|annotat|prediction|confidence|({'|'.join(LABEL_NAMES[:3])})\b")
+_OF_LABELLING = re.compile(
+    r"^_|annotat|(split|labels?|answer|prediction|confidence)$|\.(responses|suggestion)"
+)
 
 
 def note_unused_columns(table: TextTable, links: Links) -> None:
@@ -32,7 +35,9 @@ def note_unused_columns(table: TextTable, links: Links) -> None:
     )
     if found := [link for link in found if link not in prose or likely_separator([cells[link]])]:
         flags = [f"--link-column {shlex.quote(name)}" for name in (*links.names, *found)]
-        if separator and likely_separator(cells.get(name, []) for name in found):
+        if separator and likely_separator(
+            cells.get(name, []) for link in found for name in link.split("+")
+        ):
             flags.append(f"--link-separator {shlex.quote(separator)}")
         names = ", ".join(map(repr, found))
         note(f"Left out {names}, whose values link rows. To learn from them: {' '.join(flags)}")
@@ -55,7 +60,9 @@ def _like_links(columns: dict[str, list[set[str]]]) -> list[str]:
     names = [
         name
         for name, own in counts.items()
-        if len(own) > 1 and 2 * sum(bool(_MEASURE.fullmatch(value)) for value in own) < len(own)
+        if len(own) > 1
+        and {*own} != {"0", "1"}
+        and 2 * sum(bool(_NO_LINK.fullmatch(value)) for value in own) < len(own)
     ]
     found = {name: name for name in names if is_common(name, repeated[name])}
     for ids, name in permutations(names, 2):

@@ -11,6 +11,7 @@ from benchmarks import common
 from benchmarks.baselines import linear
 from benchmarks.baselines.hypergraph_conv import WeightedHypergraphConv
 from benchmarks.few_labels.tables import TABLES
+from benchmarks.links import __main__ as links
 from benchmarks.reproduce import ablations, word_levels
 from benchmarks.reproduce.__main__ import EXPERIMENTS
 from benchmarks.reproduce.inputs import Inputs
@@ -35,6 +36,12 @@ def test_few_label_tables_show_their_committed_rows():
     page = "".join((ROOT / name).read_text(encoding="utf-8") for name in pages)
     results = Results(ROOT / "benchmarks" / "results" / "few-labels.jsonl")
     assert all(table.markdown(results) in page for table in TABLES)
+
+
+def test_link_tables_show_their_committed_rows():
+    page = (ROOT / "docs/results.md").read_text(encoding="utf-8")
+    results = Results(ROOT / "benchmarks" / "results" / "links.jsonl")
+    assert all(table.markdown(results) in page for table in links.TABLES)
 
 
 def test_table_shows_spread_and_what_is_missing(tmp_path):

@@ -14,8 +14,11 @@ from benchmarks import (
     simplestc_cost,
 )
 from benchmarks.citations import __main__ as citations
+from benchmarks.links import __main__ as links
+from benchmarks.links import cost as link_cost
 from pyg_stc.io.writing import write_table
 from tests.corpus import make_corpus, theme_vectors
+from tests.linked import make_tickets
 
 pytestmark = pytest.mark.slow
 
@@ -80,3 +83,19 @@ def test_citations_at_toy_size(cora, capsys):
 def test_loader_cost_at_toy_size(capsys):
     loader_cost.main(["--entries", "2000", "--runs", "2"])
     assert len(re.findall(r"nodes \| [\d.]+ \|", capsys.readouterr().out)) == 4
+
+
+def test_link_benchmarks_at_toy_size(data, tmp_path, capsys):
+    table, labels = make_tickets(400)
+    rows = zip(
+        *table.values(), ["any"] * 400, labels, ["train"] * 300 + ["test"] * 100, strict=True
+    )
+    header = ["text", "speaker", "party", "label", "split"]
+    write_table(tmp_path / "linked" / "liar.jsonl.gz", header, rows)
+    flags = ["--data", data, "--corpora", "liar"]
+    methods = ["--methods", "svm", "averages", "attention"]
+    links.main([*flags, *methods, "--seeds", "1", "--rows", str(tmp_path / "rows.jsonl")])
+    scores = re.findall(r"([\d.]+) \(1 of 5\)", capsys.readouterr().out)
+    assert [float(score) > 70 for score in scores] == [True] * 4
+    link_cost.main(["--data", data, "--corpora", "--counts", "1500"])
+    assert re.search(r"\| 1,500 \| \d+ s, [\d.]+ GB", capsys.readouterr().out)

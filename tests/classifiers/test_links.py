@@ -202,8 +202,10 @@ def test_any_table_gives_the_same_model(model, make):
     assert other.explain(make(NEW)[:1]) == model.explain(rows_of(NEW, slice(1)))
 
 
-@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_scikit_learn_searches_and_cross_validates(make):
+    if make is pa.table:
+        pytest.importorskip("sklearn", minversion="1.7")
     table = make(TABLE)
     assert cross_val_score(make_pipeline(clone(linked())), table, LABELS, cv=2).min() > 0.85
     search = GridSearchCV(linked(), {"links": [[], ["customer"]]}, cv=2).fit(table, LABELS)
@@ -264,3 +266,9 @@ def test_a_faulty_table_is_named(model, given, message):
 def test_faulty_settings_are_named(settings, message):
     with pytest.raises(ValueError, match=message):
         linked(**settings).fit(TABLE, LABELS)
+
+
+def test_a_rare_class_does_not_make_a_link_look_perfect(recwarn):
+    labels = ["rare" if row % 70 == 0 else "usual" for row in range(400)]
+    linked().fit(TABLE | {"customer": [row // 2 for row in range(400)]}, labels)
+    assert not any("alone gives" in str(warning.message) for warning in recwarn)

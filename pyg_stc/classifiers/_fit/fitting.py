@@ -7,7 +7,7 @@ from pyg_stc.classifiers._fit import pseudo_labels, selection
 from pyg_stc.classifiers._fit.ensemble import GRAPH, LINEAR, Ensemble, Validation
 from pyg_stc.classifiers._fit.familiarity import ClassCentres
 from pyg_stc.classifiers._fit.folds import HeldOut, Trial, scores_of
-from pyg_stc.classifiers._fit.link_trust import with_links
+from pyg_stc.classifiers._fit.linking import with_links
 from pyg_stc.classifiers._fit.recipe import Recipe
 from pyg_stc.classifiers._fit.threads import second_thread
 from pyg_stc.classifiers._scorers.base import Fitted
