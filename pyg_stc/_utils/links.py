@@ -117,7 +117,7 @@ def _listed(text: str) -> list[Any] | dict[str, Any] | None:
 
 
 def _spelled(value: str) -> str:
-    value = " ".join(unicodedata.normalize("NFC", value).split())
+    value = " ".join(unicodedata.normalize("NFKC", value).split())
     whole = _WHOLE.fullmatch(value)
     return whole[1] or whole[2] if whole else _TRUTHS.get(value, value)
 

@@ -19,7 +19,19 @@ PAPERS = {"id": [1, 2, 3], "cites": [[], [1.0], ["1", 2, 2]], "authors": ["a; b"
 @pytest.mark.parametrize(
     ("cells", "expected"),
     [
-        ([17, 17.0, "17", " 17.0 ", np.float32(17), np.int8(17), Decimal("17.00"), b"17"], ["17"]),
+        (
+            [
+                17,
+                17.0,
+                "\uff11\uff17",
+                " 17.0 ",
+                np.float32(17),
+                np.int8(17),
+                Decimal("17.00"),
+                b"17",
+            ],
+            ["17"],
+        ),
         ([None, "", " ", np.nan, pd.NA, pd.NaT, "null", [], "[]", [None], {}, np.array([])], []),
         (
             ["a; b", ["a", " b"], "['a', 'b']", '["a","b"]', "['a' 'b']", "[a, b]", "a;;b;"],
