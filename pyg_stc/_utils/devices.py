@@ -22,8 +22,7 @@ def naming_full(device: object) -> Iterator[None]:
     except RuntimeError as error:
         if isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error):
             raise DeviceFullError(
-                f"The device {device} is out of memory. Free some, or use device='cpu' "
-                "(--device cpu on the command line)."
+                f"The device {device} is out of memory. Free some, or use device='cpu'."
             ) from error
         raise
 

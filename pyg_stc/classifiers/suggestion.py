@@ -87,7 +87,7 @@ def suggest(
     if opened is None and vectors is None and ensemble is None:
         warnings.warn(
             "Without an encoder or word vectors, texts are grouped only by the words that they "
-            "share. Supply encoder='all-MiniLM-L6-v2' (--encoder) for better picks.",
+            "share. Supply encoder='all-MiniLM-L6-v2' for better picks.",
             stacklevel=2,
         )
     rules = TextRules.for_language(language, None, stop_words=True, stem=False)

@@ -14,6 +14,7 @@ import typer
 from pyg_stc.cli import benchmark
 from pyg_stc.cli.evaluate import evaluate
 from pyg_stc.cli.explain import explain
+from pyg_stc.cli.flag_names import with_flags
 from pyg_stc.cli.output import note
 from pyg_stc.cli.predict import predict
 from pyg_stc.cli.suggest import suggest
@@ -42,7 +43,7 @@ def _root(
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    note(f"warning: {message}")
+    note(f"warning: {with_flags(str(message))}")
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -58,13 +59,17 @@ def main(arguments: list[str] | None = None) -> None:
         try:
             app(arguments, prog_name="pyg-stc")
         except (ValueError, OSError, FloatingPointError) as error:
-            note("\n".join([f"error: {error}", *getattr(error, "__notes__", ())]), always=True)
+            note(
+                "\n".join([f"error: {with_flags(str(error))}", *getattr(error, "__notes__", ())]),
+                always=True,
+            )
             raise SystemExit(1) from None
         except MemoryError as error:
             from pyg_stc._utils.devices import DeviceFullError  # late, as --help needs no torch
 
             advice = "Out of memory. Use fewer rows, or a machine with more."
-            note(f"error: {error if isinstance(error, DeviceFullError) else advice}", always=True)
+            message = with_flags(str(error)) if isinstance(error, DeviceFullError) else advice
+            note(f"error: {message}", always=True)
             raise SystemExit(1) from None
 
 

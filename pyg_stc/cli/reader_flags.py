@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from pyg_stc.cli.flag_names import with_flags
 from pyg_stc.cli.options import Encoding
 from pyg_stc.io.sources import Source
 
@@ -64,7 +65,7 @@ def second_file(path: Path, data: Source) -> Iterator[Source]:
     try:
         yield Source(path, data.encoding)
     except ValueError as error:
-        if " --" in str(error):
+        if " --" in with_flags(str(error)):
             error.add_note(
                 f"Flags other than --encoding describe {data.path}. Save {path} as one table whose "
                 "header has the same names."

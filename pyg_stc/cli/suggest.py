@@ -7,11 +7,14 @@ from typing import Annotated, Any, NamedTuple
 from typer import Option
 
 from pyg_stc.cli import options
+from pyg_stc.cli.descriptions import read_classes
 from pyg_stc.cli.output import note, show
 from pyg_stc.cli.reader_flags import second_file, with_reader_flags
 from pyg_stc.cli.tables import Columns, open_rows
 from pyg_stc.io import TextTable
 from pyg_stc.io.columns import fold
+from pyg_stc.io.exports import verdicts
+from pyg_stc.io.rows import as_string
 from pyg_stc.io.splits import SPLITS
 from pyg_stc.io.texts import to_table
 from pyg_stc.io.writing import check_output, csv_lines, unescaped, unused_name, write_table
@@ -37,6 +40,9 @@ def suggest(
     ] = None,
     test_file: Annotated[
         Path | None, Option("--test", help="Test rows, as from --random, which are never picked.")
+    ] = None,
+    classes: Annotated[
+        str | None, Option(help="Class names for the drop-down of a workbook, as train takes them.")
     ] = None,
     encoder: options.Encoder = None,
     encoder_prompt: options.EncoderPrompt = None,
@@ -120,13 +126,30 @@ def suggest(
     carried = [part for part in earlier if part.is_test == at_random]
     header, body = _sheet(table, [free[at] for at in picked], carried, at_random)
     if out:
-        write_table(out, header, body, sheet="texts")
+        write_table(
+            out,
+            header,
+            body,
+            _classes(
+                classifier, classes, [table, *(part.table for part in earlier)], data.encoding
+            ),
+        )
         then = f"pass --test {out} to train and suggest" if at_random else "train"
         note(
             f"Wrote {len(picked):,} texts to {out}. Fill in its column {header[-1]!r}, and {then}."
         )
     else:
         show(csv_lines(chain([header], body)))
+
+
+def _classes(
+    classifier: Any, named: str | None, tables: list[TextTable], encoding: str | None
+) -> list[str]:
+    """Those that the model, the flag and the labels so far have."""
+    rows = (row for table in tables for row in table.labels or [] if row)
+    found = [one for row in rows for one in (row if isinstance(row, list) else [row])]
+    found += map(as_string, classifier.classes_.tolist() if classifier else [])
+    return sorted({*found, *(read_classes(named, encoding, found) if named else ())})
 
 
 class _Part(NamedTuple):
@@ -156,10 +179,13 @@ def _sheet(
     table: TextTable, picked: list[int], carried: list[_Part], is_test: bool
 ) -> tuple[list[str], list[list[Any]]]:
     """The header, and the ``picked`` rows with no label, followed by the ``carried`` ones."""
+    # What a tool has said of earlier answers, such as "discarded", must not count for new ones.
+    is_prodigy = verdicts(table.columns, table.rows)
+    dropped = {table.label_column, f"{table.label_column}.status", "answer" if is_prodigy else None}
     kept = [
         place
         for place, name in enumerate(table.columns)
-        if name != table.label_column and (table.splits is None or fold(name) != "split")
+        if name not in dropped and (table.splits is None or fold(name) != "split")
     ]
     names = [table.columns[place] for place in kept]
     label = table.label_column or unused_name("label", names)

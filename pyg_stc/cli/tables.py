@@ -66,13 +66,12 @@ def open_rows(
     source: Source,
     flags: Columns,
     remembered: Columns | None = None,
-    needs_labels: bool = False,
 ) -> Iterator[tuple[Rows, Columns]]:
     """Flags come first, then the columns that a model remembers, then obvious names."""
     old = remembered or Columns()
     names = flags.text or old.text or [], flags.label or old.label
     dataset = _dataset_rows(source.path)
-    with nullcontext(dataset) if dataset else source.open(*names, needs_labels) as rows:
+    with nullcontext(dataset) if dataset else source.open(*names) as rows:
 
         def present(name: str | None) -> bool:
             return name is not None and find_column(rows.columns, [name], rows.name) is not None
@@ -99,7 +98,12 @@ def _links(rows: Rows, flags: Links, remembered: Columns | None) -> Links:
     def spelled(link: tuple[str, ...]) -> tuple[str, ...]:
         whole = find_column(rows.columns, ["+".join(link)], rows.name)  # a name may hold a plus
         places = (
-            [require_column(rows, [name], "link") for name in link] if whole is None else [whole]
+            [
+                require_column(rows, [name], "link", "Or name another with --link-column.")
+                for name in link
+            ]
+            if whole is None
+            else [whole]
         )
         return tuple(rows.columns[place] for place in places)
 
@@ -118,7 +122,7 @@ def read_labelled(
     advice: str = "",
 ) -> tuple[TextTable, Columns]:
     """Also returns the columns that were read. ``advice`` is for a table that has no labels."""
-    with open_rows(source, flags, remembered, needs_labels) as (rows, columns):
+    with open_rows(source, flags, remembered) as (rows, columns):
         table = columns.read(rows)
     if not table.texts:
         raise ValueError(f"{rows.name} has no rows. Give a file with labelled texts.")
@@ -126,7 +130,7 @@ def read_labelled(
         table = replace(table, labels=[None] * len(table.texts))
     if table.labels is None:
         unused = [name for name in LABEL_NAMES if name not in map(fold, table.text_columns)]
-        require_column(rows._replace(records=enumerate(table.rows)), unused, "label", advice)
+        require_column(rows, unused, "label", advice)
     if remembered is None:
         note_unused_columns(table, columns.links)
     table = replace(table if columns.separator else _with_single_labels(table), rows=[])
@@ -173,6 +177,7 @@ def rows_of(table: TextTable, split: str, path: Path) -> list[int]:
 
 def examples(table: TextTable, rows: list[int]) -> Examples:
     labels = table.labels or [None] * len(table.texts)
+    rows = sorted(set(rows).difference(table.repeated))
     labelled = [row for row in rows if labels[row] is not None]
     return Examples(
         [table.texts[row] for row in labelled],

@@ -11,7 +11,9 @@ from pyg_stc.cli import options
 from pyg_stc.cli.descriptions import has_catch_all, read_classes
 from pyg_stc.cli.output import is_leader, note, show
 from pyg_stc.cli.reader_flags import second_file, with_reader_flags
+from pyg_stc.cli.reading import note_reading
 from pyg_stc.cli.tables import Columns, Examples, examples, examples_to_use, read_labelled, rows_of
+from pyg_stc.io.decoding import name_of
 from pyg_stc.io.labels import label_key
 from pyg_stc.io.pool import read_pool
 from pyg_stc.io.writing import check_page
@@ -117,6 +119,7 @@ def train(
     training = examples_to_use(table, "train", data.path, not classes or bool(test_size), advice)
     validation = examples(table, rows_of(table, "validation", data.path))
     unsupervised = [table.texts[row] for row in rows_of(table, "unsupervised", data.path)]
+    note_reading(table, name_of(data.path), training, len(test_texts))
     if further := training.unlabeled + validation.unlabeled + unsupervised:
         note(f"{len(further):,} rows have no label, and are used as unlabelled text.")
     if unlabeled:

@@ -4,14 +4,18 @@ import re
 import shlex
 from collections import Counter
 from itertools import chain, permutations
+from typing import Any
 
 from pyg_stc._utils.links import Links, likely_separator, link_values
 from pyg_stc.cli.output import note
-from pyg_stc.io import TextTable, hints
+from pyg_stc.io import TextTable
 from pyg_stc.io.columns import fold
+from pyg_stc.io.rows import as_string
 
 _SAMPLE_ROWS = 2000
 _LEAST_SHARE = 0.1  # of the rows, that must share a value with another
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\d_]+")  # a Chinese or Japanese character counts as one
+_NESTED = ('["', "['", "[{", "[[", '{"', "{'")
 # Dates, times and amounts repeat too, and so do the marks in columns of further labels.
 _NO_LINK = re.compile(r"\d+[-/.:]\d+[-/.:]\d.*|\d+:\d\d.*|-?\d*[.,]\d+|true|false")
 # What labelling adds is no help with a new row.
@@ -25,7 +29,7 @@ def note_unused_columns(table: TextTable, links: Links) -> None:
     used = {*table.text_columns, table.label_column, *links.needed}
     sample = table.rows[:_SAMPLE_ROWS]
     cells = {name: [row[at] for row in sample] for at, name in enumerate(table.columns)}
-    prose = [table.columns[at] for at in hints.text_like(sample[: hints.SAMPLE_ROWS])]
+    prose = [name for name in cells if _is_prose(cells[name])]
     separator = links.separator or likely_separator(
         cells[name] for name in cells if name not in used
     )
@@ -46,6 +50,14 @@ def note_unused_columns(table: TextTable, links: Links) -> None:
         flags = [f"--text-column {shlex.quote(name)}" for name in wanted]
         names = ", ".join(map(repr, unused))
         note(f"Left out {names}, which also holds text. To use it: {' '.join(flags)}")
+
+
+def _is_prose(cells: list[Any]) -> bool:
+    """Whether they have several words, and mostly differ."""
+    values = [text for cell in cells if (text := as_string(cell).strip())]
+    prose = (v for v in values if (" " in v or not v.isascii()) and v[:2] not in _NESTED)
+    words = sum(len(_WORD.findall(value[:200])) for value in prose)
+    return words > 2.5 * len(values) and len(set(values)) > len(values) / 2
 
 
 def _like_links(columns: dict[str, list[set[str]]]) -> list[str]:

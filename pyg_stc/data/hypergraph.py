@@ -21,6 +21,9 @@ from pyg_stc.data.store import HypergraphStore
 from pyg_stc.ops import Incidence
 from pyg_stc.ops.segments import check_integer, check_range
 
+# The attributes that PyG's Data declares, and that a graph may still set.
+_DATA_PROPERTIES = {"x", "y", "pos", "time", "batch", "face", "edge_attr", "edge_weight"}
+
 
 class Hypergraph(Data):  # type: ignore[misc]
     """Nodes, and hyperedges that each join any number of them.
@@ -160,7 +163,7 @@ class Hypergraph(Data):  # type: ignore[misc]
         Raises:
             ValueError: If the file breaks HIF's schema, or gives two values for one thing.
         """
-        return cls(**read_hif(Path(path)))
+        return read_hif(Path(path), cls, {*dir(cls), "self"} - _DATA_PROPERTIES)
 
     def to_hif(self, path: str | os.PathLike[str]) -> None:
         """Write the graph with all its attributes, as a file that ``from_hif`` and XGI read.

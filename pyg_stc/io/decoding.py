@@ -63,7 +63,7 @@ def open_text(path: Path, encoding: str | None = None) -> Iterator[TextFile]:
                 text = io.TextIOWrapper(file, encoding)
             except LookupError as error:
                 raise ValueError(
-                    f"The encoding {encoding!r} is unknown. Give --encoding a name such as utf-8."
+                    f"The encoding {encoding!r} is unknown. Give a name such as utf-8."
                 ) from error
             yield TextFile(text, name)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
@@ -72,7 +72,7 @@ def open_text(path: Path, encoding: str | None = None) -> Iterator[TextFile]:
         raise ValueError(
             f"{name} is not text in {encoding}: it has the bytes "
             f"{error.object[error.start : error.end]!r}. Save it as UTF-8, or name its encoding "
-            "with --encoding."
+            "with encoding=."
         ) from error
 
 
@@ -106,15 +106,15 @@ def _detect(file: Any, name: str) -> str:
     encoding = chardet.detect(sample, max_bytes=len(sample) + 1)["encoding"]
     if encoding is None:
         raise ValueError(
-            f"{name} does not look like text. Save it as UTF-8, or name its format with --format "
-            "or its encoding with --encoding."
+            f"{name} does not look like text. Save it as UTF-8, or name its format with format= "
+            "or its encoding with encoding=."
         )
     if encoding == "ascii":  # what follows the sample may be any UTF-8
         return "utf-8"
     if not encoding.lower().startswith("utf"):
         warnings.warn(
             f"{name} is not Unicode and was read as {encoding}. If that is wrong, name its "
-            "encoding with --encoding.",
+            "encoding with encoding=.",
             stacklevel=2,
         )
     return encoding

@@ -2,7 +2,9 @@
 
 import csv
 import io
+import threading
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -20,6 +22,7 @@ from pyg_stc.io.rows import (
 
 TOP_CHARACTERS = 100_000  # read to tell a file's format
 _DELIMITERS = ",;\t|"
+_LIMIT_LOCK = threading.Lock()
 _NO_QUOTE = "none"
 _WORDS = {"tab": "\t", "\\t": "\t", "space": " "}  # for what is hard to type
 
@@ -59,15 +62,25 @@ def _evenness(top: str, delimiter: str, quote: str | None) -> int:
 
 
 def _first_rows(top: str, delimiter: str, quote: str | None) -> Iterator[list[str]]:
-    return islice(_reader(io.StringIO(top), delimiter, quote, strict=False), HEADER_SEARCH_ROWS)
+    reader = _reader(io.StringIO(top), delimiter, quote, strict=False)
+    return islice(iter(partial(_next_row, reader), None), HEADER_SEARCH_ROWS)
 
 
 def _reader(lines: Iterable[str], delimiter: str, quote: str | None, strict: bool) -> Any:
-    csv.field_size_limit(max(csv.field_size_limit(), limits.TEXT_CHARACTERS))
     quoting: dict[str, Any] = {"quotechar": quote or '"'}
     if quote == _NO_QUOTE:
         quoting = {"quoting": csv.QUOTE_NONE, "quotechar": None}
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict, **quoting)
+
+
+def _next_row(reader: Any) -> list[str] | None:
+    """csv has one limit on a cell for the whole process, so it is raised for a row at a time."""
+    with _LIMIT_LOCK:
+        usual = csv.field_size_limit(limits.TEXT_CHARACTERS)
+        try:
+            return next(reader, None)
+        finally:
+            csv.field_size_limit(usual)
 
 
 def _are_whole_rows(lines: list[str], width: int) -> bool:
@@ -87,7 +100,7 @@ def _records(file: TextFile, delimiter: str, quote: str | None) -> Iterator[Reco
     reader, line, width = _reader(lines(), delimiter, quote, strict=True), 1, 1
     in_doubt = delimiter == "\t" and quote is None  # many programs write TSV without quoting
     try:
-        for cells in reader:
+        for cells in iter(partial(_next_row, reader), None):
             if width == 1 and len(cells) > 1:  # the header; a program that quotes it means it
                 width, in_doubt = len(cells), in_doubt and not own_lines[0].startswith('"')
             is_joined = len(own_lines) > 1 or len(cells) < width
@@ -95,7 +108,7 @@ def _records(file: TextFile, delimiter: str, quote: str | None) -> Iterator[Reco
                 raise ValueError(
                     f"A cell in line {line} of {file.name} starts with a quote, which would join "
                     f"it with what follows up to line {reader.line_num}. If quotes are part of "
-                    "the texts, pass --quote none; if they enclose cells, pass --quote '\"'."
+                    "the texts, pass quote='none'; if they enclose cells, pass quote='\"'."
                 )
             yield line, cells
             line = reader.line_num + 1
@@ -103,10 +116,10 @@ def _records(file: TextFile, delimiter: str, quote: str | None) -> Iterator[Reco
     except csv.Error as error:
         where = f"The row at line {line} of {file.name}"
         if "field limit" in str(error):
-            remedy = "Close its quotes, pass --quote none, or cut the text into parts"
+            remedy = "Close its quotes, pass quote='none', or cut the text into parts"
             unit = "characters for one text"
             raise limits.too_long(where, limits.TEXT_CHARACTERS, unit, remedy) from error
         raise ValueError(
             f"{where} has unbalanced quotes ({error}). If quotes are part of the texts, pass "
-            '--quote none. Otherwise put double quotes around the text, and write "" for one in it.'
+            "quote='none'. Otherwise put double quotes around the text, and double those in it."
         ) from error

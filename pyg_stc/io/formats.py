@@ -9,7 +9,8 @@ from typing import Any
 from pyg_stc.io import limits
 from pyg_stc.io.decoding import TextFile
 from pyg_stc.io.delimited import TOP_CHARACTERS, best_header
-from pyg_stc.io.rows import Rows
+from pyg_stc.io.exports import flattened
+from pyg_stc.io.rows import ONE_COLUMN, Rows
 
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 
@@ -21,7 +22,7 @@ def guess_format(file: TextFile, known: set[str], is_pipe: bool) -> str:
         return "jsonl"
     if re.match(r'\[\s*\{\s*"', top):
         return "json"
-    if _FASTTEXT_LABEL.search(top.partition("\n")[0]):
+    if _FASTTEXT_LABEL.search(top.partition("\n")[0]) or re.search(r'(?m)^"?__label__', top):
         return "fasttext"
     delimiter, header = best_header(top, known)
     enough = 1 if is_pipe or (delimiter == "\t" and header.width > 1) else 2
@@ -52,7 +53,7 @@ def _json_lines(file: TextFile) -> Iterator[tuple[int, dict[str, Any]]]:
                 f"Line {line} of {file.name} is not a JSON object: {record}. Write one whole "
                 'object a line, such as {"text": "...", "label": "..."}.'
             )
-        yield line, record
+        yield line, _flat(record, f"Line {line} of {file.name}")
 
 
 def parse_json(file: TextFile) -> Rows:
@@ -80,24 +81,45 @@ def parse_json(file: TextFile) -> Rows:
     for number, item in enumerate(objects, 1):
         if not isinstance(item, dict):
             raise ValueError(f"Row {number} of {file.name} is {item!r:.40}. {example}")
+        objects[number - 1] = _flat(item, f"Row {number} of {file.name}")
     columns = list({key: None for item in objects for key in item})
     cells = ([item.get(key) for key in columns] for item in objects)
     return Rows(file.name, columns, enumerate(cells, 1))
 
 
+def _flat(record: dict[str, Any], where: str) -> dict[str, Any]:
+    try:
+        return flattened(record)
+    except (AttributeError, KeyError, TypeError) as error:
+        raise ValueError(f"{where} has answers of an unknown form. Export it as CSV.") from error
+
+
 def parse_lines(file: TextFile) -> Rows:
     records = ((line, [text]) for line, text in _filled_lines(file))
-    return Rows(file.name, ["text"], records, may_be_delimited=True)
+    return Rows(file.name, ["text"], records, ONE_COLUMN)
 
 
 def parse_fasttext(file: TextFile) -> Rows:
     """A line with several labels has a list of them as its cell."""
 
-    def cells(text: str) -> list[Any]:
-        labels = _FASTTEXT_LABEL.findall(text)
-        return [_FASTTEXT_LABEL.sub("", text).strip(), labels if labels[1:] else "".join(labels)]
+    def records() -> Iterator[tuple[int, list[Any]]]:
+        for number, text in (lines := _filled_lines(file)):
+            if text.startswith(('"__label__', '" ')):  # doccano writes its lines as CSV
+                while (
+                    text.count('"') % 2
+                    and len(text) < limits.TEXT_CHARACTERS
+                    and (more := next(lines, None))
+                ):
+                    text += f"\n{more[1]}"
+                text = text[1:].removesuffix('"').replace('""', '"')
+            text = text.partition(" __comment__")[0]
+            labels = _FASTTEXT_LABEL.findall(text)
+            yield (
+                number,
+                [_FASTTEXT_LABEL.sub("", text).strip(), labels if labels[1:] else "".join(labels)],
+            )
 
-    return Rows(file.name, ["text", "label"], ((n, cells(text)) for n, text in _filled_lines(file)))
+    return Rows(file.name, ["text", "label"], records())
 
 
 def _filled_lines(file: TextFile) -> Iterator[tuple[int, str]]:

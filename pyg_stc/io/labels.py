@@ -8,7 +8,7 @@ from typing import Any
 
 from pyg_stc.io.columns import fold
 from pyg_stc.io.label_cells import listed_labels, parse_lists
-from pyg_stc.io.rows import Record, Rows, as_string, string_at
+from pyg_stc.io.rows import Rows, as_string, one_value
 from pyg_stc.io.writing import unescaped
 
 _MISSING = {
@@ -19,7 +19,6 @@ _MAYBE_MISSING = {"NA", "N/A", "n/a", "None", "null", "NULL"}  # also North Amer
 _NOT_A_NAME = re.compile(r"-?(0|[1-9]\d*)(\.\d*)?(e[-+]\d\d?)?|true|false", re.IGNORECASE)
 _LIST = re.compile(r"""\[|[({]['")}]|set\(\)""")
 _FLOAT = re.compile(r"-?(0|[1-9]\d{0,14})\.0*|-?\d(\.\d+)?[eE][-+]0\d")
-_PRODIGY_ANSWERS = {"accept", "reject", "ignore"}
 Found = list[list[str] | None]  # each row's labels
 
 
@@ -37,10 +36,11 @@ def _warn(message: str) -> None:
     warnings.warn(message, stacklevel=6)
 
 
-def read_labels(rows: Rows, records: list[Record], place: int, separator: str | None) -> list[Any]:
-    """A string for each row or, with ``separator`` or any list, a list. ``None`` is no label."""
-    cells = _without_missing(rows, records, place)
-    cells = _agreed(rows, records, place, parse_lists(cells))
+def read_labels(
+    rows: Rows, place: int, given: list[tuple[int, Any]], separator: str | None
+) -> list[Any]:
+    """For each line and cell, a string or, with ``separator`` or any list, a list; or ``None``."""
+    cells = parse_lists(_without_missing(rows, place, given))
 
     def labels(line: int, cell: Any) -> list[str] | None:
         if not isinstance(cell, (list, dict)):
@@ -54,7 +54,7 @@ def read_labels(rows: Rows, records: list[Record], place: int, separator: str | 
             )
         return listed
 
-    found = [labels(line, cell) for (line, _), cell in zip(records, cells, strict=True)]
+    found = [labels(line, cell) for (line, _), cell in zip(given, cells, strict=True)]
     _refuse_indicators(found, rows.name)
     spelling = _unify(Counter(label for row in found for label in row or ()), rows.name)
     found = [row and list(dict.fromkeys(spelling[label] for label in row)) for row in found]
@@ -63,11 +63,10 @@ def read_labels(rows: Rows, records: list[Record], place: int, separator: str | 
     return _settle_empty_lists(found, rows.name) if are_lists else [r and r[0] for r in found]
 
 
-def _without_missing(rows: Rows, records: list[Record], place: int) -> list[Any]:
-    cells = [record[1][place] for record in records]
+def _without_missing(rows: Rows, place: int, given: list[tuple[int, Any]]) -> list[Any]:
     texts = [
-        "[]" if isinstance(cell, (list, dict)) else string_at(rows, record, place).strip()
-        for record, cell in zip(records, cells, strict=True)
+        "[]" if isinstance(cell, (list, dict)) else one_value(rows, place, line, cell).strip()
+        for line, cell in given
     ]
     others = set(texts) - _MISSING - _MAYBE_MISSING - {""}
     # Among numbers, truth values or lists, a word is no class.
@@ -76,33 +75,10 @@ def _without_missing(rows: Rows, records: list[Record], place: int) -> list[Any]
     if gaps := [row for row, text in enumerate(texts) if text in marks]:
         _warn(
             f"{len(gaps):,} rows of {rows.name} have a missing value or a spreadsheet's error as "
-            f"their label, such as {texts[gaps[0]]} in line {records[gaps[0]][0]}. They are read "
+            f"their label, such as {texts[gaps[0]]} in line {given[gaps[0]][0]}. They are read "
             "as having no label. If that is a class, rename it."
         )
-    return [None if text in marks else cell for text, cell in zip(texts, cells, strict=True)]
-
-
-def _agreed(rows: Rows, records: list[Record], place: int, cells: list[Any]) -> list[Any]:
-    """Without the labels that a labelling tool marks as not settled."""
-    column, unsettled, cause = rows.columns[place], set(), ""
-    if column.endswith(".responses"):  # Argilla lists an answer for each annotator
-        lists = [cell if isinstance(cell, list) else [cell] for cell in cells]
-        votes = [
-            {repr(sorted(map(str, a)) if isinstance(a, list) else a) for a in x} for x in lists
-        ]
-        unsettled = {row for row, own in enumerate(votes) if len(own) > 1}
-        cells, cause = [own[0] if own else None for own in lists], "their annotators disagree"
-    elif "answer" in rows.columns and column != "answer":
-        answers = [as_string(own[rows.columns.index("answer")]) for _, own in records]
-        if set(answers) <= _PRODIGY_ANSWERS:
-            unsettled = {row for row, answer in enumerate(answers) if answer != "accept"}
-            cause = "their answer is reject or ignore"
-    if unsettled:
-        _warn(
-            f"{len(unsettled):,} rows of {rows.name} are read as having no label, since {cause}. "
-            f"The first is in line {records[min(unsettled)][0]}."
-        )
-    return [None if row in unsettled else cell for row, cell in enumerate(cells)]
+    return [None if text in marks else cell for text, (_, cell) in zip(texts, given, strict=True)]
 
 
 def _refuse_indicators(found: Found, name: str) -> None:
@@ -140,11 +116,13 @@ def _warn_of_doubtful(classes: set[str], name: str, are_lists: bool) -> None:
             "missing label, empty those cells."
         )
     for mark in "" if are_lists else "#|;,":
-        joined = (c for c in classes if mark in c and {*map(str.strip, c.split(mark))} <= classes)
+        enough = any if mark == "#" else all  # the others are common within a name
+        parts = {c: [*map(str.strip, c.split(mark))] for c in classes if mark in c[1:-1]}
+        joined = (c for c, own in parts.items() if enough(part in classes for part in own))
         if label := min(joined, default=None):
             _warn(
                 f"{name} has the label {label!r:.60}, which is read as one class. If it is a list "
-                f"of labels, pass --label-separator '{mark}'."
+                f"of labels, pass label_separator='{mark}'."
             )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from pyg_stc.io.columns import fold
 from pyg_stc.io.decoding import file_format
@@ -45,12 +46,17 @@ def _is_table(file: Path) -> bool:
 
 
 def read_parts(
-    root: Path, files: list[Path], open_part: Callable[[Path], AbstractContextManager[Rows]]
+    root: Path,
+    files: list[Path],
+    open_part: Callable[[Path], AbstractContextManager[Rows]],
+    of_annotators: bool = False,
 ) -> Rows:
     """A folder such as ``label=spam`` gives its rows that cell, and a split's name gives theirs."""
-    partitions = _partitions(files)
+    partitions = {
+        file: {"annotator": file.stem} if of_annotators else _partition(file) for file in files
+    }
     is_partitioned = any("split" in map(fold, cells) for cells in partitions.values())
-    splits = dict.fromkeys(files) if is_partitioned else _splits(root, files)
+    splits = dict.fromkeys(files) if is_partitioned or of_annotators else _splits(root, files)
     columns: dict[tuple[str, int], str] = {}
     for file, split in splits.items():
         with open_part(root / file) as rows:
@@ -83,15 +89,10 @@ def _keys(columns: list[str]) -> list[tuple[str, int]]:
     return keys
 
 
-def _partitions(files: list[Path]) -> dict[Path, dict[str, str | None]]:
-    import pyarrow as pa
-    from pyarrow import dataset
-
-    folders = (name for file in files for name in file.parent.parts if "=" in name)
-    # Strings, or the label 007 would become 7.
-    schema = pa.schema({name.partition("=")[0]: pa.string() for name in folders})
-    hive = dataset.partitioning(schema, flavor="hive")
-    return {file: dataset.get_partition_keys(hive.parse(file.as_posix())) for file in files}
+def _partition(file: Path) -> dict[str, Any]:
+    """Hive's folder names, in which values are percent-encoded."""
+    pairs = (unquote(name).split("=", 1) for name in file.parent.parts if "=" in name)
+    return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
 
 
 def _splits(root: Path, files: list[Path]) -> dict[Path, str | None]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from pyg_stc.io.columns import LABEL_NAMES, TEXT_NAMES, fold
 
 HEADER_SEARCH_ROWS = 20
+ONE_COLUMN = "If the rows have several cells, name their delimiter=."
 Record = tuple[int, list[Any]]  # the line at which a row starts, and its cells
 
 
@@ -24,13 +25,12 @@ class PaddedNumber(str):
 
 @dataclass(frozen=True)
 class Layout:
-    """What the user has said about a table, and what is wanted of it."""
+    """What the user has said about a table."""
 
     text_columns: Sequence[str] = ()
     label_column: str | None = None
     header: bool = True
     join_surplus: bool = False
-    needs_labels: bool = False
 
     @property
     def known(self) -> set[str]:
@@ -43,10 +43,7 @@ class Rows(NamedTuple):
     name: str  # of the source, for messages
     columns: list[str]
     records: Iterator[Record]
-    # These tell which flags could help.
-    layout: Layout = Layout()
-    has_header: bool = False
-    may_be_delimited: bool = False
+    advice: str = ""  # on how else to read it, if a column is missing
 
 
 class Header(NamedTuple):
@@ -72,8 +69,10 @@ def as_string(cell: Any) -> str:
 
 
 def string_at(rows: Rows, record: Record, place: int) -> str:
-    """A cell that must hold one value."""
-    line, cell = record[0], record[1][place]
+    return one_value(rows, place, record[0], record[1][place])
+
+
+def one_value(rows: Rows, place: int, line: int, cell: Any) -> str:
     if not isinstance(cell, (list, dict, FormulaCell)):
         return as_string(cell)
     remedy = "Give one string or number there."
@@ -133,8 +132,8 @@ def under_header(
             raise ValueError(
                 f"Line {line} of {name} has {len(columns) + surplus} cells, but only "
                 f"{len(columns)} columns have a name. If a text spills into the next cells, "
-                "--join-surplus puts it together again. Otherwise name every column"
-                + (", or check --delimiter and --quote." if delimiter else ".")
+                "join_surplus=True puts it together again. Otherwise name every column"
+                + (", or check delimiter= and quote=." if delimiter else ".")
             )
         if surplus > 0:
             parts = map(as_string, cells[text : text + surplus + 1])
@@ -158,7 +157,10 @@ def under_header(
                 stacklevel=2,
             )
 
-    return Rows(name, columns, rows(), layout, layout.header, delimiter is not None)
+    advice = "If the first row is data, pass header=False. " * layout.header
+    return Rows(
+        name, columns, rows(), advice + ONE_COLUMN * (len(columns) == 1 and bool(delimiter))
+    )
 
 
 def _trimmed(cells: list[Any]) -> list[Any]:

@@ -2,15 +2,16 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from pyg_stc._utils.links import NO_LINKS, LinkedText, Links
-from pyg_stc.io import limits
-from pyg_stc.io.columns import LABEL_NAMES, TEXT_NAMES, find_column, fold
-from pyg_stc.io.hints import likely_flags
+from pyg_stc.io import exports, limits
+from pyg_stc.io.agreement import agreed_labels
+from pyg_stc.io.columns import TEXT_NAMES, find_column, fold
 from pyg_stc.io.labels import read_labels
 from pyg_stc.io.rows import Record, Rows, string_at
 from pyg_stc.io.sources import Source
@@ -19,7 +20,7 @@ from pyg_stc.io.writing import unescaped
 
 @dataclass(frozen=True, kw_only=True)
 class TextTable:
-    """What ``read_texts`` found. Each list has one item per row.
+    """What ``read_texts`` found. Each list of texts, labels and so on has one item per row.
 
     Attributes:
         texts: The texts, with accents composed; an empty cell is ``""``.
@@ -32,6 +33,8 @@ class TextTable:
         columns: All column names.
         rows: All cells, as they were read.
         lines: The line at which each row starts, or its number in a format without lines.
+        repeated: In a labelling tool's export, the places of the rows that are a further answer
+            about an earlier row's text. All rows of a text have the label that they agree on.
     """
 
     texts: list[str]
@@ -42,6 +45,7 @@ class TextTable:
     columns: list[str]
     rows: list[list[Any]]
     lines: list[int]
+    repeated: list[int] = field(default_factory=list)
 
 
 def read_texts(
@@ -78,34 +82,21 @@ def read_texts(
     """
     wanted = [text_column] if isinstance(text_column, str) else list(text_column or [])
     source = Source(Path(path), encoding, sheet, format, delimiter, quote, header, join_surplus)
-    with source.open(wanted, label_column, needs_labels=True) as rows:
+    with source.open(wanted, label_column) as rows:
         return to_table(rows, wanted, label_column, label_separator)
 
 
 def require_column(rows: Rows, names: Sequence[str], role: str, advice: str = "") -> int:
-    """The place of the first of ``names``. The error has ``advice``, and the flags that help."""
+    """The place of the first of ``names``."""
     if (place := find_column(rows.columns, names, rows.name)) is not None:
         return place
     wanted = f"column {names[0]!r}" if len(names) == 1 else f"obvious {role} column"
     listed = ", ".join(f"{column!r:.40}" for column in rows.columns[:30])
-    is_alone = len(rows.columns) == 1
-    sentences = [f"{rows.name} has no {wanted}. Its columns are {listed}."]
-    if is_alone and role == "label":
-        sentences.append("Add a column of labels.")
-    elif role == "link":
-        sentences.append("Add it, with empty cells if need be, or name another with --link-column.")
-    else:
-        sentences.append(f"Name one with --{role}-column.")
-    if rows.has_header and role != "link":
-        sentences.append("If the first row is data, pass --no-header.")
-    if is_alone and rows.may_be_delimited:
-        sentences.append("If the rows have several cells, name their --delimiter.")
-    if {"annotations", "data"} <= set(rows.columns):
-        sentences.append("From Label Studio, export CSV or JSON-MIN.")
-    sentences.append(advice)
-    if f"--{role}-column" in (flags := likely_flags(rows)):
-        sentences.append(f"The likely flags are: {flags}")
-    raise ValueError(" ".join(filter(None, sentences)))
+    remedy = f"Name one with {role}_column=." if rows.columns[1:] or role == "text" else "Add one."
+    if role == "link":
+        remedy = "Add it, with empty cells if need be."
+    sentences = f"{rows.name} has no {wanted}. Its columns are {listed}.", remedy
+    raise ValueError(" ".join(filter(None, [*sentences, rows.advice.strip(), advice])))
 
 
 class TextColumns:
@@ -142,18 +133,15 @@ def to_table(
     links: Links = NO_LINKS,
 ) -> TextTable:
     columns, reader = rows.columns, TextColumns(rows, text_columns, links)
-    label: int | None
-    if label_column:
-        label = require_column(rows, [label_column], "label")
-    else:
-        taken = {fold(columns[place]) for place in (*reader.places, *reader.link_places.values())}
-        label = find_column(columns, [n for n in LABEL_NAMES if n not in taken], rows.name)
-    if label in reader.places:
-        raise ValueError(f"The column {label_column!r} is both text and label. Choose one role.")
-    if label in reader.link_places.values():
-        raise ValueError(f"The column {label_column!r} is both link and label. Choose one role.")
     if separator == "":
         raise ValueError("The label separator is empty. Give one such as ';', or leave it out.")
+    label, taken = None, {*reader.places, *reader.link_places.values()}
+    if label_column:
+        answered = find_column(columns, [label_column + exports.RESPONSES], rows.name)
+        label = require_column(rows, [label_column], "label") if answered is None else answered
+    if label in taken:
+        role = "text" if label in reader.places else "link"
+        raise ValueError(f"The column {label_column!r} is both {role} and label. Choose one role.")
     split = find_column(columns, ["split"], rows.name)
     split = None if split in (label, *reader.places) else split
 
@@ -161,13 +149,28 @@ def to_table(
     for record in rows.records:
         texts.append(reader.text(record))
         records.append(record)
+    splits = None if split is None else [fold(string_at(rows, row, split)) for row in records]
+    if label is None:
+        label = exports.label_place(
+            rows, records, taken | ({split} if split is not None else set())
+        )
+    labels, repeated = None, []
+    if label is not None and exports.is_export(rows, records, label):
+        first: dict[Any, int] = {}
+        keys = zip_longest(texts, (getattr(text, "links", ()) for text in texts), splits or [])
+        tasks = [first.setdefault(key, row) for row, key in enumerate(keys)]
+        labels = agreed_labels(rows, records, label, separator, tasks)
+        repeated = [row for row, task in enumerate(tasks) if row != task]
+    elif label is not None:
+        labels = read_labels(rows, label, [(line, own[label]) for line, own in records], separator)
     return TextTable(
         texts=texts,
-        labels=None if label is None else read_labels(rows, records, label, separator),
-        splits=None if split is None else [fold(string_at(rows, row, split)) for row in records],
+        labels=labels,
+        splits=splits,
         text_columns=[columns[place] for place in reader.places],
         label_column=None if label is None else columns[label],
         columns=columns,
         rows=[cells for _, cells in records],
         lines=[line for line, _ in records],
+        repeated=repeated,
     )

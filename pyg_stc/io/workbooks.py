@@ -1,7 +1,6 @@
 """Reading a workbook, a row at a time."""
 
 import re
-import shlex
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,8 +10,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from pyg_stc.io.binary import check_unpacked, reading
-from pyg_stc.io.columns import fold
-from pyg_stc.io.hints import likely_flags
+from pyg_stc.io.columns import TEXT_NAMES, fold
 from pyg_stc.io.rows import FormulaCell, Layout, PaddedNumber, Record, Rows, filled, under_header
 
 _KIND = "xlsx workbook"
@@ -50,26 +48,23 @@ def open_workbook(path: Path, name: str | None, layout: Layout) -> Iterator[Rows
 
 
 def _choose_sheet(book: Any, name: str | None, path: Path, layout: Layout) -> Any:
-    filled_sheets = [
-        s for s in book.worksheets if any(filled(c) for _, c in _sheet_records(s, path))
-    ]
-    if not filled_sheets:
-        raise ValueError(f"{path} is empty. Give a workbook with a column of texts.")
-    named = [sheet for sheet in book.worksheets if fold(sheet.title) == fold(name or "")]
-    if len(found := filled_sheets if name is None else named) == 1:
+    """The named sheet, or the only one that is filled, or the only one with a column of texts."""
+    found = [sheet for sheet in book.worksheets if fold(sheet.title) == fold(name or "")]
+    if name is None:
+        shown = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
+        found = [s for s in shown if any(filled(cells) for _, cells in _sheet_records(s, path))]
+        wanted = {*map(fold, layout.text_columns or TEXT_NAMES)}
+        headers = (under_header(str(path), _sheet_records(s, path), layout).columns for s in found)
+        found = [
+            s for s, own in zip(found, headers, strict=True) if wanted & {*map(fold, own)}
+        ] or found
+        if not found:
+            raise ValueError(f"{path} is empty. Give a workbook with a column of texts.")
+    if len(found) == 1:
         return found[0]
-
-    flags = {
-        sheet.title: likely_flags(under_header(str(path), _sheet_records(sheet, path), layout))
-        for sheet in filled_sheets[:20]
-    }
-    flags = {title: own for title, own in flags.items() if "--text-column" in own} or flags
-    choices = (f"\n  --sheet {shlex.quote(title)} {own}".rstrip() for title, own in flags.items())
     fault = f"has {len(found)} filled sheets" if name is None else f"has no sheet {name!r}"
-    titles = ", ".join(repr(sheet.title) for sheet in filled_sheets)
     raise ValueError(
-        f"{path} {fault}. Its sheets are {titles}. Name one with --sheet; with their likely "
-        f"columns, the choices are:{''.join(choices)}"
+        f"{path} {fault}. Its sheets are {book.sheetnames!r:.300}. Name one with sheet=."
     )
 
 

@@ -26,6 +26,7 @@ _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767  # Excel's limits
+_CLASSES, _WIDEST = "classes", 90  # the hidden sheet of a drop-down, and a column's characters
 
 
 def printable(text: str) -> str:
@@ -80,12 +81,15 @@ def _fits_a_cell(value: Any) -> bool:
     return isinstance(value, datetime.timedelta)
 
 
-def _write_workbook(file: BinaryIO, rows: Iterable[Sequence[Any]], title: str) -> None:
+def _write_workbook(
+    file: BinaryIO, rows: Iterable[Sequence[Any]], classes: Sequence[Any] | None
+) -> None:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
+    from openpyxl.styles import Alignment
 
     book, remedy = Workbook(write_only=True), "Write .csv or .jsonl"
-    sheet = book.create_sheet(title)
+    sheet = book.create_sheet("predictions" if classes is None else "texts")
 
     def as_cell(value: Any, number: int) -> Any:
         if isinstance(value, PaddedNumber) and _fits_a_cell(int(value)):
@@ -103,8 +107,18 @@ def _write_workbook(file: BinaryIO, rows: Iterable[Sequence[Any]], title: str) -
             raise limits.too_long(where, _CELL_CHARACTERS, "characters", remedy)
         cell = WriteOnlyCell(sheet, text)
         cell.data_type, cell.quotePrefix = "s", bool(_FORMULA.match(text))
+        if classes is not None:
+            cell.alignment = Alignment(wrap_text=True, vertical="top")
         return cell
 
+    if classes is not None:
+        rows = list(rows)
+        _lay_out_for_labelling(sheet, rows, len(classes))
+    if classes:
+        choices = book.create_sheet(_CLASSES)
+        choices.sheet_state = "hidden"
+        for label in classes:
+            choices.append([as_cell(as_string(label), 1)])
     try:
         for number, cells in enumerate(rows, 1):
             if number > _SHEET_ROWS:
@@ -116,6 +130,23 @@ def _write_workbook(file: BinaryIO, rows: Iterable[Sequence[Any]], title: str) -
         sheet.close()  # or its half-written XML complains when it is collected
         raise
     book.save(file)
+
+
+def _lay_out_for_labelling(sheet: Any, rows: list[Sequence[Any]], num_classes: int) -> None:
+    """The last column gets a drop-down, which also lets a new class be typed."""
+    from openpyxl.utils import get_column_letter
+    from openpyxl.worksheet.datavalidation import DataValidation
+
+    sheet.freeze_panes = "A2"
+    for number, cells in enumerate(zip(*rows, strict=True), 1):
+        least = 24 if number == len(rows[0]) else 8
+        width = min(max(least, *(len(as_string(cell)) + 2 for cell in cells)), _WIDEST)
+        sheet.column_dimensions[last := get_column_letter(number)].width = width
+    if num_classes:
+        listed, labels = f"{_CLASSES}!$A$1:$A${num_classes}", f"{last}2:{last}{len(rows)}"
+        sheet.data_validations.append(
+            DataValidation("list", listed, allow_blank=True, sqref=labels)
+        )
 
 
 def check_output(path: Path) -> None:
@@ -132,14 +163,20 @@ def check_page(path: Path) -> None:
 
 
 def write_table(
-    path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]], sheet: str = "predictions"
+    path: Path,
+    columns: Sequence[str],
+    rows: Iterable[Sequence[Any]],
+    classes: Sequence[Any] | None = None,
 ) -> None:
-    """Replace ``path`` atomically, in the format that its suffix names. ``rows`` is streamed."""
+    """Replace ``path`` atomically, in the format that its suffix names. ``rows`` is streamed.
+
+    With ``classes``, a workbook is laid out for people to fill in its last column.
+    """
     check_output(path)
     kind, is_gzipped = file_format(path), path.suffix.lower() == ".gz"
     with replacing(path) as file:
         if kind == ".xlsx":
-            _write_workbook(file, chain([columns], rows), sheet)
+            _write_workbook(file, chain([columns], rows), classes)
             return
         lines = csv_lines(chain([columns], rows), "\t" if kind == ".tsv" else ",")
         with gzip.GzipFile("", "wb", 6, file) if is_gzipped else nullcontext(file) as out:

@@ -163,13 +163,13 @@ class Encoder(PicklesOnCpu):
         except ValueError as error:
             raise ValueError(
                 f"The model needs the encoder {saved}, which is missing. {error} A copy of it can "
-                "be named with load(..., encoder=) or --encoder."
+                "be named with encoder= as the model is loaded."
             ) from error
         probe = state["probe"] / np.linalg.norm(state["probe"])  # it may have been rounded
         if name.width != len(probe) or name._probe @ probe < 0.999:
             raise ValueError(
                 f"The encoder {name.name!r} gives other vectors than {saved} did in training. Name "
-                "a copy of that one with load(..., encoder=) or --encoder, or train again."
+                "a copy of that one with encoder= as the model is loaded, or train again."
             )
         return name
 

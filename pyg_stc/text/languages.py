@@ -92,7 +92,7 @@ def warn_unless_english(texts: Sequence[str], language: str | None) -> None:
         return
     warnings.warn(
         f"The texts {guess}, but English stop words and stemming are in use. Name their language, "
-        f"as in language={likeliest!r} or --language {likeliest}.",
+        f"as in language={likeliest!r}.",
         stacklevel=4,
     )
 

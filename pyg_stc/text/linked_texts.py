@@ -67,6 +67,6 @@ def warn_of_separator(rows: list[RowLinks], links: Links) -> None:
         if mark := likely_separator([[value for row in rows[:5000] for value in row[number]]]):
             warnings.warn(
                 f"Many values of the link {name!r} hold {mark!r}, and each counts as one value. If "
-                f"they are lists, pass link_separator={mark!r} (--link-separator).",
+                f"they are lists, pass link_separator={mark!r}.",
                 stacklevel=4,
             )

@@ -21,6 +21,7 @@ _FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 _HEADER = re.compile(rb"(\xef\xbb\xbf)?\d+ \d+ *\r?\n")
 _NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _ENDS_IN_NUMBER = re.compile(r"\s[-+]?\.?\d[\d.eE+-]*$")
+_NOT_UTF8 = "is not in UTF-8, in which the file should be saved"
 _ODD_SHARE = 0.01  # of the rows; more of another width mean that the file is not what it seems
 
 
@@ -55,7 +56,7 @@ def load_vectors(source: VectorSource) -> "KeyedVectors":
         raise
     except Exception as error:  # gensim has a different kind for each place where a file may end
         raise ValueError(
-            f"Cannot read word vectors from {path}: it is cut off or damaged ({error!s:.120}). "
+            f"Cannot read word vectors from {path}: it is cut off or damaged ({error!s:.160}). "
             "Each line of a text file needs a word and the same count of numbers. Correct "
             "the file or download it again."
         ) from error
@@ -73,7 +74,14 @@ def _read(name: str) -> "KeyedVectors":
         return load_facebook_vectors(name)
     header = _HEADER.match(top)
     if header and _NOT_TEXT.search(top):  # word2vec cuts long words within a character
-        return KeyedVectors.load_word2vec_format(name, binary=True, unicode_errors="replace")
+        vectors = KeyedVectors.load_word2vec_format(name, binary=True, unicode_errors="replace")
+        if broken := [word for word in vectors.index_to_key if "\ufffd" in word]:
+            warnings.warn(
+                f"{len(broken):,} words match no text, since a word such as "
+                f"{broken[0]!r:.40} {_NOT_UTF8}.",
+                stacklevel=3,
+            )
+        return vectors
     words: dict[str, int] = {}
     with io.TextIOWrapper(utils.open(name, "rb"), "utf-8-sig", "replace") as file:
         promised, width = map(int, next(file).split()) if header else (0, 0)
@@ -98,7 +106,8 @@ def _rows(
         width, seen = width or len(line.split()) - 1, seen + 1
         word, *numbers = line.rsplit(maxsplit=width)
         if len(numbers) < width or _ENDS_IN_NUMBER.search(word) or "\ufffd" in word:
-            odd.append(f"line {number} ({word!r:.40}) is not a word and {width} numbers")
+            fault = _NOT_UTF8 if "\ufffd" in word else f"is not a word and {width} numbers"
+            odd.append(f"line {number} ({word!r:.40}) {fault}")
             if not line.endswith("\n"):
                 raise ValueError(odd[-1])
         elif (word := word.strip(" ")) not in words:

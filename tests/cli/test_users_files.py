@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 from pyg_stc import load
@@ -38,19 +39,48 @@ def test_lists_of_one_label_give_a_model_of_one_label(run):
     assert list(load("m").predict(["soup oven"])) == ["food"]
 
 
-@pytest.mark.parametrize(
-    ("command", "flags"),
-    [
-        ("train a.csv --out m", "--text-column note --label-column team"),
-        ("train a.csv --out m --label-column day", "--text-column note --label-column day"),
-        ("train a.csv --out m --classes a,b", "--text-column note"),
-        ("suggest a.csv", "--text-column note"),
-        ("word-graph a.csv --out m", "--text-column note"),
-    ],
-)
-def test_a_hint_has_only_flags_that_help(run, command, flags):
-    write("a.csv", opened=DATES, day=[1, 2] * 30, fee=[1.5, 2.5] * 30, note=TEXTS, team=LABELS)
-    assert run(*command.split(), status=1).err.endswith(f"The likely flags are: {flags}\n")
+def test_errors_name_flags_here_and_arguments_in_python(run):
+    write("a.csv", note=TEXTS, **{"sheet= x": LABELS})
+    error = run("train", "a.csv", *LINEAR, status=1).err
+    assert (
+        "'sheet= x'. Name one with --text-column. If the first row is data, pass --no-header."
+        in error
+    )
+    with pytest.raises(ValueError, match=r"with text_column=\. If .* pass header=False\.$"):
+        read_texts("a.csv")
+
+
+def test_train_says_what_it_read_and_left_out(run):
+    texts, labels = [*TEXTS, " ", TEXTS[0], TEXTS[1]], [*LABELS, "food", LABELS[0], "food"]
+    error = run("train", write("a.csv", review=texts, topic=labels), *LINEAR).err
+    assert "Read 63 rows of a.csv, with texts from 'review' and labels from 'topic'." in error
+    assert (
+        "Rows left out: 1 with a blank text, 1 with the text and label of an earlier row." in error
+    )
+    assert "1 texts stand under different labels" in error
+    write("b.csv", text=texts, label=labels, annotator=[1] * 61 + [2, 2])
+    error = run("train", "b.csv", *LINEAR).err
+    assert (
+        "Rows left out: 2 with a further answer about the same text, 1 with a blank text." in error
+    )
+    assert json.loads(run("evaluate", "m", "b.csv", "--json").out)["num_texts"] == 60
+
+
+def test_the_sheet_to_label_has_a_drop_down(run):
+    write("a.csv", text=TEXTS, label=["=old"] + [""] * 59)
+    run("suggest", "a.csv", "--random", "-n", 5, "--classes", "text, sport", "--out", "next.xlsx")
+    book = openpyxl.load_workbook("next.xlsx")
+    sheet, (choices,) = book["texts"], book["texts"].data_validations.dataValidation
+    assert (sheet.freeze_panes, choices.sqref, choices.formula1) == (
+        "A2",
+        "C2:C6",
+        "classes!$A$1:$A$3",
+    )
+    assert [(c.value, c.data_type) for (c,) in book["classes"]] == [
+        (x, "s") for x in ("=old", "sport", "text")
+    ]
+    assert sheet.column_dimensions["A"].width > 40
+    assert len(read_texts("next.xlsx").texts) == 5
 
 
 def test_json_gets_no_hint_for_csv_and_no_date_as_its_label(run):

@@ -223,3 +223,22 @@ def test_what_cannot_be_written_leaves_the_old_file(path, attributes, message):
 def test_a_batch_is_refused(path):
     with pytest.raises(ValueError, match="to_data_list"):
         Batch.from_data_list([Hypergraph.from_node_sets([[0]])]).to_hif(path)
+
+
+def with_graph_attribute(tmp_path, name, description):
+    metadata = {"pyg_stc": {"graph": {name: description}}}
+    document = {"incidences": [{"edge": 0, "node": 0}], "metadata": metadata}
+    (tmp_path / "a.json").write_text(json.dumps(document))
+    return Hypergraph.from_hif(tmp_path / "a.json")
+
+
+def test_a_shape_cannot_add_rows_that_the_file_lacks(tmp_path):
+    empty = {"value": [], "dtype": "float32"}
+    assert with_graph_attribute(tmp_path, "y", empty | {"shape": [10**10, 0]}).y == []
+    assert with_graph_attribute(tmp_path, "y", empty | {"shape": [0, 7]}).y.shape == (0, 7)
+
+
+@pytest.mark.parametrize("name", ["num_hyperedges", "to_hif", "_store", "self", "edge_index", "x"])
+def test_metadata_cannot_take_a_name_that_the_graph_needs(tmp_path, name):
+    with pytest.raises(ValueError, match="Rename or remove it"):
+        with_graph_attribute(tmp_path, name, {"value": 10**10})

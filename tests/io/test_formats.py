@@ -75,7 +75,7 @@ def test_workbook_cells_read_as_a_csvs(tmp_path):
 
 def test_several_filled_sheets_need_a_name(tmp_path):
     path = workbook(tmp_path / "a.xlsx", old=[["text"], ["a"]], new=[["text"], ["b"]])
-    with pytest.raises(ValueError, match=r"2 filled sheets.*'old', 'new'.*--sheet"):
+    with pytest.raises(ValueError, match=r"2 filled sheets.*'old', 'new'.*sheet="):
         read_texts(path)
     assert read_texts(path, sheet="New").texts == ["b"]
 

@@ -74,7 +74,7 @@ def test_plain_cases(read, cells, expected):
         ([("a",), ("a", "b"), "None"], [["a"], ["a", "b"], None], "no label"),
         (["EU", "NA"], ["EU", "NA"], "'NA', which is read as a class"),
         ([0, 1, -1], ["0", "1", "-1"], "'-1', which is read as a class"),
-        (["a", "b", "a#b"], ["a", "b", "a#b"], "--label-separator '#'"),
+        (["a", "b", "a#b"], ["a", "b", "a#b"], "label_separator='#'"),
         ([["a", "b"], []], [["a", "b"], []], "none of the labels applies"),
     ],
 )
@@ -95,19 +95,6 @@ def test_what_may_be_missing_is_named(read, cells, expected, warning):
 def test_spans_scores_and_indicators_are_refused(read, name, cells, message):
     with pytest.raises(ValueError, match=message):
         read(cells, name)
-
-
-def test_prodigy_labels_count_only_if_accepted(read):
-    with pytest.warns(UserWarning, match="2 rows .* reject or ignore"):
-        found = read(list("abb"), "a.jsonl", more={"answer": ["accept", "reject", "ignore"]})
-    assert found == ["a", None, None]
-
-
-def test_argilla_responses_count_only_if_they_agree(read):
-    with pytest.warns(UserWarning, match="1 rows .* disagree"):
-        found = read([["a", "a"], ["a", "b"], None], "a.jsonl", "label.responses")
-    assert found == ["a", None, None]
-    assert read([[["a", "b"], ["b", "a"]]], "a.jsonl", "label.responses") == [["a", "b"]]
 
 
 @pytest.mark.parametrize(

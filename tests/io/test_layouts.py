@@ -23,7 +23,7 @@ def read(tmp_path):
 
 def test_spilled_cells_are_named_and_can_be_joined(read):
     columns = {"text_column": "v2", "label_column": "v1"}
-    with pytest.raises(ValueError, match=r"Line 3 .* 4 cells, but only 2 .*--join-surplus"):
+    with pytest.raises(ValueError, match=r"Line 3 .* 4 cells, but only 2 .*join_surplus=True"):
         read(SPAM, **columns)
     text, label = read(SPAM, **columns, join_surplus=True)[1]
     assert (text.replace(", ", ","), label) == ("Win now,or never,call", "spam")
@@ -51,15 +51,15 @@ def test_flags_describe_the_layout(read, content, options):
 @pytest.mark.parametrize(
     ("content", "advice"),
     [
-        ("label^text\nx^a b\n", "--delimiter"),
+        ("label^text\nx^a b\n", "delimiter="),
         (
             "".join(f"{'xy'[n % 2]},a text with number {n}\n" for n in range(9)),
-            "--no-header --text-column 2 --label-column 1",
+            "header=False",
         ),
-        ('text,label\n"a b,x\nc,y\n', "--quote none"),
+        ('text,label\n"a b,x\nc,y\n', "quote='none'"),
     ],
 )
-def test_the_error_suggests_the_flags(read, content, advice):
+def test_the_error_names_the_argument_that_helps(read, content, advice):
     with pytest.raises(ValueError, match=advice):
         read(content)
 
@@ -73,7 +73,7 @@ def test_tsv_is_cut_only_at_tabs(read):
 
 def test_a_quote_in_tsv_swallows_no_row(read):
     content = 'text\tlabel\n"Open\tx\nplain\ty\nshut"\tz\n'
-    with pytest.raises(ValueError, match=r"line 2 .* up to line 4.*--quote none"):
+    with pytest.raises(ValueError, match=r"line 2 .* up to line 4.*quote='none'"):
         read(content, "a.tsv")
     assert read(content, "a.tsv", quote="none") == [('"Open', "x"), ("plain", "y"), ('shut"', "z")]
     assert read('text\tlabel\n"two\nlines"\tx\n', "a.tsv") == [("two\nlines", "x")]

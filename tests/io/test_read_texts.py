@@ -62,7 +62,7 @@ def test_other_encodings_are_read_and_named(tmp_path, encoding, text):
 
 
 def test_windows_1252_is_announced(tmp_path):
-    with pytest.warns(UserWarning, match="read as Windows-1252.*--encoding"):
+    with pytest.warns(UserWarning, match="read as Windows-1252.*encoding="):
         assert read(tmp_path, "old.csv", as_csv().encode("cp1252")).texts[0] == ROWS[0][0]
 
 
@@ -89,7 +89,7 @@ def test_long_text_is_whole(tmp_path):
         (
             "a.csv",
             "foo,bar\nx,comment\ny,z\n",
-            "no obvious text column.*'foo', 'bar'.*--text-column",
+            "no obvious text column.*'foo', 'bar'.*text_column=",
         ),
         ("a.csv", 'text,label\n"a\nb",x\nc,d,e\n', "Line 4 .* has 3 cells"),
         ("a.csv", 'text,label\nfine,x\n"open,x\nb,y\n', "line 3 .* unbalanced quotes"),

@@ -98,3 +98,12 @@ def test_a_stem_gets_the_weighted_mean_of_its_forms(tmp_path):
         "run": [2, 1], "pari": [1, 1], "zzz": [0, 0],
     }  # fmt: skip
     assert standardize(table, found).tolist() == [[1, 0], [-1, 0], [0, 0]]
+
+
+def test_words_that_are_not_utf_8_are_named(tmp_path):
+    (tmp_path / "a.bin").write_bytes(b"2 1\ncaf\xe9 \0\0\x80?\ntea \0\0\0@\n")
+    with pytest.warns(UserWarning, match="1 words .* not in UTF-8"):
+        assert load_vectors(tmp_path / "a.bin")["tea"].tolist() == [2]
+    (tmp_path / "a.txt").write_bytes(b"caf\xe9 1\nth\xe9 2\ntea 3\n")
+    with pytest.raises(ValueError, match=r"line 1 .* not in UTF-8"):
+        load_vectors(tmp_path / "a.txt")

@@ -80,7 +80,7 @@ def text_recipe(params: Mapping[str, Any]) -> Recipe:
     model, graph_params = params["model"], dict(params["graph_params"] or {})
     check_choice((True, False), linear=params["linear"])
     if model == "linear" and not params["linear"]:
-        raise ValueError("model='linear' and linear=False (--no-linear) leave no model. Drop one.")
+        raise ValueError("model='linear' and linear=False leave no model. Drop one.")
     recipe = _with_params(Recipe(), params["recipe_params"] or {})
     if model not in ("auto", "simplestc") or graph_params or params["pool"] is not None:
         recipe.prototypes = False

@@ -49,8 +49,7 @@ def list_candidates(data: TrainingData, recipe: Recipe, run: Run) -> tuple[Recip
     for name, remedy in (("pool", "SimpleSTC"), ("vectors", "a graph model that takes them")):
         if getattr(data, name) is not None and not any(graph.reads(name) for graph in graphs):
             warnings.warn(
-                f"The {name} will not be used. Leave out {name}= (--{name}), or ask for {remedy} "
-                "with model= (--model).",
+                f"The {name} will not be used. Leave out {name}=, or ask for {remedy} with model=.",
                 stacklevel=5,
             )
     recipe = replace(recipe, graphs=tuple(graphs), prototypes=prototypes)
@@ -69,12 +68,12 @@ def _suits_prototypes(data: TrainingData, recipe: Recipe) -> bool:
     if data.descriptions and not recipe.prototypes:
         raise ValueError(
             "Descriptions are learned on a text graph of their own. Use TextClassifier, leave out "
-            "model= (--model), graph_params= and pool=, and pass a pool's texts as unlabeled=."
+            "model=, graph_params= and pool=, and pass a pool's texts as unlabeled=."
         )
     if data.descriptions and not is_pretrained:
         raise ValueError(
             "Learning from class names needs to know what words mean. Supply an encoder, such as "
-            "encoder='all-MiniLM-L6-v2' (--encoder), or word vectors with vectors= (--vectors)."
+            "encoder='all-MiniLM-L6-v2', or word vectors with vectors=."
         )
     if not recipe.prototypes or not is_pretrained:
         return False

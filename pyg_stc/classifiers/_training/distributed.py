@@ -100,5 +100,5 @@ def joined(wanted: bool = True) -> Iterator[Processes]:
             raise
         raise OSError(
             "Another process of this run has stopped or cannot be reached. Start all of them "
-            "again; training goes on with --resume."
+            "again; training goes on with resume=True."
         ) from error

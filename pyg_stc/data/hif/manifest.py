@@ -5,6 +5,7 @@ attribute's name to its type, which is empty for anything but a tensor. The attr
 whole graph have their ``value`` there too.
 """
 
+from collections.abc import Container
 from typing import Any
 
 import torch
@@ -37,15 +38,18 @@ def restore(values: Any, description: Record) -> Any:
         return values
     try:
         shape = [len(values) if size == -1 else size for size in description["shape"]]
-        tensor = torch.tensor(values, dtype=getattr(torch, description["dtype"])).reshape(shape)
-        if tensor.tolist() != values:
+        tensor = torch.tensor(values, dtype=getattr(torch, description["dtype"]))
+        # The values give the shape. The description only adds the sizes that follow a 0.
+        if list(tensor.shape) != shape[: tensor.dim()] or tensor.tolist() != values:
             return None
-        return tensor.movedim(0, description.get("dim", 0)).contiguous()
+        return tensor.reshape(shape).movedim(0, description.get("dim", 0)).contiguous()
     except (AttributeError, LookupError, OverflowError, RuntimeError, TypeError, ValueError):
         return None
 
 
-def check_manifest(manifest: Any) -> None:
+def check_manifest(manifest: Any, reserved: Container[str]) -> None:
+    """``reserved`` has the names that a graph needs for itself."""
+
     def lists_attributes(group: Any) -> bool:
         is_object = isinstance(group, dict) and STANDARD.isdisjoint(group)
         return is_object and all(isinstance(one, dict) for one in group.values())
@@ -56,3 +60,9 @@ def check_manifest(manifest: Any) -> None:
             f"the metadata has {KEY!r}: {manifest!r:.60}, which is not what to_hif writes under "
             "that name. Rename or remove it."
         )
+    for name in (name for group in manifest.values() for name in group):
+        if name.startswith("_") or name in reserved:
+            raise ValueError(
+                f"the metadata gives the graph an attribute {name!r:.60}, a name that Hypergraph "
+                "needs for itself. Rename or remove it."
+            )

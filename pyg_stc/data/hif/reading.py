@@ -2,8 +2,9 @@
 
 import json
 from collections import Counter
+from collections.abc import Callable, Container
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -11,12 +12,19 @@ from torch import Tensor
 from pyg_stc.data.hif import manifest
 from pyg_stc.data.hif.schema import SECTIONS, Record, check_document, is_number
 
+T = TypeVar("T")
 
-def read_hif(path: Path) -> dict[str, Any]:
+
+def read_hif(path: Path, make: Callable[..., T], reserved: Container[str]) -> T:
     try:
         document = _parse(path.read_bytes())
         check_document(document)
-        return _arguments(document)
+        return make(**_arguments(document, reserved))
+    except (AttributeError, TypeError) as error:
+        raise ValueError(
+            f"Cannot read {path} as HIF: an attribute in its metadata is not what to_hif writes "
+            f"under that name ({error}). Rename or remove it."
+        ) from error
     except ValueError as error:
         raise ValueError(f"Cannot read {path} as HIF: {error}") from error
 
@@ -39,7 +47,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Record:
     return record
 
 
-def _arguments(document: Record) -> dict[str, Any]:
+def _arguments(document: Record, reserved: Container[str]) -> dict[str, Any]:
     nodes, hyperedges = _by_id(document, "node"), _by_id(document, "hyperedge")
     incidences = document["incidences"]
     arguments: dict[str, Any] = {
@@ -58,7 +66,7 @@ def _arguments(document: Record) -> dict[str, Any]:
 
     metadata = document.get("metadata", {})
     own = metadata.pop(manifest.KEY, {})
-    manifest.check_manifest(own)
+    manifest.check_manifest(own, reserved)
     for name, description in own.get("graph", {}).items():
         value = description.get("value")
         restored = manifest.restore(value, description)
