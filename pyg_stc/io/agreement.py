@@ -5,42 +5,35 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from pyg_stc.io import exports
+from pyg_stc.io.exports import Export
 from pyg_stc.io.labels import read_labels
-from pyg_stc.io.rows import Record, Rows
 
 
-def agreed_labels(
-    rows: Rows, records: list[Record], place: int, separator: str | None, tasks: list[int]
-) -> list[Any]:
+def agreed_labels(export: Export, place: int, separator: str | None, tasks: list[int]) -> list[Any]:
     """For each row, the label of its text. ``tasks`` has the first row about that text."""
+    rows, lines, answers = (
+        export.rows,
+        [line for line, _ in export.records],
+        [*export.answers(place)],
+    )
 
     def warn(found: Iterable[int], fault: str) -> None:
-        if lines := [records[row][0] for row in found]:
-            warnings.warn(
-                f"{len(lines):,} {fault}. The first is in line {min(lines)}.", stacklevel=5
-            )
+        if own := [lines[row] for row in found]:
+            warnings.warn(f"{len(own):,} {fault}. The first is in line {min(own)}.", stacklevel=5)
 
-    answers = list(exports.answers(rows, records, place))
-    unused = (row for row, _, is_given in answers if not is_given)
-    warn(
-        unused, f"answers in {rows.name} are not used, since they are skipped, discarded or drafts"
-    )
-    if exports.lacks_statuses(rows, records, place):
+    unused = (one.row for one in answers if one.is_given is False)
+    warn(unused, f"answers in {rows.name} are left out as skipped, discarded or drafts")
+    if any(one.is_given is None for one in answers):
         warnings.warn(
             f"{rows.name} does not say which responses are drafts or discarded, so all count. To "
             "leave those out, export Argilla's records with flatten=True.",
             stacklevel=4,
         )
-    given = [row for row, _, is_given in answers if is_given]
-    cells = [(records[row][0], cell) for row, cell, is_given in answers if is_given]
-    labels = read_labels(rows, place, cells, separator)
-    verdicts, keys = (
-        exports.verdicts(rows.columns, (own for _, own in records)),
-        [tasks[row] for row in given],
-    )
-    if verdicts and rows.columns[place] != "answer" and "accept" not in rows.columns:
-        agreed, disputed = _of_yes_or_no(keys, labels, [verdicts[row] for row in given])
+    given = [one for one in answers if one.is_given is not False]
+    labels = read_labels(rows, place, [(lines[one.row], one.cell) for one in given], separator)
+    keys = [tasks[one.row] for one in given]
+    if export.verdicts and rows.columns[place] != "answer" and "accept" not in rows.columns:
+        agreed, disputed = _of_yes_or_no(keys, labels, [export.verdicts[one.row] for one in given])
     else:
         agreed, disputed = _agreed(keys, labels)
     warn(disputed, f"texts in {rows.name} have no label, since their answers disagree")
@@ -49,7 +42,8 @@ def agreed_labels(
 
 def _agreed(keys: Iterable[Any], labels: Iterable[Any]) -> tuple[dict[Any, Any], set[Any]]:
     """An empty list yields to other answers, since doccano writes one where there is none."""
-    agreed, disputed = {}, set()
+    agreed: dict[Any, Any] = {}
+    disputed = set()
     for key, label in zip(keys, labels, strict=True):
         old = agreed.get(key)
         if old and label and (set(old) != set(label) if isinstance(old, list) else old != label):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyg_stc.io.columns import LABEL_NAMES, find_column, fold
 from pyg_stc.io.label_cells import parse_lists
@@ -13,6 +13,7 @@ RESPONSES = ".responses"  # ends the name of a column that lists each person's a
 _ANSWERERS = re.compile(r"_?(annotator|rater|labell?er|worker)[ _]?(id)?|_session_id")
 _LABEL_STUDIO = {"annotator", "annotation_id", "id", "created_at", "updated_at", "lead_time"}
 _LABEL_STUDIO |= {"agreement", "history"}
+_NOT_GIVEN = ("draft", "discarded")
 _DOCCANO = {"id", "Comments"}
 _JOINT = re.compile(r"(?<=.)#(?=[^#\s])")  # between doccano's labels, of which one may be "C#"
 _ROWS_TO_TELL = 20  # a column with so many values, hardly any of them twice, holds no classes
@@ -20,10 +21,11 @@ _ROWS_TO_TELL = 20  # a column with so many values, hardly any of them twice, ho
 
 def flattened(record: dict[str, Any]) -> dict[str, Any]:
     """A nested record of Label Studio or Argilla, with the columns of Argilla's flat export."""
+    flat: dict[str, Any] = {"id": record.get("id")}
     if isinstance(record.get("data"), dict) and isinstance(record.get("annotations"), list):
-        flat, answers = {"id": record.get("id")} | record["data"], _choices(record["annotations"])
+        flat, answers = flat | record["data"], _choices(record["annotations"])
     elif isinstance(record.get("fields"), dict) and isinstance(record.get("responses"), dict):
-        flat = {"id": record.get("id")} | (record.get("metadata") or {}) | record["fields"]
+        flat |= (record.get("metadata") or {}) | record["fields"]
         given = record["responses"].items()
         answers = ((name, one["value"], one.get("status")) for name, own in given for one in own)
     else:
@@ -42,30 +44,6 @@ def _choices(annotations: list[Any]) -> Iterator[tuple[str, Any, str | None]]:
                 yield result["from_name"], chosen if chosen[1:] else chosen[0], status
 
 
-def label_place(rows: Rows, records: list[Record], taken: set[int]) -> int | None:
-    """The column in which the annotators answered, or else one with an obvious name."""
-    free = {name: place for place, name in enumerate(rows.columns) if place not in taken}
-    if "accept" in free and verdicts(rows.columns, (own for _, own in records)):
-        return free["accept"]
-    names = [name for name in free if name.endswith(RESPONSES)]
-    if not names and {"annotator", "annotation_id"} <= free.keys():
-        names = [name for name in free if name not in _LABEL_STUDIO]
-    if len(names) > 1:
-        cells = {name: [as_string(own[free[name]]) for _, own in records] for name in names}
-        names = [name for name in names if _may_hold_classes([*filter(None, cells[name])])] or names
-    if len(names) > 1:
-        raise ValueError(
-            f"{rows.name} has several columns that could hold the annotators' labels: "
-            f"{names!r:.300}. Name one with label_column=."
-        )
-    obvious = [name for name in LABEL_NAMES if name in map(fold, free)]
-    return free[names[0]] if names else find_column(rows.columns, obvious, rows.name)
-
-
-def _may_hold_classes(values: list[str]) -> bool:
-    return bool(values) and len(set(values)) <= max(0.9 * len(values), _ROWS_TO_TELL)
-
-
 def verdicts(columns: list[str], cells: Iterable[list[Any]]) -> list[str]:
     """Prodigy's ``answer`` of each row, or none for another table. Its default is to accept."""
     place = columns.index("answer") if "answer" in columns else None
@@ -74,40 +52,62 @@ def verdicts(columns: list[str], cells: Iterable[list[Any]]) -> list[str]:
     return [one or "accept" for one in found] if is_prodigy else []
 
 
-def is_export(rows: Rows, records: list[Record], place: int) -> bool:
-    """Whether each row is what somebody answered, so that one text may have several."""
-    has_answerers = any(_ANSWERERS.fullmatch(fold(name)) for name in rows.columns)
-    is_known = rows.columns[place].endswith(RESPONSES) or {*rows.columns} >= _DOCCANO
-    return has_answerers or is_known or bool(verdicts(rows.columns, (own for _, own in records)))
+class Answer(NamedTuple):
+    row: int
+    cell: Any
+    is_given: bool | None  # not skipped, discarded or a draft; None where the export does not say
 
 
-def answers(rows: Rows, records: list[Record], place: int) -> Iterator[tuple[int, Any, bool]]:
-    """Each answer's row and cell, and whether it was given: not skipped, discarded or a draft."""
-    column, cells = rows.columns[place], [own[place] for _, own in records]
-    if column.endswith(RESPONSES):
-        at = find_column(rows.columns, [f"{column}.status"], rows.name)
-        statuses = parse_lists([None if at is None else own[at] for _, own in records])
-        for row, both in enumerate(zip(parse_lists(cells), statuses, strict=True)):
-            for cell, status in zip_longest(*(x if isinstance(x, list) else [x] for x in both)):
-                yield row, cell, status not in ("draft", "discarded")
-        return
-    if {*rows.columns} >= _DOCCANO:
-        parts = (_JOINT.split(cell) if isinstance(cell, str) else [] for cell in cells)
-        cells = [own if own[1:] else cell for cell, own in zip(cells, parts, strict=True)]
-    skips = ("ignore", "reject") if column == "accept" else ("ignore",)
-    for row, (cell, verdict) in enumerate(
-        zip_longest(cells, verdicts(rows.columns, (own for _, own in records)))
-    ):
-        yield row, cell, verdict not in skips
+class Export:
+    """A table, read as a labelling tool may have written it."""
 
+    def __init__(self, rows: Rows, records: list[Record]) -> None:
+        self.rows, self.records = rows, records
+        self.verdicts = verdicts(rows.columns, (own for _, own in records))
 
-def lacks_statuses(rows: Rows, records: list[Record], place: int) -> bool:
-    """Argilla's nested records have none."""
-    column = f"{rows.columns[place]}.status"
-    if not column.endswith(f"{RESPONSES}.status") or column not in rows.columns:
-        return False
-    return any(
-        None in own
-        for _, cells in records
-        if isinstance(own := cells[rows.columns.index(column)], list)
-    )
+    def label_place(self, taken: set[int | None]) -> int | None:
+        """The column in which the annotators answered, or else one with an obvious name."""
+        free = {name: place for place, name in enumerate(self.rows.columns) if place not in taken}
+        if "accept" in free and self.verdicts:
+            return free["accept"]
+        names = [name for name in free if name.endswith(RESPONSES)]
+        if not names and {"annotator", "annotation_id"} <= free.keys():
+            names = [name for name in free if name not in _LABEL_STUDIO]
+        names = [*filter(self._may_hold_classes, names)] or names
+        if len(names) > 1:
+            raise ValueError(
+                f"{self.rows.name} has several columns that could hold the annotators' labels: "
+                f"{names!r:.300}. Name one with label_column=."
+            )
+        obvious = [name for name in LABEL_NAMES if name in map(fold, free)]
+        return free[names[0]] if names else find_column(self.rows.columns, obvious, self.rows.name)
+
+    def has_answers(self, place: int) -> bool:
+        """Whether each row is what somebody answered, so that one text may have several."""
+        columns = self.rows.columns
+        is_known = columns[place].endswith(RESPONSES) or {*columns} >= _DOCCANO or self.verdicts
+        return bool(is_known) or any(_ANSWERERS.fullmatch(fold(name)) for name in columns)
+
+    def answers(self, place: int) -> Iterator[Answer]:
+        column, cells = self.rows.columns[place], [own[place] for _, own in self.records]
+        if column.endswith(RESPONSES):
+            statuses = parse_lists(self._cells(f"{column}.status"))
+            for row, both in enumerate(zip_longest(parse_lists(cells), statuses)):
+                for cell, status in zip_longest(*(x if isinstance(x, list) else [x] for x in both)):
+                    is_untold = status is None and isinstance(both[1], list)
+                    yield Answer(row, cell, None if is_untold else status not in _NOT_GIVEN)
+            return
+        if {*self.rows.columns} >= _DOCCANO:
+            parts = (_JOINT.split(cell) if isinstance(cell, str) else [] for cell in cells)
+            cells = [own if own[1:] else cell for cell, own in zip(cells, parts, strict=True)]
+        skips = ("ignore", "reject") if column == "accept" else ("ignore",)
+        for row, (cell, verdict) in enumerate(zip_longest(cells, self.verdicts)):
+            yield Answer(row, cell, verdict not in skips)
+
+    def _cells(self, column: str) -> list[Any]:
+        place = find_column(self.rows.columns, [column], self.rows.name)
+        return [] if place is None else [own[place] for _, own in self.records]
+
+    def _may_hold_classes(self, column: str) -> bool:
+        values = [*filter(None, map(as_string, self._cells(column)))]
+        return bool(values) and len(set(values)) <= max(0.9 * len(values), _ROWS_TO_TELL)

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from pyg_stc._utils.links import NO_LINKS, LinkedText, Links
-from pyg_stc.io import exports, limits
+from pyg_stc.io import limits
 from pyg_stc.io.agreement import agreed_labels
 from pyg_stc.io.columns import TEXT_NAMES, find_column, fold
+from pyg_stc.io.exports import RESPONSES, Export
 from pyg_stc.io.labels import read_labels
 from pyg_stc.io.rows import Record, Rows, string_at
 from pyg_stc.io.sources import Source
@@ -137,7 +138,7 @@ def to_table(
         raise ValueError("The label separator is empty. Give one such as ';', or leave it out.")
     label, taken = None, {*reader.places, *reader.link_places.values()}
     if label_column:
-        answered = find_column(columns, [label_column + exports.RESPONSES], rows.name)
+        answered = find_column(columns, [label_column + RESPONSES], rows.name)
         label = require_column(rows, [label_column], "label") if answered is None else answered
     if label in taken:
         role = "text" if label in reader.places else "link"
@@ -150,16 +151,13 @@ def to_table(
         texts.append(reader.text(record))
         records.append(record)
     splits = None if split is None else [fold(string_at(rows, row, split)) for row in records]
-    if label is None:
-        label = exports.label_place(
-            rows, records, taken | ({split} if split is not None else set())
-        )
-    labels, repeated = None, []
-    if label is not None and exports.is_export(rows, records, label):
+    export, labels, repeated = Export(rows, records), None, []
+    label = export.label_place({*taken, split}) if label is None else label
+    if label is not None and export.has_answers(label):
         first: dict[Any, int] = {}
         keys = zip_longest(texts, (getattr(text, "links", ()) for text in texts), splits or [])
         tasks = [first.setdefault(key, row) for row, key in enumerate(keys)]
-        labels = agreed_labels(rows, records, label, separator, tasks)
+        labels = agreed_labels(export, label, separator, tasks)
         repeated = [row for row, task in enumerate(tasks) if row != task]
     elif label is not None:
         labels = read_labels(rows, label, [(line, own[label]) for line, own in records], separator)

@@ -87,7 +87,9 @@ class HeldOutMessages:
         return Output(np.tensordot(scorer.trust, self.messages, 1), ~is_known)
 
     def verdict(self, scorer: LinkScorer) -> str:
-        used, useless, unknown = [], [], []
+        used: list[str] = []
+        useless: list[str] = []
+        unknown: list[str] = []
         for name, trust, is_known in zip(scorer.names, scorer.trust, self.is_known, strict=True):
             if trust:
                 used.append(f"{name!r} {trust:.2f}")
@@ -102,7 +104,7 @@ class HeldOutMessages:
 
     def warn_if_given_away(self, scorer: LinkScorer) -> None:
         """Of a link that alone is nearly always right, on at least half of the held-out rows."""
-        for k in np.flatnonzero(scorer.trust):
+        for k in np.flatnonzero(scorer.trust).tolist():
             told, true = self.messages[k, self.is_known[k]], self.targets[self.is_known[k]]
             if len(true) < max(len(self.targets) / 2, FEWEST_SCORED):
                 continue
