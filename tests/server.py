@@ -5,7 +5,7 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from pyg_stc.io.download import Download
+from pyg_stc._downloads.fetching import Download
 
 
 @contextmanager

@@ -15,10 +15,10 @@ from benchmarks.baselines.encoder import BenchmarkEncoder
 from benchmarks.baselines.tuning import Examples, Task
 from benchmarks.reproduce.runs import Run
 from pyg_stc import datasets
+from pyg_stc._downloads.fetching import cache_folder, fetch
 from pyg_stc.datasets.reuters import stories
 from pyg_stc.datasets.splits import holdout_split
 from pyg_stc.graphs import WordGraph, WordGraphBuilder
-from pyg_stc.io.download import cache_folder, fetch
 from pyg_stc.io.pool import read_pool
 from pyg_stc.text import load_vectors
 

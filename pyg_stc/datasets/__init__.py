@@ -1,5 +1,6 @@
 """The papers' datasets, your own texts in the same form, and ways to split them."""
 
+from pyg_stc._downloads.resources import glove_6b, wikitext_leads
 from pyg_stc.datasets.benchmark import Benchmark
 from pyg_stc.datasets.citations import CitationHypergraph
 from pyg_stc.datasets.few_shot import FewShotDataset
@@ -12,7 +13,6 @@ from pyg_stc.datasets.splits import k_shot_split
 from pyg_stc.datasets.tagmynews import TagMyNews
 from pyg_stc.datasets.text_dataset import TextDataset
 from pyg_stc.datasets.twitter import Twitter
-from pyg_stc.io.resources import glove_6b, wikitext_leads
 
 __all__ = [
     "MR",

@@ -7,12 +7,12 @@ from typing import ClassVar
 
 import numpy as np
 
+from pyg_stc._downloads.fetching import Download, Root, cache_folder, fetch, reading
 from pyg_stc.datasets import builders
 from pyg_stc.datasets.builders import Builder
 from pyg_stc.datasets.corpus import Corpus
 from pyg_stc.datasets.splits import holdout_split
 from pyg_stc.datasets.text_dataset import TextDataset, Transform
-from pyg_stc.io.download import Download, Root, cache_folder, fetch, reading
 from pyg_stc.text.inputs import check_choice
 
 TEXT_GCN = (

@@ -12,8 +12,8 @@ import torch
 from scipy.sparse import csr_matrix
 from torch_geometric.data import InMemoryDataset
 
+from pyg_stc._downloads.fetching import Download, Root, cache_folder, fetch, reading
 from pyg_stc.data import Hypergraph
-from pyg_stc.io.download import Download, Root, cache_folder, fetch, reading
 from pyg_stc.text.inputs import check_choice
 
 _HYPERGCN = (

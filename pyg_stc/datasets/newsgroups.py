@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from pyg_stc._downloads.fetching import Download, tar_members
 from pyg_stc.datasets.benchmark import Benchmark
 from pyg_stc.datasets.corpus import Corpus
-from pyg_stc.io.download import Download, tar_members
 
 _SPLITS = {"20news-bydate-train": "train", "20news-bydate-test": "test"}
 

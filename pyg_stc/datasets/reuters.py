@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from pyg_stc._downloads.fetching import Download, tar_members
 from pyg_stc.datasets.benchmark import Benchmark
 from pyg_stc.datasets.corpus import Corpus
-from pyg_stc.io.download import Download, tar_members
 
 _R8_TOPICS = {"acq", "crude", "earn", "grain", "interest", "money-fx", "ship", "trade"}
 _STORY = re.compile(

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from pyg_stc._downloads.fetching import Download
 from pyg_stc.datasets.benchmark import STCKA, Benchmark, lines_of
 from pyg_stc.datasets.corpus import Corpus
-from pyg_stc.io.download import Download
 
 _TRAINING_LINES = 10_060
 

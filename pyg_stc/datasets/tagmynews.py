@@ -3,9 +3,9 @@
 import html
 from pathlib import Path
 
+from pyg_stc._downloads.fetching import Download
 from pyg_stc.datasets.benchmark import STCKA, Benchmark, lines_of, with_own_split
 from pyg_stc.datasets.corpus import Corpus
-from pyg_stc.io.download import Download
 
 
 class TagMyNews(Benchmark):

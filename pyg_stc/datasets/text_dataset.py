@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Dataset, HeteroData
 
+from pyg_stc._downloads.fetching import Root
 from pyg_stc.data.packed import PackedHypergraphs
 from pyg_stc.datasets import builders
 from pyg_stc.datasets.builders import Builder
 from pyg_stc.datasets.labels import as_labels, class_ids
 from pyg_stc.graphs.any_builder import Graph
-from pyg_stc.io.download import Root
 from pyg_stc.text.inputs import as_texts
 
 Transform = Callable[[Any], Any] | None

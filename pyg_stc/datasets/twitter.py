@@ -6,11 +6,11 @@ import re
 import zipfile
 from pathlib import Path
 
+from pyg_stc._downloads.fetching import Download, Root
 from pyg_stc.datasets.benchmark import Benchmark, lines_of, with_own_split
 from pyg_stc.datasets.builders import Builder
 from pyg_stc.datasets.corpus import Corpus
 from pyg_stc.datasets.text_dataset import Transform
-from pyg_stc.io.download import Download, Root
 
 _EMOTICON = re.compile(
     r"[<>]?[:;=][-o*']?\s?(?:[()]+|[\[\]DPpd]+(?!\w))"  # eyes, perhaps a nose, and a mouth

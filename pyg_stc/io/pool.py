@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from pyg_stc._downloads.resources import WIKITEXT_NAME, is_name, wikitext_leads
 from pyg_stc._utils.links import NO_LINKS, Links
 from pyg_stc.io.columns import find_column, fold
-from pyg_stc.io.resources import WIKITEXT_NAME, is_name, wikitext_leads
 from pyg_stc.io.rows import as_string
 from pyg_stc.io.sources import Source
 from pyg_stc.io.splits import SPLITS

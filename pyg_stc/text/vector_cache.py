@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 
 import numpy as np
 
-from pyg_stc.io.download import cache_folder
+from pyg_stc._downloads.fetching import cache_folder
 from pyg_stc.text.vectors import Floats
 
 SIZE_VARIABLE = "PYG_STC_ENCODER_CACHE_MB"

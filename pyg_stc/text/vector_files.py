@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from pyg_stc.io.resources import GLOVE_NAME, glove_6b, is_name
+from pyg_stc._downloads.resources import GLOVE_NAME, glove_6b, is_name
 
 if TYPE_CHECKING:
     from gensim.models import KeyedVectors

@@ -4,9 +4,9 @@ import zipfile
 
 import pytest
 
+from pyg_stc._downloads import resources
+from pyg_stc._downloads.fetching import Download, cache_folder, fetch
 from pyg_stc.graphs import WordGraphBuilder
-from pyg_stc.io import resources
-from pyg_stc.io.download import Download, cache_folder, fetch
 from pyg_stc.text import load_vectors
 from tests.server import serving, source
 

@@ -7,9 +7,8 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from pyg_stc._downloads.fetching import Download, Root, cache_folder, fetch, reading
 from pyg_stc._utils.atomic import replacing
-from pyg_stc.io.download import Download, Root, cache_folder, fetch, reading
-from pyg_stc.io.parquet import open_parquet
 
 WIKITEXT = Download(
     "wikitext-103-raw-v1.zip",
@@ -61,6 +60,8 @@ def wikitext_leads(root: Root = None) -> Path:
 
 def _wikitext_lines(folder: Path) -> Iterator[str]:
     """From its author's archive, or else from its publisher's Parquet files."""
+    from pyarrow.parquet import ParquetFile
+
     try:
         download = fetch(WIKITEXT, folder)
     except OSError as first:
@@ -69,8 +70,9 @@ def _wikitext_lines(folder: Path) -> Iterator[str]:
         except OSError as second:
             raise OSError(f"{first}\nThe second source failed too. {second}") from second
         for part in parts:
-            with open_parquet(part) as rows:
-                yield from (line for _, (line,) in rows.records)
+            with reading(part), ParquetFile(part) as file:
+                for batch in file.iter_batches():
+                    yield from batch["text"].to_pylist()
         return
     with reading(download), zipfile.ZipFile(download) as archive:
         yield from io.TextIOWrapper(archive.open("wikitext-103-raw/wiki.train.raw"), "utf-8")
