@@ -1,6 +1,7 @@
 """The library's messages name its arguments. On the command line, they name the flags."""
 
 import re
+import shlex
 
 _SWITCHES = {"header=False": "--no-header", "join_surplus=True": "--join-surplus"}
 _SWITCHES |= {"linear=False": "--no-linear", "resume=True": "--resume"}
@@ -18,7 +19,7 @@ def with_flags(message: str) -> str:
     def flag(found: re.Match[str]) -> str:
         switch, name, value = found.groups()
         if name:
-            return f"--{name.replace('_', '-')} {value or ''}".rstrip()
+            return f"--{name.replace('_', '-')}" + (f" {shlex.quote(value[1:-1])}" if value else "")
         return _SWITCHES[switch] if switch else found[0]
 
     return _PARTS.sub(flag, message)

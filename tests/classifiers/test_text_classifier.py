@@ -185,7 +185,7 @@ def test_classes_that_differ_only_in_the_order_or_marks_of_their_letters(kind, l
     ],
 )
 def test_english_rules_are_not_applied_silently(texts, guess):
-    with pytest.warns(UserWarning, match=f"{guess}.*--language"):
+    with pytest.warns(UserWarning, match=f"{guess}.*language="):
         SimpleSTCClassifier(epochs=1).fit(texts, [0, 1])
 
 

@@ -176,15 +176,15 @@ def test_held_out_rows_influence_nothing(run):
         ("train good.csv --out m --format xml", "format 'xml' is unknown"),
         ("train good.csv --out m --batch-size 8", "Name it with --model"),
         ("train good.csv --out m --model linear --no-linear", "leave no model"),
-        ("train good.csv --out m --model gcn", "model='gcn'"),
+        ("train good.csv --out m --model gcn", "--model gcn"),
         ("explain m text --out good.csv", "ends in .html"),
         ("train one.csv --out m", "only one class"),
         ("train good.csv --out .", "is not a readable saved model"),
         ("train good.csv --out m --preset paper", "Name it with --model"),
         ("train good.csv --out m --test-size 20", "--test-size 20.0 is not a share"),
         ("train good.csv --out m --vectors none.txt", "none.txt does not exist"),
-        ("train good.csv --out m --language elvish", "language='elvish'"),
-        ("train good.csv --out m --device cuda:99", "device='cuda:99' is not available"),
+        ("train good.csv --out m --language elvish", "--language elvish"),
+        ("train good.csv --out m --device cuda:99", "--device cuda:99 is not available"),
         ("train good.csv --out m --model hypergat --pool good.csv", "Use --model simplestc"),
         ("train good.csv --out m --model simplestc --pool .", "is not a saved word graph"),
         ("word-graph none.txt --out m", "no file none.txt"),
@@ -201,7 +201,8 @@ def test_bad_input_gives_one_line(run, arguments, message):
     write("ids.csv", text=TEXTS, label=range(10_001, 10_061))
     write("one.csv", text=["a", "b"], label=["x", "x"])
     result = run(*arguments.split(), status=1)
-    (line,) = result.err.splitlines()
+    *notes, line = result.err.splitlines()
+    assert all(note.startswith(("Read ", "Rows left out")) for note in notes)
     assert line.startswith("error: ")
     assert message in line
     assert not Path("m").exists()
@@ -228,15 +229,14 @@ def test_a_label_like_a_formula_is_known_when_its_file_comes_back(run):
     assert json.loads(result.out)["accuracy"] == 1
 
 
-def test_one_run_names_every_flag_that_a_workbook_needs(run):
+def test_the_advice_for_a_workbook_works(run):
     with pd.ExcelWriter("a.xlsx") as book:
         pd.DataFrame({"by": ["me"]}).to_excel(book, sheet_name="About", index=False)
         pd.DataFrame({"note": TEXTS, "team": LABELS}).to_excel(book, sheet_name="Q1", index=False)
     train = ["train", "a.xlsx", "--out", "m", "--model", "linear"]
-    _, choice = run(*train, status=1).err.splitlines()
-    flags = choice.split()
-    assert flags == ["--sheet", "Q1", *COLUMNS]
-    run(*train, *flags)
+    assert "['About', 'Q1']. Name one with --sheet." in run(*train, status=1).err
+    assert "Name one with --text-column." in run(*train, "--sheet", "Q1", status=1).err
+    assert "Read 60 rows" in run(*train, *COLUMNS).err  # only one sheet has that column
 
 
 def test_a_second_text_column_is_pointed_out(run):
