@@ -47,7 +47,7 @@ def _choices(annotations: list[Any]) -> Iterator[tuple[str, Any, str | None]]:
 def verdicts(columns: list[str], cells: Iterable[list[Any]]) -> list[str]:
     """Prodigy's ``answer`` of each row, or none for another table. Its default is to accept."""
     place = columns.index("answer") if "answer" in columns else None
-    found = [] if place is None else [as_string(own[place]) for own in cells]
+    found = [] if place is None else [fold(as_string(own[place])) for own in cells]
     is_prodigy = any(found) and set(found) <= {"accept", "reject", "ignore", ""}
     return [one or "accept" for one in found] if is_prodigy else []
 

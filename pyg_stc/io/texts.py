@@ -155,7 +155,8 @@ def to_table(
     label = export.label_place({*taken, split}) if label is None else label
     if label is not None and export.has_answers(label):
         first: dict[Any, int] = {}
-        keys = zip_longest(texts, (getattr(text, "links", ()) for text in texts), splits or [])
+        values = (getattr(text, "links", ()) for text in texts)
+        keys = zip_longest(map(fold, texts), values, splits or [])
         tasks = [first.setdefault(key, row) for row, key in enumerate(keys)]
         labels = agreed_labels(export, label, separator, tasks)
         repeated = [row for row, task in enumerate(tasks) if row != task]

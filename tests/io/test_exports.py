@@ -199,3 +199,9 @@ def test_reading_leaves_the_limit_of_csv_alone(tmp_path):
     (tmp_path / "a.csv").write_text(f"text,label\n{'a' * 200_000},x\n")
     assert len(read_texts(tmp_path / "a.csv").texts[0]) == 200_000
     assert csv.field_size_limit() == limit < 200_000
+
+
+def test_spacing_and_case_hide_neither_a_dispute_nor_a_rejection(read):
+    asked = [("a b", "accept"), ("A\xa0b ", "reject"), ("c", " Reject"), ("d", "ACCEPT")]
+    table = read([{"text": text, "label": "spam", "answer": answer} for text, answer in asked])
+    assert table.labels == [None, None, "not spam", "spam"]
