@@ -54,5 +54,3 @@ nav:
       - api/data.md
       - saved-format.md
       - architecture.md
-      - fusion-internals.md
-      - cpu-kernels.md

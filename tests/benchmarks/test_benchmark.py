@@ -226,7 +226,8 @@ def test_sweep_keeps_a_tile_unless_another_is_clearly_faster_on_all_widths():
 
 
 def test_performance_page_shows_the_committed_rows():
-    page = (ROOT / "docs" / "performance.md").read_text(encoding="utf-8")
+    pages = ("docs/performance.md", "benchmarks/results/speed.md")
+    page = "".join((ROOT / name).read_text(encoding="utf-8") for name in pages)
     for path in (ROOT / "benchmarks" / "results").glob("*-cpu.csv"):
         found = rows.read(path)
         table = tables.step_table(found) or tables.layer_table(found) or tables.kernel_table(found)
