@@ -11,6 +11,7 @@ from pyg_stc.cli.output import note
 from pyg_stc.cli.reader_flags import second_file
 from pyg_stc.cli.tables import Columns, Examples, open_rows, rows_to_use
 from pyg_stc.io import TextTable
+from pyg_stc.io.pool import read_pool
 from pyg_stc.io.sources import Source
 
 
@@ -66,6 +67,12 @@ def unlabelled_without(texts: list[str], tests: Sequence[str]) -> list[str]:
     if dropped := len(texts) - len(kept):
         note(f"Left out {dropped:,} unlabelled texts that are among the test texts.")
     return kept
+
+
+def pool_without(pool: Path, tests: Sequence[str]) -> Path | list[str]:
+    if pool.is_dir():
+        note(f"warning: The word graph {pool} is used as it is. Build it without the test texts.")
+    return unlabelled_without([*read_pool(pool)], tests) if pool.is_file() else pool
 
 
 def _take(whole: Examples, rows: list[int]) -> Examples:

@@ -145,8 +145,6 @@ def train(
         test_texts += test.texts + test.unlabeled
         training = held_out.labelled_without(training, test_texts, "training")
         validation = held_out.labelled_without(validation, test_texts, "validation")
-        if pool:
-            note(f"warning: --pool {pool} is read whole. Take any test texts out of it.")
     further = held_out.unlabelled_without(further, test_texts)
     if report and not (further or (test and test.texts)):
         if test_file:
@@ -165,7 +163,7 @@ def train(
     settings: dict[str, Any] = {
         "vectors": vectors,
         "encoder": encoder,
-        "pool": pool,
+        "pool": held_out.pool_without(pool, test_texts) if pool and test_texts else pool,
         "language": language,
         "random_state": seed,
         "device": device,

@@ -133,3 +133,12 @@ def test_bad_input_is_named(run, command, message):
     write("body.csv", body=["soup"])
     write("empty.csv", text=[], label=[])
     assert message in run(*command.split(), status=1).err
+
+
+def test_test_texts_leave_the_pool(run):
+    train = ["train", "round.csv", "--out", "m", "--model", "simplestc", "--no-linear"]
+    write("pool.csv", text=[*TEXTS, "soup with quinoa and quinoa"])
+    write("checked.csv", text=["Soup with quinoa and quinoa"], label=["food"])
+    for flags, is_known in (([], True), (["--test", "checked.csv"], False)):
+        run(*train, "--pool", "pool.csv", *flags)
+        assert ("quinoa" in Path("m/manifest.json").read_text()) == is_known
