@@ -80,6 +80,8 @@ def compare(name, first, second, is_extreme, autocast):
     """Returns how many of the row's calls were recorded."""
     torch.manual_seed(0)
     layer, recorded = Calling(second), 0
+    if "pow" in name and not second.is_floating_point:
+        layer.float_types = [F32]  # of an integer's power, whose last digit depends on its place
     inputs = {
         "edge_index": graph(EDGES, NODES),
         "x": numbers((NODES, 4), first, is_extreme),
@@ -126,7 +128,9 @@ def test_in_float32(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", TABLE)
 @pytest.mark.parametrize("types", OTHERS, ids=lambda x: "-".join(map(str, x)).replace("torch.", ""))
-def test_in_other_types(name, types):
+def test_in_other_types(name, types, monkeypatch):
+    if name == "gelu":  # with AVX-512, oneDNN's gives NaN for infinity, and torch's own does not
+        monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
     compare(name, *types)
 
 
