@@ -34,6 +34,11 @@ class LinkedText(str):
         return linked
 
 
+def carried_links(text: str) -> RowLinks:
+    """A plain string carries none."""
+    return text.links if isinstance(text, LinkedText) else ()
+
+
 @dataclass(frozen=True)
 class Links:
     """Each link is one column, or several that share their values."""
@@ -100,10 +105,8 @@ def link_values(cell: Any, separator: str | None = None) -> list[str]:
         return [json.dumps(cell, ensure_ascii=False, sort_keys=True, default=str)] if cell else []
     if isinstance(cell, bytes):
         return link_values(cell.decode(errors="backslashreplace"), separator)
-    if type(cell) not in (int, float) and type(plain := as_list(cell)) not in (
-        type(None),
-        type(cell),
-    ):
+    plain = as_list(cell)  # an array's list, or a NumPy scalar's Python value
+    if plain is not None and type(plain) is not type(cell):
         return link_values(plain, separator)
     return link_values(str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell))
 

@@ -264,10 +264,8 @@ def _comparable(true: list[Any], predicted: list[Any], classes: list[Any]) -> li
 
 
 def _warn_of_unknown(true: list[Any], classes: list[Any]) -> None:
-    known, rows = (
-        {*map(as_string, classes)},
-        (row if isinstance(row, list) else [row] for row in true),
-    )
+    known = {*map(as_string, classes)}
+    rows = (row if isinstance(row, list) else [row] for row in true)
     if unknown := [sorted(set(row) - known) for row in rows if not known.issuperset(row)]:
         note(
             f"warning: {len(unknown):,} rows have a label that the model never saw, such as "

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from pyg_stc._utils.links import carried_links
 from pyg_stc.cli.output import note
 from pyg_stc.cli.tables import Examples
 from pyg_stc.io import TextTable
@@ -15,7 +16,7 @@ def note_reading(table: TextTable, name: str, training: Examples, num_tests: int
 
     labels_of, num_blank = defaultdict(list), 0
     for text, label in zip(training.texts, training.labels, strict=True):
-        links = getattr(text, "links", ())
+        links = carried_links(text)
         if text.strip() or any(links):
             labels_of[fold(text), links].append(
                 frozenset(label) if isinstance(label, list) else label

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pyg_stc._utils.links import NO_LINKS, LinkedText, Links
+from pyg_stc._utils.links import NO_LINKS, LinkedText, Links, carried_links
 from pyg_stc.io import limits
 from pyg_stc.io.agreement import agreed_labels
 from pyg_stc.io.columns import TEXT_NAMES, find_column, fold
@@ -155,8 +155,7 @@ def to_table(
     label = export.label_place({*taken, split}) if label is None else label
     if label is not None and export.has_answers(label):
         first: dict[Any, int] = {}
-        values = (getattr(text, "links", ()) for text in texts)
-        keys = zip_longest(map(fold, texts), values, splits or [])
+        keys = zip_longest(map(fold, texts), map(carried_links, texts), splits or [])
         tasks = [first.setdefault(key, row) for row, key in enumerate(keys)]
         labels = agreed_labels(export, label, separator, tasks)
         repeated = [row for row, task in enumerate(tasks) if row != task]

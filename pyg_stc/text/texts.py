@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pyg_stc._utils.links import LinkedText, RowLinks
+from pyg_stc._utils.links import RowLinks, carried_links
 from pyg_stc.data.ragged import Ints
 from pyg_stc.text.inputs import in_chunks
 
@@ -69,4 +69,4 @@ class Texts(list[str]):
 def links_of(texts: list[str]) -> list[RowLinks]:
     if isinstance(texts, Texts):
         return texts.links
-    return [text.links if isinstance(text, LinkedText) else () for text in texts]
+    return [*map(carried_links, texts)]
