@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 
 from pyg_stc import TextClassifier, load, suggest
 from tests.corpus import theme_vectors
+from tests.encoders import save_encoder
 from tests.linked import CLASSES, make_tickets, rows_of
 
 TABLE, LABELS = make_tickets(400)
@@ -145,6 +146,14 @@ def test_links_join_the_prototypes_and_survive_a_footer():
     model.fit(rows_of(table, slice(60)), labels[:60], unlabeled=rows_of(table, slice(60, 400)))
     assert model.score(rows_of(table, slice(400, None)), labels[400:]) > 0.85
     assert model.estimator_.score(table["text"][400:], labels[400:]) < 0.72
+
+
+def test_links_join_an_encoder(tmp_path):
+    save_encoder(tmp_path / "encoder")
+    model = TextClassifier(model="linear", links="customer", encoder=str(tmp_path / "encoder"))
+    model.fit(TABLE, LABELS).save(tmp_path / "model")
+    unlinked = NEW | {"customer": [None] * len(TRUE)}
+    assert load(tmp_path / "model").score(NEW, TRUE) > model.score(unlinked, TRUE) + 0.1
 
 
 def test_without_labels_the_links_are_left_out():
