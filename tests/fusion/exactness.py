@@ -19,13 +19,13 @@ def outcome(layer, inputs, autocast, change=torch.clone):
     leaves = [x.requires_grad_() for name, x in given.items() if inputs[name].requires_grad]
     leaves += layer.parameters()
     try:
-        with torch.autocast("cpu", autocast) if autocast else nullcontext():
+        with torch.autocast(given["edge_index"].device.type, autocast) if autocast else nullcontext():
             out = layer(**given)
         out = torch.view_as_real(out) if out.is_complex() else out
         if not out.requires_grad:
             return [out]
         direction = torch.randn(out.shape, generator=torch.Generator().manual_seed(1)).bfloat16()
-        direction = change(direction.to(out.dtype)) * out.isfinite()
+        direction = change(direction.to(out)) * out.isfinite()
         return [out, *torch.autograd.grad(out, leaves, direction, allow_unused=True)]
     except Exception as error:
         return error
@@ -65,9 +65,7 @@ def with_other_rounding(layer, inputs, autocast, eps):
     generator = torch.Generator().manual_seed(2)
 
     def nudged(x):
-        return x * (1 + eps * torch.randint(-1, 2, x.shape, generator=generator).double()).to(
-            x.dtype
-        )
+        return x * (1 + eps * torch.randint(-1, 2, x.shape, generator=generator).double()).to(x)
 
     exact = outcome(copy.deepcopy(layer).double(), inputs, None, torch.Tensor.double)
     return [exact, *(outcome(layer, inputs, autocast, nudged) for _ in range(8))]

@@ -5,12 +5,13 @@ import copy
 import torch
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 from torch_geometric.nn import MessagePassing
 
 from pyg_stc.nn import accelerate, fusion_report
 
 NODES, EDGES, WIDTH = 12, 70, 6
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def graph(edges=EDGES, nodes=NODES):
@@ -46,7 +47,7 @@ def results(model, inputs, **named):
     """The outputs, every gradient and the buffers."""
     torch.manual_seed(1)
     leaves = [x for x in tree_leaves((inputs, named)) if getattr(x, "requires_grad", False)]
-    copies = torch.utils._pytree.tree_map_only(torch.Tensor, torch.clone, (inputs, named))
+    copies = tree_map_only(torch.Tensor, torch.clone, (inputs, named))
     outs = [x for x in tree_leaves(model(*copies[0], **copies[1])) if torch.is_tensor(x)]
     assert all(type(out) is torch.Tensor for out in outs)
     loss = sum((out * torch.randn(out.shape).to(out)).sum() for out in outs)
@@ -64,6 +65,12 @@ def check(theirs, *inputs, backend=None, tolerance=1e-9, **named):
     for mine, pygs in zip(got[3], wanted[3], strict=True):  # edits of the inputs are the same too
         assert not torch.is_tensor(mine) or mine.is_sparse or mine.allclose(pygs, equal_nan=True)
     return fusion_report(ours)
+
+
+def check_on_device(theirs, *inputs, **named):
+    """As ``check``, on a GPU if there is one."""
+    inputs = tree_map_only(torch.Tensor, lambda x: x.to(DEVICE), inputs)
+    return check(theirs.to(DEVICE), *inputs, **named)
 
 
 class LargestTensor(TorchDispatchMode):

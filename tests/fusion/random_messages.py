@@ -1,7 +1,7 @@
 """Seeded random messages against PyG, with operands of every type, and under autocast.
 
 The tests try a few. ``python -m tests.fusion.random_messages 5000`` tries so many, and a second
-number is the first seed.
+number is the first seed. They run on a GPU if there is one.
 """
 
 import random
@@ -18,7 +18,7 @@ from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import scatter, softmax
 
 from tests.fusion.exactness import assert_like_pyg
-from tests.fusion.helpers import EDGES, NODES, WIDTH, graph
+from tests.fusion.helpers import DEVICE, EDGES, NODES, WIDTH, graph
 
 FLOATS = [torch.float32, torch.float32, torch.float64, torch.bfloat16, torch.float16]
 OTHERS = [torch.int64, torch.int32, torch.bool]
@@ -83,7 +83,7 @@ class RandomLayer(MessagePassing):
         self.weight = torch.nn.Parameter(torch.randn(WIDTH))
 
     def forward(self, edge_index, x, y, e):
-        kind = torch.arange(EDGES) * 3 % 5
+        kind = torch.arange(EDGES, device=x.device) * 3 % 5
         if not self.is_by_hand:
             return self.propagate(edge_index, x=x, y=y, e=e, kind=kind)
         j, i = edge_index
@@ -114,11 +114,11 @@ def check_random_message(seed):
 
     def numbers(rows, kind):
         if not kind.is_floating_point:
-            return torch.randint(-3, 4, (rows, WIDTH)).to(kind)
+            return torch.randint(-3, 4, (rows, WIDTH)).to(DEVICE, kind)
         offset = draw.choice([0, 0, 0, 1000]) if kind.itemsize > 2 else 0
         return (
             (offset + torch.randn(rows, WIDTH).double())
-            .to(kind)
+            .to(DEVICE, kind)
             .requires_grad_(draw.random() < 0.8)
         )
 
@@ -129,11 +129,11 @@ def check_random_message(seed):
     autocast = (
         draw.choice([None, torch.bfloat16, torch.float16]) if dtype == torch.float32 else None
     )
-    layer = RandomLayer(seed, draw.random() < 0.3, aggr=aggr, flow=flow).to(dtype)
+    layer = RandomLayer(seed, draw.random() < 0.3, aggr=aggr, flow=flow).to(DEVICE, dtype)
     without_blocks = patch("pyg_stc.fusion.evaluation.reason_for_blocks", return_value="")
     grad_mode = torch.set_grad_enabled(draw.random() < 0.85)
     with grad_mode, without_blocks if draw.random() < 0.5 else nullcontext():
-        return assert_like_pyg(layer, inputs | {"edge_index": graph()}, autocast)
+        return assert_like_pyg(layer, inputs | {"edge_index": graph().to(DEVICE)}, autocast)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import torch
 from torch.nn import Linear, ReLU, Sequential, Tanh
 from torch_geometric import nn as pyg
 
-from tests.fusion.helpers import EDGES, NODES, check, graph, leaf
+from tests.fusion.helpers import EDGES, NODES, check_on_device, graph, leaf
 
 torch.manual_seed(0)  # the inputs and some submodules are made on import
 C = 6
@@ -127,7 +127,7 @@ def test_values_and_gradients(name, inputs, arguments, options, stops):
     before = torch.get_default_dtype()
     torch.set_default_dtype(torch.float64)  # some layers make tensors of the default type
     try:
-        report = check(getattr(pyg, name)(*arguments, **options), *inputs, tolerance=1e-8)
+        report = check_on_device(getattr(pyg, name)(*arguments, **options), *inputs, tolerance=1e-8)
     finally:
         torch.set_default_dtype(before)
     for row in report:
@@ -151,5 +151,5 @@ def test_no_class_is_left_out():
     ],
 )
 def test_pooling_uses_our_softmax(make):
-    (row,) = check(make(), leaf(EDGES, C), INDEX[1].sort().values, dim_size=NODES)
+    (row,) = check_on_device(make(), leaf(EDGES, C), INDEX[1].sort().values, dim_size=NODES)
     assert {"scatter_softmax", "attend"} & set(row.kernels), row

@@ -17,9 +17,8 @@ from torch_geometric.explain import Explainer, GNNExplainer
 from pyg_stc.benchmark.layers import OwnAttention
 from pyg_stc.nn import accelerate, fusion_report
 from pyg_stc.ops import sorting
-from tests.fusion.helpers import NODES, WIDTH, graph
+from tests.fusion.helpers import DEVICE, NODES, WIDTH, graph
 
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 X = torch.randn(NODES, WIDTH, generator=torch.Generator().manual_seed(0)).to(DEVICE)
 INDEX = graph().to(DEVICE)
 LOOSE = {"rtol": 1e-4, "atol": 1e-4}
