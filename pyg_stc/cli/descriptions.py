@@ -53,7 +53,7 @@ def has_catch_all(labels: Iterable[Any]) -> bool:
 def _read_mapping(path: Path, encoding: str | None) -> list[tuple[str, str]]:
     """A JSON object from names to descriptions. Anything else is left to the reader of tables."""
     with open_text(path, encoding) as file, suppress(ValueError, AttributeError):
-        found = json.loads(file.read(limits.JSON_CHARACTERS)).items()
+        found = json.loads(file.read(limits.JSON.most)).items()
         lists = [(name, own if isinstance(own, list) and own else [own]) for name, own in found]
         if not any(isinstance(own[0], dict) for _, own in lists):
             return [(name, as_string(text or "")) for name, own in lists for text in own]

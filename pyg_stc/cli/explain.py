@@ -36,7 +36,7 @@ def explain(
         check_page(out)
     if text == "-":
         with open_text(STANDARD_INPUT, encoding) as file:
-            text = file.read(limits.TEXT_CHARACTERS + 1)
+            text = file.read(limits.TEXT.most + 1)
 
     from pyg_stc.classifiers import load
 

@@ -1,6 +1,8 @@
-"""Naming the faults of workbooks and Parquet files."""
+"""Opening zips, workbooks and Parquet files, with their faults named."""
 
+import tempfile
 import warnings
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,7 +24,16 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         ) from error
 
 
-def check_unpacked(path: Path, sizes: list[int]) -> None:
-    if max(sizes, default=0) > limits.UNPACKED_BYTES:
-        unit, remedy = "bytes when unpacked", "Save it as CSV or JSON Lines"
-        raise limits.too_long(f"A part of {path}", limits.UNPACKED_BYTES, unit, remedy)
+@contextmanager
+def unpacked(path: Path) -> Iterator[Path]:
+    """A zip of tables or texts, such as doccano's export, as a folder."""
+    limits.UNPACKED.check(sum(sizes_in_zip(path, "zip file")), str(path))
+    with tempfile.TemporaryDirectory() as parent:
+        with reading(path, "zip file"), zipfile.ZipFile(path) as archive:
+            archive.extractall(folder := Path(parent, path.name))
+        yield folder
+
+
+def sizes_in_zip(path: Path, kind: str) -> list[int]:
+    with reading(path, kind), zipfile.ZipFile(path) as archive:
+        return [part.file_size for part in archive.infolist()]

@@ -43,12 +43,9 @@ class TextFile:
 
     def lines(self) -> Iterator[str]:
         self._file.seek(0)
-        read_line = partial(self._file.readline, limits.LINE_CHARACTERS + 2)
+        read_line = partial(self._file.readline, limits.LINE.most + 2)
         for number, line in enumerate(iter(read_line, ""), 1):
-            if len(line) - line.endswith("\n") > limits.LINE_CHARACTERS:
-                remedy = "Check the file's format, or cut that text into parts"
-                where = f"Line {number} of {self.name}"
-                raise limits.too_long(where, limits.LINE_CHARACTERS, "characters", remedy)
+            limits.LINE.check(len(line) - line.endswith("\n"), f"Line {number} of {self.name}")
             yield line.removeprefix("\ufeff")  # also where files were joined
 
 

@@ -76,7 +76,7 @@ def _reader(lines: Iterable[str], delimiter: str, quote: str | None, strict: boo
 def _next_row(reader: Any) -> list[str] | None:
     """csv has one limit on a cell for the whole process, so it is raised for a row at a time."""
     with _LIMIT_LOCK:
-        usual = csv.field_size_limit(limits.TEXT_CHARACTERS)
+        usual = csv.field_size_limit(limits.CELL.most)
         try:
             return next(reader, None)
         finally:
@@ -116,9 +116,7 @@ def _records(file: TextFile, delimiter: str, quote: str | None) -> Iterator[Reco
     except csv.Error as error:
         where = f"The row at line {line} of {file.name}"
         if "field limit" in str(error):
-            remedy = "Close its quotes, pass quote='none', or cut the text into parts"
-            unit = "characters for one text"
-            raise limits.too_long(where, limits.TEXT_CHARACTERS, unit, remedy) from error
+            raise limits.CELL.error(where) from error
         raise ValueError(
             f"{where} has unbalanced quotes ({error}). If quotes are part of the texts, pass "
             "quote='none'. Otherwise put double quotes around the text, and double those in it."

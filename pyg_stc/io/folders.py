@@ -81,10 +81,8 @@ def _is_hidden(name: str) -> bool:
 
 def _read(path: Path, encoding: str | None) -> str:
     with open_text(path, encoding) as file:
-        text = file.read(limits.TEXT_CHARACTERS + 1)
-    if len(text) > limits.TEXT_CHARACTERS:
-        unit = "characters for one text"
-        raise limits.too_long(str(path), limits.TEXT_CHARACTERS, unit, "Cut it into parts")
+        text = file.read(limits.TEXT.most + 1)
+    limits.TEXT.check(len(text), str(path))
     if "\0" in text:
         raise ValueError(f"{path} has a NUL byte, so it is not plain text. Move it elsewhere.")
     return text.strip()

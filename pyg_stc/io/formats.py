@@ -4,6 +4,7 @@ import json
 import re
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from pyg_stc.io import limits
@@ -13,6 +14,9 @@ from pyg_stc.io.exports import flattened
 from pyg_stc.io.rows import ONE_COLUMN, Rows
 
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
+_ARRAY, _TWO_OBJECTS = re.compile(r"\s*\[\s*[{\]]"), re.compile(r"\s*\{.*\}\s*\n\s*\{")
+_ONE_A_LINE = 'Write one whole object a line, such as {"text": "...", "label": "..."}.'
+_A_LIST = 'Write a list such as [{"text": "...", "label": "..."}].'
 
 
 def guess_format(file: TextFile, known: set[str], is_pipe: bool) -> str:
@@ -29,65 +33,47 @@ def guess_format(file: TextFile, known: set[str], is_pipe: bool) -> str:
     return "csv" if header.known_names >= enough else "lines"
 
 
-def parse_json_lines(file: TextFile) -> Rows:
-    """Read one JSON object a line, twice: first for the columns. A missing key is ``None``."""
-    if re.match(r"\s*\[\s*[{\]]", file.read(TOP_CHARACTERS)):  # one JSON array, under this name
-        return parse_json(file)
-    columns = list({key: None for _, record in _json_lines(file) for key in record})
-    records = ((line, [record.get(key) for key in columns]) for line, record in _json_lines(file))
-    return Rows(file.name, columns, records)
+def parse_json(file: TextFile, is_named_lines: bool) -> Rows:
+    """JSON or JSON Lines, whatever the file's name. It is read twice: first for the columns."""
+    top = file.read(TOP_CHARACTERS)
+    is_lines = not _ARRAY.match(top) and (is_named_lines or _TWO_OBJECTS.match(top))
+    objects = partial(_json_lines, file) if is_lines else _json_list(file).copy
+    columns = list({key: None for _, record in objects() for key in record})
+    return Rows(file.name, columns, ((n, [*map(own.get, columns)]) for n, own in objects()))
 
 
 def _json_lines(file: TextFile) -> Iterator[tuple[int, dict[str, Any]]]:
     for line, content in enumerate(file.lines(), 1):
-        if not content.strip():
-            continue
-        try:
-            record = json.loads(content)
-        except (ValueError, RecursionError) as error:
-            record = getattr(error, "msg", "it is too deep or too long")
-        else:
-            record = record if isinstance(record, dict) else f"it holds {content.strip()!r:.40}"
-        if isinstance(record, str):
-            raise ValueError(
-                f"Line {line} of {file.name} is not a JSON object: {record}. Write one whole "
-                'object a line, such as {"text": "...", "label": "..."}.'
-            )
-        yield line, _flat(record, f"Line {line} of {file.name}")
+        if content.strip():
+            where = f"Line {line} of {file.name}"
+            yield line, _flat(_loads(content.rstrip(), where, _ONE_A_LINE), where, _ONE_A_LINE)
 
 
-def parse_json(file: TextFile) -> Rows:
-    """Read a list of objects or of strings, which may be the only list in an object.
-
-    Rows are numbered from 1 in place of lines. JSON Lines under this name is read as that.
-    """
-    if re.match(r"\s*\{.*\}\s*\n\s*\{", file.read(TOP_CHARACTERS)):
-        return parse_json_lines(file)
-    text = file.read(limits.JSON_CHARACTERS + 1)
-    if len(text) > limits.JSON_CHARACTERS:
-        remedy = "Save it as JSON Lines, which is read a row at a time"
-        raise limits.too_long(file.name, limits.JSON_CHARACTERS, "characters for JSON", remedy)
-    example = 'Write a list such as [{"text": "...", "label": "..."}].'
-    try:
-        items = json.loads(text) if text.strip() else []
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{file.name} is not valid JSON: {error}. {example}") from error
+def _json_list(file: TextFile) -> list[tuple[int, dict[str, Any]]]:
+    """A list of objects or of strings, which may be the only list in an object."""
+    text = file.read(limits.JSON.most + 1)
+    limits.JSON.check(len(text), file.name)
+    items = _loads(text, file.name, _A_LIST) if text.strip() else []
     if isinstance(items, dict):
         lists = [value for value in items.values() if isinstance(value, list)]
         items = lists[0] if len(lists) == 1 and all(isinstance(i, dict) for i in lists[0]) else None
     if not isinstance(items, list):
-        raise ValueError(f"{file.name} holds no list of rows. {example}")
-    objects = [{"text": item} if isinstance(item, str) else item for item in items]
-    for number, item in enumerate(objects, 1):
-        if not isinstance(item, dict):
-            raise ValueError(f"Row {number} of {file.name} is {item!r:.40}. {example}")
-        objects[number - 1] = _flat(item, f"Row {number} of {file.name}")
-    columns = list({key: None for item in objects for key in item})
-    cells = ([item.get(key) for key in columns] for item in objects)
-    return Rows(file.name, columns, enumerate(cells, 1))
+        raise ValueError(f"{file.name} holds no list of rows. {_A_LIST}")
+    objects = enumerate(({"text": item} if isinstance(item, str) else item for item in items), 1)
+    return [(n, _flat(item, f"Row {n} of {file.name}", _A_LIST)) for n, item in objects]
 
 
-def _flat(record: dict[str, Any], where: str) -> dict[str, Any]:
+def _loads(text: str, where: str, remedy: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        cause = str(error).replace("line 1 column", "column")
+        raise ValueError(f"{where} is not valid JSON: {cause}. {remedy}") from error
+
+
+def _flat(record: Any, where: str, remedy: str) -> dict[str, Any]:
+    if not isinstance(record, dict):
+        raise ValueError(f"{where} is not a JSON object: it holds {record!r:.40}. {remedy}")
     try:
         return flattened(record)
     except (AttributeError, KeyError, TypeError) as error:
@@ -105,19 +91,14 @@ def parse_fasttext(file: TextFile) -> Rows:
     def records() -> Iterator[tuple[int, list[Any]]]:
         for number, text in (lines := _filled_lines(file)):
             if text.startswith(('"__label__', '" ')):  # doccano writes its lines as CSV
-                while (
-                    text.count('"') % 2
-                    and len(text) < limits.TEXT_CHARACTERS
-                    and (more := next(lines, None))
-                ):
+                while text.count('"') % 2 and (more := next(lines, None)):
+                    limits.TEXT.check(len(text), f"Line {number} of {file.name}")
                     text += f"\n{more[1]}"
                 text = text[1:].removesuffix('"').replace('""', '"')
             text = text.partition(" __comment__")[0]
             labels = _FASTTEXT_LABEL.findall(text)
-            yield (
-                number,
-                [_FASTTEXT_LABEL.sub("", text).strip(), labels if labels[1:] else "".join(labels)],
-            )
+            text = _FASTTEXT_LABEL.sub("", text).strip()
+            yield number, [text, labels if labels[1:] else "".join(labels)]
 
     return Rows(file.name, ["text", "label"], records())
 

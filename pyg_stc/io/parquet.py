@@ -7,7 +7,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pyg_stc.io.binary import check_unpacked, reading
+from pyg_stc.io import limits
+from pyg_stc.io.binary import reading
 from pyg_stc.io.rows import Rows
 
 _KIND = "Parquet file"
@@ -48,7 +49,8 @@ def open_parquet(path: Path) -> Iterator[Rows]:
             yield from map(list, zip(*values, strict=True))
 
     with closing(file):
-        check_unpacked(path, [chunk.total_uncompressed_size for chunk in chunks])
+        for chunk in chunks:
+            limits.UNPACKED.check(chunk.total_uncompressed_size, f"A part of {path}")
         yield Rows(str(path), columns, enumerate(cells(), 1))
 
 

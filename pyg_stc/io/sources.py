@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pyg_stc.io import formats
-from pyg_stc.io.archives import unpacked
+from pyg_stc.io.binary import unpacked
 from pyg_stc.io.decoding import STANDARD_INPUT, file_format, name_of, open_text, require_file
 from pyg_stc.io.delimited import parse_delimited
 from pyg_stc.io.folders import list_files, read_folder
@@ -67,14 +67,10 @@ class Source:
                 is_table = self.delimiter or self.quote or self.join_surplus or not self.header
                 if not kind and not is_table:
                     kind = formats.guess_format(file, layout.known, not path.is_file())
-                parsers = {
-                    "jsonl": formats.parse_json_lines,
-                    "json": formats.parse_json,
-                    "fasttext": formats.parse_fasttext,
-                    "lines": formats.parse_lines,
-                }
-                if kind in parsers:
-                    yield parsers[kind](file)
+                if kind in ("json", "jsonl"):
+                    yield formats.parse_json(file, kind == "jsonl")
+                elif kind in ("fasttext", "lines"):
+                    yield (formats.parse_lines if kind == "lines" else formats.parse_fasttext)(file)
                 else:
                     delimiter = self.delimiter or ("\t" if self.format == "tsv" else None)
                     yield parse_delimited(file, layout, delimiter, self.quote, kind == "tsv")

@@ -112,9 +112,7 @@ class TextColumns:
     def text(self, record: Record) -> str:
         parts = [string_at(self._rows, record, place) for place in self.places]
         text = parts[0] if len(parts) == 1 else "\n\n".join(filter(None, parts))
-        if len(text) > limits.TEXT_CHARACTERS:
-            where, unit = f"Line {record[0]} of {self._rows.name}", "characters for one text"
-            raise limits.too_long(where, limits.TEXT_CHARACTERS, unit, "Cut it into parts")
+        limits.TEXT.check(len(text), f"Line {record[0]} of {self._rows.name}")
         text = unicodedata.normalize("NFC", text)
         if not self._links:
             return text

@@ -1,7 +1,6 @@
 """Reading a workbook, a row at a time."""
 
 import re
-import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -9,7 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from pyg_stc.io.binary import check_unpacked, reading
+from pyg_stc.io import limits
+from pyg_stc.io.binary import reading, sizes_in_zip
 from pyg_stc.io.columns import TEXT_NAMES, fold
 from pyg_stc.io.rows import FormulaCell, Layout, PaddedNumber, Record, Rows, filled, under_header
 
@@ -28,9 +28,7 @@ class _Marks(NamedTuple):
 def open_workbook(path: Path, name: str | None, layout: Layout) -> Iterator[Rows]:
     from openpyxl.reader.excel import ExcelReader
 
-    with reading(path, _KIND), zipfile.ZipFile(path) as archive:
-        sizes = [part.file_size for part in archive.infolist()]
-    check_unpacked(path, sizes)
+    limits.UNPACKED.check(max(sizes_in_zip(path, _KIND), default=0), f"A part of {path}")
     with path.open("rb") as file:
         with reading(path, _KIND):
             reader = ExcelReader(file, read_only=True, data_only=True)

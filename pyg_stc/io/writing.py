@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from pyg_stc._utils.atomic import replacing
-from pyg_stc.io import limits
 from pyg_stc.io.columns import fold
 from pyg_stc.io.decoding import file_format
+from pyg_stc.io.limits import Limit
 from pyg_stc.io.rows import PaddedNumber, as_string
 
 JSON_LINES = (".jsonl", ".ndjson")
@@ -25,7 +25,9 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
-_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767  # Excel's limits
+_SHEET_ROWS = Limit(1_048_576, "rows", "Write .csv or .jsonl")  # Excel's, as are the next two
+_SHEET_COLUMNS = _SHEET_ROWS._replace(most=16_384, unit="columns")
+_CELL = _SHEET_ROWS._replace(most=32_767, unit="characters")
 _CLASSES, _WIDEST = "classes", 90  # the hidden sheet of a drop-down, and a column's characters
 
 
@@ -88,7 +90,7 @@ def _write_workbook(
     from openpyxl.cell import WriteOnlyCell
     from openpyxl.styles import Alignment
 
-    book, remedy = Workbook(write_only=True), "Write .csv or .jsonl"
+    book = Workbook(write_only=True)
     sheet = book.create_sheet("predictions" if classes is None else "texts")
 
     def as_cell(value: Any, number: int) -> Any:
@@ -102,9 +104,8 @@ def _write_workbook(
         text = _NOT_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", as_string(value))
         if not text:
             return None
-        if len(text.encode("utf-16-le")) > 2 * _CELL_CHARACTERS:  # an emoji counts twice
-            where = f"A cell in row {number:,} of the workbook"
-            raise limits.too_long(where, _CELL_CHARACTERS, "characters", remedy)
+        units = len(text.encode("utf-16-le")) // 2  # an emoji counts twice
+        _CELL.check(units, f"A cell in row {number:,} of the workbook")
         cell = WriteOnlyCell(sheet, text)
         cell.data_type, cell.quotePrefix = "s", bool(_FORMULA.match(text))
         if classes is not None:
@@ -121,10 +122,8 @@ def _write_workbook(
             choices.append([as_cell(as_string(label), 1)])
     try:
         for number, cells in enumerate(rows, 1):
-            if number > _SHEET_ROWS:
-                raise limits.too_long("The workbook", _SHEET_ROWS, "rows", remedy)
-            if len(cells) > _SHEET_COLUMNS:
-                raise limits.too_long("The workbook", _SHEET_COLUMNS, "columns", remedy)
+            _SHEET_ROWS.check(number, "The workbook")
+            _SHEET_COLUMNS.check(len(cells), "The workbook")
             sheet.append([as_cell(value, number) for value in cells])
     except BaseException:
         sheet.close()  # or its half-written XML complains when it is collected

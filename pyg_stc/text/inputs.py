@@ -57,9 +57,7 @@ def check_text(text: object, name: str, position: int) -> str:
             f"{name}[{position}] is {text!r:.60} ({type(text).__name__}), not a string. "
             "Remove that row, or use '' for a missing text."
         )
-    if len(text) > limits.TEXT_CHARACTERS:
-        where, unit = f"{name}[{position}]", "characters for one text"
-        raise limits.too_long(where, limits.TEXT_CHARACTERS, unit, "Cut it into parts")
+    limits.TEXT.check(len(text), f"{name}[{position}]")
     return text
 
 

@@ -144,14 +144,14 @@ def test_a_limit_is_met_early_inside_a_huge_compressed_file(
 
 @pytest.mark.parametrize(
     ("limit", "name"),
-    [("UNPACKED_BYTES", "a.xlsx"), ("UNPACKED_BYTES", "a.parquet"), ("JSON_CHARACTERS", "a.json"),
-     ("TEXT_CHARACTERS", "a.parquet"), ("TEXT_CHARACTERS", "a.json")],
+    [("UNPACKED", "a.xlsx"), ("UNPACKED", "a.parquet"), ("JSON", "a.json"), ("TEXT", "a.parquet"),
+     ("TEXT", "a.json")],
 )  # fmt: skip
 def test_other_limits_are_named(tmp_path, monkeypatch, limit, name):
     workbook(tmp_path / "a.xlsx", only=[["text", "label"], *ROWS])
     pd.DataFrame(OBJECTS).to_parquet(tmp_path / "a.parquet")
     (tmp_path / "a.json").write_text(TEXTS["a.json"])
-    monkeypatch.setattr(limits, limit, 9)
+    monkeypatch.setattr(limits, limit, getattr(limits, limit)._replace(most=9))
     with pytest.raises(ValueError, match="over the limit of 9 "):
         read_texts(tmp_path / name)
 

@@ -96,7 +96,7 @@ def test_long_text_is_whole(tmp_path):
         ("a.csv", "text,text\na,b\n", "2 columns named 'text'"),
         ("a.csv", "", "is empty"),
         ("a.csv.gz", gzip.compress(b"text\na", mtime=0)[:-4], "not a whole gzip file"),
-        ("a.jsonl", '{"text": "a"}\n{"text": ', "Line 2 .* not a JSON object"),
+        ("a.jsonl", '{"text": "a"}\n{"text": ', "Line 2 .* not valid JSON.* column 9"),
         ("a.jsonl", '["a"]', "Line 1 .* not a JSON object"),
         ("a.jsonl", '{"text": ["a"]}', r"Line 1 .* has \['a'\] as 'text'"),
         ("a.docx", "text", "a .docx file. Save it as"),
