@@ -18,10 +18,9 @@ def outcome(layer, inputs, autocast, change=torch.clone):
     }
     leaves = [x.requires_grad_() for name, x in given.items() if inputs[name].requires_grad]
     leaves += layer.parameters()
+    device = given["edge_index"].device.type
     try:
-        with (
-            torch.autocast(given["edge_index"].device.type, autocast) if autocast else nullcontext()
-        ):
+        with torch.autocast(device, autocast) if autocast else nullcontext():
             out = layer(**given)
         out = torch.view_as_real(out) if out.is_complex() else out
         if not out.requires_grad:
