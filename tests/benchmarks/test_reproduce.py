@@ -39,7 +39,8 @@ def test_few_label_tables_show_their_committed_rows():
 
 
 def test_link_tables_show_their_committed_rows():
-    page = (ROOT / "docs/results.md").read_text(encoding="utf-8")
+    pages = ("docs/results.md", "benchmarks/results/ablations.md")
+    page = "".join((ROOT / name).read_text(encoding="utf-8") for name in pages)
     results = Results(ROOT / "benchmarks" / "results" / "links.jsonl")
     assert all(table.markdown(results) in page for table in links.TABLES)
 
