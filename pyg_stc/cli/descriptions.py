@@ -70,7 +70,7 @@ def _read_file(source: Source) -> list[tuple[str, str]]:
         return [(cells[name], "" if text is None else cells[text]) for cells in records]
     if len(rows.columns) == 1:  # a first row that is no known header is a class
         lines = [rows.columns] * (text is None and fold(rows.columns[0]) not in _HEADERS) + records
-        return [line.partition(": ")[::2] for (line,) in lines]
+        return [" ".join(line.split()).partition(": ")[::2] for (line,) in lines]
     raise ValueError(
         f"{rows.name} has no column of class names. Its first row is {rows.columns!r:.100}. Put a "
         "row above it that names the columns label and, if there is one, description."

@@ -24,7 +24,7 @@ Found = list[list[str] | None]  # each row's labels
 
 def label_key(label: str) -> str:
     """What all spellings of one label share."""
-    return _whole(fold(label))
+    return _whole(re.sub(r"(?<=\w)\.$", "", fold(label)))
 
 
 def _whole(label: str) -> str:
@@ -127,7 +127,7 @@ def _warn_of_doubtful(classes: set[str], name: str, are_lists: bool) -> None:
 
 
 def _unify(counts: Counter[str], name: str) -> dict[str, str]:
-    """Labels that differ only in spaces or letter case take their commonest spelling."""
+    """Labels that differ only in spaces, case or a full stop take their commonest spelling."""
     tidy = {label: unicodedata.normalize("NFC", label.strip()) for label in counts}
     if are_numbers := all(map(_NOT_A_NAME.fullmatch, tidy.values())):
         tidy = {label: _whole(text) for label, text in tidy.items()}  # pandas writes 1.0 for 1

@@ -7,6 +7,7 @@ import openpyxl
 import pytest
 
 from pyg_stc import load
+from pyg_stc.cli.descriptions import read_classes
 from pyg_stc.io import read_texts
 from pyg_stc.io.writing import write_table
 from tests.corpus import make_corpus
@@ -111,3 +112,9 @@ def test_familiarity_scores_each_text_once(run, monkeypatch):
     assert scored == TEXTS
     written = [row[-1] for row in read_texts("out.jsonl").rows]
     assert written == pytest.approx(load("m").predict_with_familiarity(TEXTS)[1], abs=1e-4)
+
+
+@pytest.mark.parametrize("colon", [": ", ":\xa0", "\xa0: ", ":\t"])
+def test_any_space_parts_a_class_from_its_description(colon, tmp_path):
+    (tmp_path / "classes.txt").write_text(f"food{colon}soup\nc:d\n", encoding="utf-8")
+    assert read_classes(str(tmp_path / "classes.txt"), None, []) == {"food": ["soup"], "c:d": [""]}

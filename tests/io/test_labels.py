@@ -111,3 +111,9 @@ def test_class_labels_have_their_names(tmp_path, feature, cells, expected):
     table = pa.table({"text": ["a"] * len(cells), "label": cells}, metadata=metadata)
     pq.write_table(table, tmp_path / "a.parquet")
     assert read_texts(tmp_path / "a.parquet").labels == expected
+
+
+def test_a_stray_full_stop_makes_no_class(read):
+    with pytest.warns(UserWarning, match=r"read 'billing\.' as 'billing'"):
+        labels = read(["billing", "billing.", "billing", "misc.", ".", "..."])
+    assert labels == ["billing", "billing", "billing", "misc.", ".", "..."]
