@@ -27,7 +27,8 @@ _OF_LABELLING = re.compile(
 def note_unused_columns(table: TextTable, links: Links) -> None:
     """Say which further columns hold text, and which look like links."""
     used = {*table.text_columns, table.label_column, *links.needed}
-    sample = table.rows[:_SAMPLE_ROWS]
+    further = set(table.repeated)  # answers about one text share its ID, which is no link
+    sample = [row for at, row in enumerate(table.rows[:_SAMPLE_ROWS]) if at not in further]
     cells = {name: [row[at] for row in sample] for at, name in enumerate(table.columns)}
     prose = [name for name in cells if _is_prose(cells[name])]
     separator = links.separator or likely_separator(

@@ -118,3 +118,10 @@ def test_familiarity_scores_each_text_once(run, monkeypatch):
 def test_any_space_parts_a_class_from_its_description(colon, tmp_path):
     (tmp_path / "classes.txt").write_text(f"food{colon}soup\nc:d\n", encoding="utf-8")
     assert read_classes(str(tmp_path / "classes.txt"), None, []) == {"food": ["soup"], "c:d": [""]}
+
+
+def test_the_id_that_answers_about_one_text_share_is_no_link(run):
+    columns = {"id": [*range(100, 160)] * 2, "text": TEXTS * 2, "label": LABELS * 2}
+    assert "--link-column id" in run("train", write("a.csv", **columns), *LINEAR).err
+    write("b.csv", **columns, annotator=[1] * 60 + [2] * 60)
+    assert "--link-column" not in run("train", "b.csv", *LINEAR).err
