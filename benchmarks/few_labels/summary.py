@@ -54,4 +54,4 @@ def _leads(
         if method in methods
         and (rival := (other, encoder, corpus, own if shots is None else shots)) in found
     ]
-    return f"{np.mean(leads):+.1f} ({min(leads):+.1f})" if leads else MISSING
+    return f"{np.mean(leads):+z.1f} ({min(leads):+z.1f})" if leads else MISSING
