@@ -14,6 +14,7 @@ from tests.corpus import make_corpus
 
 TEXTS, LABELS = make_corpus(60)
 NEW, TRUTH = make_corpus(30, seed=1)
+RAW = {"calibrate": False}
 WIDTH = 8
 
 
@@ -92,6 +93,17 @@ class StarNet(nn.Module):
     def forward(self, batch):
         edge_index = batch["word", "in", "text"].edge_index
         return self.head(self.conv((batch["word"].x, batch["text"].x), edge_index).tanh())
+
+
+class Guess(nn.Module):
+    """Ignores the text, so it can only learn the classes' shares."""
+
+    def __init__(self, builder, num_classes):
+        super().__init__()
+        self.bias = nn.Parameter(torch.zeros(num_classes))
+
+    def forward(self, batch):
+        return self.bias.expand(batch.num_graphs, -1)
 
 
 def own(make_module=Net, builder=None, **settings):

@@ -1,7 +1,6 @@
 """A user's own GNN gets what the built-in ones get."""
 
 import pickle
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -13,21 +12,18 @@ from sklearn.model_selection import GridSearchCV
 from torch import nn
 from torch_geometric.nn import MLP, global_mean_pool
 
-from pyg_stc import GraphModel, TextClassifier
+from pyg_stc import TextClassifier
 from pyg_stc.graphs import HypergraphBuilder
-from pyg_stc.nn import accelerate, fusion_report
 from tests.classifiers.own_models import (
     LABELS,
     NEW,
+    RAW,
     TEXTS,
     TRUTH,
     WIDTH,
-    ChainNet,
     Chains,
-    LocatedChains,
+    Guess,
     Net,
-    StarNet,
-    Stars,
     alone,
     batch_of,
     logits_of,
@@ -35,7 +31,6 @@ from tests.classifiers.own_models import (
 )
 from tests.corpus import make_corpus, make_mixed_corpus, theme_vectors
 
-RAW = {"calibrate": False}
 TEXT = "Soup, soup and a rocket. The bread xylophone!"
 
 
@@ -99,17 +94,6 @@ def test_several_labels():
     assert classifier.explain(new[0]).rival is None
 
 
-class Guess(nn.Module):
-    """Ignores the text, so it can only learn the classes' shares."""
-
-    def __init__(self, builder, num_classes):
-        super().__init__()
-        self.bias = nn.Parameter(torch.zeros(num_classes))
-
-    def forward(self, batch):
-        return self.bias.expand(batch.num_graphs, -1)
-
-
 @pytest.mark.parametrize(
     ("class_weight", "sample_weight", "share"),
     [(None, None, 1 / 4), ("balanced", None, 1 / 2), ({"a": 9}, None, 3 / 4), (None, 2, 2 / 5)],
@@ -155,71 +139,6 @@ def test_training_passes_over_batches_of_empty_graphs():
     classifier.fit(TEXTS[:3] + ["-" * length for length in range(1, 13)], LABELS[:15])
     assert classifier.model_.head[0].num_batches_tracked == 8
     assert np.isfinite(classifier.predict_proba(TEXTS[:3])).all()
-
-
-def direction_of(classifier, why):
-    classes = classifier.classes_
-    return torch.tensor((classes == why.label) * 1.0 - (classes == why.rival)).float()
-
-
-def contributions(why):
-    return {word.word: word.contribution for word in why.words if word.contribution}
-
-
-def test_explanations_are_gradient_times_input(fitted):
-    why, net, batch = fitted.explain(TEXT), fitted.model_, batch_of(fitted, [TEXT])
-    x = net.embedding(batch.x).detach().requires_grad_()
-    margin = net.head(net.pooled(x, batch))[0] @ direction_of(fitted, why)
-    parts = (torch.autograd.grad(margin, x)[0] * x).sum(1).tolist()
-    expected = {fitted.builder_.words_[i]: p for i, p in zip(batch.x, parts, strict=True)}
-    assert contributions(why) == pytest.approx(expected, abs=1e-5)
-    assert why.margin == pytest.approx(margin.item(), abs=1e-5)
-    assert sum(why.others.values()) == pytest.approx(margin.item() - sum(parts), abs=1e-4)
-    assert why.words[0].word == "soup"
-    assert why.words[0].spans == ((0, 4), (6, 10))
-    assert all(weight.grad is None for weight in net.parameters())
-
-
-def test_hetero_graphs_with_lazy_layers_and_float_features():
-    classifier = alone(own(StarNet, Stars(), epochs=4), RAW).fit(TEXTS, LABELS)
-    assert classifier.score(NEW, TRUTH) > 0.9
-    why, batch = classifier.explain(TEXT), batch_of(classifier, [TEXT])
-    x = batch["word"].x.requires_grad_()
-    margin = classifier.model_(batch)[0] @ direction_of(classifier, why)
-    by_word = (torch.autograd.grad(margin, x)[0] * x).sum(0).tolist()
-    expected = {w: p for w, p in zip(classifier.builder_.words_, by_word, strict=True) if p}
-    assert contributions(why) == pytest.approx(expected, abs=1e-5)
-
-
-def test_without_tokens_a_word_is_explained_by_its_removal():
-    classifier = alone(own(ChainNet, Chains()), RAW).fit(TEXTS, LABELS)
-    why = classifier.explain("soup rocket soup bread")
-    variants = [why.text, "rocket bread", "soup soup bread", "soup rocket soup"]
-    whole, *rest = logits_of(classifier, variants) @ direction_of(classifier, why).numpy()
-    expected = dict(zip(["soup", "rocket", "bread"], whole - np.array(rest), strict=True))
-    assert contributions(why) == pytest.approx(expected, abs=1e-5)
-
-
-class Column(ChainNet):
-    """Looks its words up through a view, beside a table that it indexes directly."""
-
-    def __init__(self, builder, num_classes):
-        super().__init__(builder, num_classes)
-        self.extra = nn.Parameter(torch.randn(len(builder.words_), WIDTH))
-
-    def forward(self, batch):
-        return self.head(self.pooled(self.embedding(batch.x.view(-1)) + self.extra[batch.x], batch))
-
-
-def test_every_lookup_by_the_nodes_ids_is_an_input():
-    classifier = alone(own(Column, LocatedChains()), RAW).fit(TEXTS, LABELS)
-    why, net = classifier.explain("soup rocket bread"), classifier.model_
-    batch = batch_of(classifier, [why.text])
-    x = (net.embedding(batch.x) + net.extra[batch.x]).detach().requires_grad_()
-    margin = net.head(net.pooled(x, batch))[0] @ direction_of(classifier, why)
-    parts = (torch.autograd.grad(margin, x)[0] * x).sum(1).tolist()
-    expected = dict(zip(why.text.split(), parts, strict=True))
-    assert contributions(why) == pytest.approx(expected, abs=1e-5)
 
 
 class MlpHead(Net):
@@ -286,18 +205,6 @@ def test_batch_norm_survives_a_last_batch_of_one_text():
     assert classifier.score(NEW, TRUTH) > 0.9
     singly = np.concatenate([classifier.predict_proba([text]) for text in NEW[:3]])
     np.testing.assert_allclose(singly, classifier.predict_proba(NEW)[:3], atol=1e-6)
-
-
-def test_an_accelerated_module_learns_and_explains_as_the_plain_one():
-    def fast(builder, num_classes):
-        return accelerate(ChainNet(builder, num_classes), min_edges=0)
-
-    theirs, ours = (alone(own(m, LocatedChains())).fit(TEXTS, LABELS) for m in (ChainNet, fast))
-    np.testing.assert_allclose(ours.predict_proba(NEW), theirs.predict_proba(NEW), atol=1e-3)
-    assert [row.fused for row in fusion_report(ours.model_)] == [True]
-    np.testing.assert_allclose(ours.transform(NEW), theirs.transform(NEW), atol=1e-3)
-    expected = contributions(theirs.explain(TEXT))
-    assert contributions(ours.explain(TEXT)) == pytest.approx(expected, abs=1e-2)
 
 
 def with_vectors(builder, num_classes, vectors):
@@ -378,74 +285,3 @@ def test_the_builder_takes_the_classifiers_language_and_tokenizer():
     classifier = alone(own(epochs=1), language="de", tokenizer=str.split).fit(TEXTS, LABELS)
     assert classifier.builder_.language == "de"
     assert "The" in classifier.builder_.words_
-
-
-def returning(function):
-    class Odd(Net):
-        def forward(self, batch):
-            return function(self, batch)
-
-    return Odd
-
-
-@dataclass
-class Giving:
-    function: object
-
-    def fit(self, texts):
-        self.chains = Chains()
-        self.chains.fit(texts)
-
-    def transform(self, texts):
-        return self.function(self.chains, texts)
-
-
-class PerNodeEmbedding(Net):
-    def embed(self, batch):
-        return self.embedding(batch.x)
-
-
-class ShortTokens(LocatedChains):
-    def tokens(self, texts):
-        return [text.split() for text in texts]
-
-
-UNPOOLED = returning(lambda net, b: net.head(net.embedding(b.x)))
-BAD_MODELS = {
-    r"Odd returned \[\d\d, 3\].*shape \[4, 3\].*global_mean_pool": own(UNPOOLED),
-    r"returned \[4, 5\].*shape \[4, 3\]": own(lambda builder, num_classes: Net(builder, 5)),
-    r"returned tuple.*shape \[4, 3\]": own(returning(lambda net, b: (Net.forward(net, b), 0))),
-    r"returned \[3\].*shape \[1, 3\]": own(returning(lambda net, b: Net.forward(net, b).squeeze())),
-    r"training=self.training": own(returning(lambda net, b: F.dropout(Net.forward(net, b), 0.2))),
-    r"no gradient": own(returning(lambda net, b: Net.forward(net, b).detach())),
-    r"embed returned \[\d\d, 8\].*\[4, width\]": own(PerNodeEmbedding),
-    r"make_module is a Guess. Pass a function": own(Guess(None, 3)),
-    r"returned None.*torch.nn.Module": own(lambda builder, num_classes: None),
-    r"no gradient.*unfrozen": own(lambda builder, n: Net(builder, n).requires_grad_(False)),
-    r"make_optimizer returned None": own(make_optimizer=lambda net: None),
-    r"builder is <class.*HypergraphBuilder\(\)": own(builder=HypergraphBuilder),
-    r"gave a str for text 0": own(Guess, Giving(lambda chains, texts: texts)),
-    r"gave 47 graphs for 48 texts": own(Guess, Giving(lambda c, texts: c.transform(texts[1:]))),
-    r"an empty graph for each": own(Guess, Giving(lambda c, t: c.transform([""] * len(t)))),
-    r"epochs=0": own(epochs=0),
-    r"schedule='cosine'": own(schedule="cosine"),
-    r"model is a Guess.*GraphModel\(builder, make_module\)": Guess(None, 3),
-}
-
-
-@pytest.mark.parametrize("message", BAD_MODELS)
-def test_a_mistake_in_the_model_is_named(message):
-    with pytest.raises((ValueError, TypeError), match=message):
-        alone(BAD_MODELS[message]).fit(TEXTS, LABELS)
-
-
-def test_vectors_need_the_builders_words():
-    model = GraphModel(Giving(Chains.transform), lambda builder, n, vectors: Guess(builder, n))
-    with pytest.raises(ValueError, match=r"Giving has no words_"):
-        alone(model, vectors=theme_vectors()).fit(TEXTS, LABELS)
-
-
-def test_tokens_of_another_form_are_named():
-    classifier = alone(own(ChainNet, ShortTokens(), epochs=1)).fit(TEXTS, LABELS)
-    with pytest.raises(ValueError, match=r"ShortTokens.tokens gave \['soup'.*TokenNodes"):
-        classifier.explain("soup and bread")
