@@ -4,7 +4,7 @@ import json
 import re
 import warnings
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from pyg_stc.io import limits
@@ -34,10 +34,10 @@ def guess_format(file: TextFile, known: set[str], is_pipe: bool) -> str:
 
 
 def parse_json(file: TextFile, is_named_lines: bool) -> Rows:
-    """JSON or JSON Lines, whatever the file's name. It is read twice: first for the columns."""
+    """JSON or JSON Lines, whatever the file's name. The first pass over it finds the columns."""
     top = file.read(TOP_CHARACTERS)
     is_lines = not _ARRAY.match(top) and (is_named_lines or _TWO_OBJECTS.match(top))
-    objects = partial(_json_lines, file) if is_lines else _json_list(file).copy
+    objects = partial(_json_lines, file) if is_lines else cache(partial(_json_list, file))
     columns = list({key: None for _, record in objects() for key in record})
     return Rows(file.name, columns, ((n, [*map(own.get, columns)]) for n, own in objects()))
 

@@ -23,24 +23,26 @@ from tests.corpus import make_corpus
 ROOT = Path(__file__).parents[2]
 
 
+def results_pages(*others):
+    names = ("docs/results.md", *others, "benchmarks/results/ablations.md")
+    return "".join((ROOT / name).read_text(encoding="utf-8") for name in names)
+
+
 def test_results_page_shows_the_committed_rows():
-    pages = ("docs/results.md", "benchmarks/results/ablations.md")
-    page = "".join((ROOT / name).read_text(encoding="utf-8") for name in pages)
+    page = results_pages()
     tables = [table for group in EXPERIMENTS.values() for table in group]
     assert [table.name for table in tables if f"<!-- {table.name} -->" not in page] == []
     assert fill_page(page, tables, Results(ROOT / "benchmarks" / "results" / "runs.jsonl")) == page
 
 
 def test_few_label_tables_show_their_committed_rows():
-    pages = ("docs/results.md", "docs/no-labels.md", "benchmarks/results/ablations.md")
-    page = "".join((ROOT / name).read_text(encoding="utf-8") for name in pages)
+    page = results_pages("docs/no-labels.md")
     results = Results(ROOT / "benchmarks" / "results" / "few-labels.jsonl")
     assert all(table.markdown(results) in page for table in TABLES)
 
 
 def test_link_tables_show_their_committed_rows():
-    pages = ("docs/results.md", "benchmarks/results/ablations.md")
-    page = "".join((ROOT / name).read_text(encoding="utf-8") for name in pages)
+    page = results_pages()
     results = Results(ROOT / "benchmarks" / "results" / "links.jsonl")
     assert all(table.markdown(results) in page for table in links.TABLES)
 

@@ -13,7 +13,7 @@ from pyg_stc.ops import Incidence, backends, faults, generated
 from pyg_stc.ops.formulas.functions import FUNCTIONS
 from pyg_stc.ops.formulas.programs import Formula
 from pyg_stc.ops.incidence import layout
-from tests.fusion.helpers import EDGES, NODES, WIDTH, Layer, check, graph, leaf
+from tests.fusion.helpers import DEVICE, EDGES, NODES, WIDTH, Layer, check, graph, leaf
 from tests.ops.structures import structure
 
 fused_back_ends = pytest.mark.parametrize("backend", ["numba", "triton"], indirect=True)
@@ -122,10 +122,9 @@ def test_a_nan_wins_a_maximum_and_minus_infinity_is_kept(backend, device):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
 @pytest.mark.parametrize("aggr", ["sum", "max"])
 def test_a_power_law_repeats_bit_for_bit_and_accumulates_in_float32(dtype, aggr):
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    edges = (torch.rand(2, 60_000) ** 6 * 2000).long().to(device)
-    tensors = [torch.randn(rows, 40).to(device, dtype) for rows in (2000, 60_000)]
-    layer, before = Layer(gated, aggr, 40).to(device, dtype), torch.get_num_threads()
+    edges = (torch.rand(2, 60_000) ** 6 * 2000).long().to(DEVICE)
+    tensors = [torch.randn(rows, 40).to(DEVICE, dtype) for rows in (2000, 60_000)]
+    layer, before = Layer(gated, aggr, 40).to(DEVICE, dtype), torch.get_num_threads()
 
     def results(kind, threads):
         torch.set_num_threads(threads)
